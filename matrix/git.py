@@ -1,0 +1,29 @@
+"""Asking git."""
+
+import subprocess
+from pathlib import Path
+
+
+def output(folder: Path, *arguments: str) -> bytes | None:
+    """What git prints, or None if it fails or is not installed."""
+    try:
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else done.stdout
+
+
+def _top(folder: Path) -> Path | None:
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
+
+
+def commit(folder: Path) -> str | None:
+    found = output(folder, "rev-parse", "--verify", "--quiet", "HEAD") if _top(folder) else None
+    return found.decode().strip() if found else None
+
+
+def folder_within(folder: Path) -> str:
+    """A folder's path from the top of its repository."""
+    return folder.relative_to(_top(folder) or folder).as_posix()

@@ -1,0 +1,1 @@
+"""From files to a checked Plan. Nothing here starts a process or needs a secret."""

@@ -1,0 +1,160 @@
+"""The shapes of matchers, tool expectations and rules."""
+
+from typing import Any, Final
+
+from matrix.errors import Place, nearest
+from matrix.plan import scalars as s
+from matrix.plan.reader import Map
+from matrix.plan.shapes import DATA, Data, Either, Field, ListOf, MapOf, Notes, Obj, Scalar, Schema, Shape
+from matrix.plan.templates import Template
+
+
+class _Code(Data):
+    """A status or an exit code. It is never text, so digits from --var or a CSV file are read as a number."""
+
+    def accept(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.accept(item) for item in value]
+        return int(value) if isinstance(value, str) and value.isascii() and value.isdigit() else value
+
+
+class _Items(Data):
+    label = "a value, or a list of them"
+
+    def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
+        if value == []:
+            raise ValueError("is an empty list, so it would check nothing")
+        return super().convert(value, key, at, notes)
+
+
+class Matcher(Shape):
+    """Compiles to a mapping of operators. A plain value becomes the operator `plain`, so that a mapping which arrives
+    through a template is compared, never obeyed."""
+
+    label = "a matcher"
+
+    def __init__(self, operand: Shape, bound: Shape, plain: str = "is") -> None:
+        self.operand, self.plain = operand, plain
+        self.operators: dict[str, Shape] = {
+            **dict.fromkeys(("equals", "not_equals"), operand),
+            **dict.fromkeys(("in", "not_in"), ListOf(operand)),
+            **dict.fromkeys(("lt", "le", "gt", "ge"), bound),
+            **dict.fromkeys(("contains", "not_contains"), _Items()),
+            **dict.fromkeys(("matches", "not_matches"), s.REGEX),
+            **dict.fromkeys(("ignore_case", "exists"), s.FLAG),
+            **dict.fromkeys(("count", "each"), self),
+            "type": s.one_of("string", "number", "integer", "boolean", "null", "array", "object", templated=True),
+            "schema": s.JSON_SCHEMA,
+        }
+
+    def compile(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
+        if not isinstance(value, Map):
+            return {self.plain: self.operand.compile(value, key, at, notes)}
+        compiled = {}
+        for name, operand in value.items():
+            if shape := self.operators.get(name):
+                compiled[name] = shape.compile(operand, name, value.places[name], notes)
+            else:
+                hint = nearest(name, self.operators) or "; to compare with a mapping, write {equals: {…}}"
+                notes.add(value.places[name], f"unknown operator `{name}`{hint}")
+        if value.keys() <= {"ignore_case"}:
+            notes.add(at, f"`{key}` has no operator, so it would check nothing")
+        return compiled
+
+    def schema(self) -> Schema:
+        return {"$ref": "#/$defs/matcher"}
+
+    def definition(self) -> Schema:
+        operators = {
+            name: {} if name in ("lt", "le", "gt", "ge") else op.schema() for name, op in self.operators.items()
+        }
+        mapping = {"type": "object", "properties": operators, "additionalProperties": False, "minProperties": 1}
+        return {"anyOf": [{"not": {"type": "object"}}, mapping]}
+
+
+class _Bound(Scalar):
+    def template(self, template: Template, notes: Notes) -> Any:
+        template.finish = lambda value: self.parse(_Code().accept(value))
+        return super().template(template, notes)
+
+
+_BOUND: Final = _Bound("a number", s.NUMBER.parse, {"type": "number"})
+MATCHER: Final = Matcher(DATA, _BOUND)
+CODE_MATCHER: Final = Matcher(_Code(), _BOUND)
+TIME_MATCHER: Final = Matcher(s.DURATION, s.DURATION, plain="le")
+JSON_MATCHERS: Final = MapOf(s.JSONPATH, MATCHER, pairs=True, empty=False, templated=False)
+HEADER_MATCHERS: Final = MapOf(s.HEADER_NAME, MATCHER, pairs=True, empty=False, templated=False)
+STATUS_COUNTS: Final = MapOf(s.whole(100, 999), CODE_MATCHER, pairs=True, empty=False, templated=False)
+
+_CALL: Final = Either(
+    text=s.FILLED,
+    mapping=Obj(
+        "tool call",
+        {
+            "name": Field(s.FILLED, "The tool's name, or a glob", required=True),
+            "with": Field(JSON_MATCHERS, "JSONPath matchers for its arguments"),
+            "result": Field(JSON_MATCHERS, "JSONPath matchers for its result"),
+            "count": Field(CODE_MATCHER, "How many such calls; by default, at least one"),
+        },
+    ),
+)
+_CALLS: Final = ListOf(_CALL, single=True, templated=False)
+
+
+class _Calls(Shape):
+    """A list of tool calls. A template may give one name, or a list of names."""
+
+    label = _CALLS.label
+
+    def accept(self, value: Any) -> Any:
+        return ListOf(s.FILLED, single=True).accept(value)
+
+    def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
+        return _CALLS.convert(value, key, at, notes)
+
+    def plain_schema(self) -> Schema:
+        return _CALLS.schema()
+
+
+TOOLS: Final = Obj(
+    "tool expectation",
+    {
+        "called": Field(_Calls(), "Each of these was called"),
+        "not_called": Field(_Calls(), "None of these was called"),
+        "only": Field(_Calls(), "Nothing else was called"),
+        "order": Field(_Calls(), "These were called in this order, with any others between"),
+        "any_of": Field(ListOf(_Calls(), templated=False), "One of these lists was wholly called"),
+        "count": Field(CODE_MATCHER, "The number of calls"),
+        "none": Field(s.TRUE, "No tool was called"),
+    },
+    empty=False,
+)
+
+_NAMES: Final = ListOf(s.FILLED, single=True)
+_WATCHED: Final = Field(_NAMES, "Tool names or globs", required=True)
+RULES: Final = Obj(
+    "rules",
+    {
+        "tools": Field(TOOLS, "A tool expectation over all turns together"),
+        "approval": Field(Obj("approval rule", {"tools": _WATCHED}), "These tools wait for approval"),
+        "context": Field(
+            Obj("context rule", {"file": Field(s.FILLED, "The file, or its last parts", True), "before": _WATCHED}),
+            "A call names this file before these tools are used",
+        ),
+        "stop_on_failure": Field(
+            Obj("stop_on_failure rule", {"tools": _WATCHED}), "These tools do not follow a failed call in a turn"
+        ),
+        "delegation": Field(
+            Obj(
+                "delegation rule",
+                {
+                    "files": Field(s.whole(1, 100_000), "From this many files on", required=True),
+                    "tools": _WATCHED,
+                    "to": Field(_NAMES, "The tool that delegates", required=True),
+                },
+            ),
+            "Work on many files is handed on",
+        ),
+    },
+    empty=False,
+)

@@ -1,0 +1,163 @@
+"""The shapes of single values."""
+
+import re
+from datetime import date
+from typing import Any, Final
+
+from matrix import queries
+from matrix.errors import nearest
+from matrix.plan.shapes import Notes, Scalar
+from matrix.plan.templates import Template, in_jsonpath, in_path, in_regex
+from matrix.values import DURATION_PATTERN, as_text, is_number, parse_duration
+
+_TEXT_SCHEMA: Final = {"type": ["string", "number", "boolean"]}
+_DURATION_SCHEMA: Final = {"type": ["string", "number"], "pattern": DURATION_PATTERN, "minimum": 0}
+_TOKEN: Final = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
+
+
+def _text(value: Any) -> str:
+    if value is None:
+        raise ValueError("has no value; text that starts with `#` must be quoted")
+    if isinstance(value, dict | list):
+        raise ValueError("must be text; quote it if it holds `: ` or starts with `[` or `{`")
+    return as_text(value)
+
+
+def _filled(value: Any) -> str:
+    if not (text := _text(value)).strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("must be true or false")
+    return value
+
+
+def _true(value: Any) -> bool:
+    if value is not True:
+        raise ValueError("can only be true; leave it out otherwise")
+    return True
+
+
+def _number(value: Any) -> Any:
+    if not is_number(value):
+        raise ValueError("must be a number")
+    return value
+
+
+def _positive_duration(value: Any) -> float:
+    if not (seconds := parse_duration(value)):
+        raise ValueError("must be longer than zero")
+    return seconds
+
+
+def _date(value: Any) -> str:
+    try:
+        return date.fromisoformat(value if isinstance(value, str) else "").isoformat()
+    except ValueError:
+        raise ValueError("must be a date, written YYYY-MM-DD") from None
+
+
+def _regex(value: Any) -> str:
+    queries.pattern(text := _filled(value))
+    return text
+
+
+def _jsonpath(value: Any) -> str:
+    queries.query(text := _filled(value))
+    return text
+
+
+def _json_schema(value: Any) -> Any:
+    import jsonschema
+
+    if not isinstance(value, dict) or not value:
+        raise ValueError("must be a JSON Schema: a mapping that is not empty")
+    try:
+        jsonschema.validators.validator_for(value).check_schema(value)
+    except (jsonschema.SchemaError, TypeError, AttributeError) as error:
+        raise ValueError(f"is not a valid JSON Schema: {getattr(error, 'message', error)}") from None
+    return value
+
+
+def _url(value: Any) -> str:
+    if not re.match(r"https?://[^/?#\s]", text := _text(value).strip(), re.IGNORECASE):
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return text
+
+
+def whole(low: int, high: int) -> Scalar:
+    def parse(value: Any) -> int:
+        if isinstance(value, str) and re.fullmatch(r"[0-9]{1,12}", value):
+            value = int(value)  # from --var or a CSV file
+        if not is_number(value) or not low <= value <= high or value != int(value):
+            raise ValueError(f"must be a whole number from {low} to {high}")
+        return int(value)
+
+    return Scalar(f"a whole number, {low} to {high}", parse, {"type": "integer", "minimum": low, "maximum": high})
+
+
+def one_of(*choices: str, templated: bool = False) -> Scalar:
+    def parse(value: Any) -> str:
+        if (text := as_text(value)) not in choices:
+            raise ValueError(f"cannot be `{text}`{nearest(text, choices)}")
+        return text
+
+    allowed = [*choices, *([None] if "null" in choices else [])]
+    return Scalar(" or ".join(f"`{choice}`" for choice in choices), parse, {"enum": allowed}, templated=templated)
+
+
+def spelled(label: str, expression: str, templated: bool = False) -> Scalar:
+    def parse(value: Any) -> str:
+        if not re.fullmatch(expression, text := _text(value)):
+            raise ValueError(f"must be {label}")
+        return text
+
+    return Scalar(label, parse, _TEXT_SCHEMA, templated=templated)
+
+
+class _Script(Scalar):
+    def template(self, template: Template, notes: Notes) -> Any:
+        raise ValueError(
+            "has a template in its script text, where data could become code. Pass the value in `env` and read it as "
+            f'"$NAME": {{run: …, env: {{NAME: "${{{{ {template.refs[0]} }}}}"}}}}, or write the command as a list'
+        )
+
+
+class _Prose(Scalar):
+    """Text for people, kept exactly as written."""
+
+    def template(self, template: Template, notes: Notes) -> Any:
+        return template.source
+
+
+TEXT: Final = Scalar("text", _text, _TEXT_SCHEMA)
+FILLED: Final = Scalar("text", _filled, _TEXT_SCHEMA)
+FIXED: Final = Scalar("text", _filled, _TEXT_SCHEMA, templated=False)
+PROSE: Final = _Prose("text", _filled, _TEXT_SCHEMA, templated=False)
+SCRIPT: Final = _Script("a script", _filled, _TEXT_SCHEMA, templated=False)
+TEXT_OR_NULL: Final = Scalar(
+    "text or null",
+    lambda value: None if value is None else _text(value),
+    {"type": ["string", "number", "boolean", "null"]},
+)
+FLAG: Final = Scalar("true or false", _flag, {"type": "boolean"})
+FIXED_FLAG: Final = Scalar("true or false", _flag, {"type": "boolean"}, templated=False)
+TRUE: Final = Scalar("true", _true, {"const": True}, templated=False)
+NUMBER: Final = Scalar("a number", _number, {"type": "number"})
+DURATION: Final = Scalar("a duration", parse_duration, _DURATION_SCHEMA)
+TIME_LIMIT: Final = Scalar("a duration", _positive_duration, _DURATION_SCHEMA)
+DATE: Final = Scalar("a date", _date, {"type": "string", "format": "date"}, templated=False)
+REGEX: Final = Scalar("a regex", _regex, _TEXT_SCHEMA, in_regex)
+JSONPATH: Final = Scalar("a JSONPath", _jsonpath, {"type": "string"}, in_jsonpath)
+FIXED_JSONPATH: Final = Scalar("a JSONPath", _jsonpath, {"type": "string"}, templated=False)
+JSON_SCHEMA: Final = Scalar("a JSON Schema", _json_schema, {"type": "object"}, templated=False)
+URL: Final = Scalar("a URL", _url, {"type": "string"})
+PATH: Final = Scalar("text", _text, _TEXT_SCHEMA, in_path)
+METHOD: Final = spelled("an HTTP method", _TOKEN, templated=True)
+HEADER_NAME: Final = spelled("a header name", _TOKEN, templated=True)
+ENV_NAME: Final = spelled("the name of an environment variable", r"[^=\s\x00]+", templated=True)
+VAR_NAME: Final = spelled("a name of letters, digits, `_` and `-`", r"[\w-]+")
+ID: Final = spelled("an id of letters, digits, `_`, `-` and `.`", r"[\w.-]+")

@@ -1,0 +1,188 @@
+"""`${{ … }}` templates.
+
+Only a matrix file's own text is ever parsed into a Template. Values are put in place and never parsed again, so text
+from a target or a data file cannot be expanded.
+"""
+
+import re
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any, Final, NamedTuple
+from urllib.parse import quote
+
+from matrix.errors import Inconclusive, Place, nearest
+from matrix.files import SIZE_LIMIT
+from matrix.plan.reader import Map
+from matrix.values import as_text, to_json
+
+ROOTS: Final = ("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses", "row", "run", "turn", "args")
+_TOKEN = re.compile(r"\$\$\{\{|\$\{\{(.*?)\}\}|\$\{\{", re.DOTALL)
+_NAME = re.compile(r"[\w@/-]+(\.[\w@/ -]*[\w@/-])*")
+
+
+class Ref(NamedTuple):
+    root: str
+    path: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return ".".join((self.root, *self.path))
+
+
+class Undefined(Inconclusive):
+    """A template names something that has no value."""
+
+
+Escape = Callable[[str, Any, bool], str]
+"""Appends a value to the text so far. The flag says that the value came from outside the matrix files."""
+
+
+def as_is(before: str, value: Any, foreign: bool) -> str:
+    return before + as_text(value)
+
+
+def in_regex(before: str, value: Any, foreign: bool) -> str:
+    return before + re.escape(as_text(value))
+
+
+def in_jsonpath(before: str, value: Any, foreign: bool) -> str:
+    outside = re.sub(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", "", before)
+    if opened := re.search(r"""['"]""", outside):
+        inner = to_json(as_text(value))[1:-1]
+        return before + (inner if opened[0] == '"' else inner.replace('\\"', '"').replace("'", "\\'"))
+    if re.search(r"[\w.]$", before):  # a member name, or part of one
+        if re.fullmatch(r"[A-Za-z_]\w*" if before.endswith(".") else r"\w+", as_text(value)):
+            return before + as_text(value)
+        stem = before[:-1] if before.endswith(".") and not before.endswith("..") else before
+        return f"{stem}[{to_json(as_text(value))}]"
+    return before + to_json(value)
+
+
+def in_path(before: str, value: Any, foreign: bool) -> str:
+    """The file's own values are sent as written, for traversal tests. Any other stays within its segment."""
+    is_data = "?" in before or (foreign and before.endswith("/"))
+    return before + (quote(as_text(value), safe="", errors="replace") if is_data else as_text(value))
+
+
+def parse(text: str) -> list[str | Ref]:
+    parts: list[str | Ref] = []
+    literal, position = "", 0
+    for found in _TOKEN.finditer(text):
+        literal += text[position : found.start()]
+        position = found.end()
+        if found[0] == "$${{":
+            literal += "${{"
+            continue
+        if found[1] is None:
+            raise ValueError("has a `${{` that is never closed; write `$${{` for a literal one")
+        name = found[1].strip()
+        root, *path = name.split(".")
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"has the template `{found[0]}`, but a template holds one name, such as vars.project")
+        if root not in ROOTS:
+            raise ValueError(f"has the template `{found[0]}`, but there is no `{root}`{nearest(root, ROOTS)}")
+        if not path:
+            raise ValueError(f"has the template `{found[0]}`, which needs a name after `{root}.`")
+        parts += [literal, Ref(root, tuple(path))]
+        literal = ""
+    return [part for part in (*parts, literal + text[position:]) if part != ""]
+
+
+class Template:
+    __slots__ = ("escape", "finish", "parts", "place", "source")
+
+    def __init__(
+        self, source: str, parts: list[str | Ref], place: Place, escape: Escape, finish: Callable[[Any], Any]
+    ) -> None:
+        self.source, self.parts, self.place, self.escape, self.finish = source, parts, place, escape, finish
+
+    def __str__(self) -> str:
+        return self.source
+
+    @property
+    def refs(self) -> list[Ref]:
+        return [part for part in self.parts if isinstance(part, Ref)]
+
+    def sample(self) -> str:
+        """The text with a harmless value in each gap, to check its syntax before any value is known."""
+        text = ""
+        for part in self.parts:
+            text = text + part if isinstance(part, str) else self.escape(text, 0, False)
+        return text
+
+    def render(self, scope: "Scope") -> Any:
+        first = self.parts[0]
+        value: Any = ""
+        if len(self.parts) == 1 and isinstance(first, Ref):
+            value = scope.get(first)
+            if self.escape is in_regex and scope.is_foreign(first):
+                value = in_regex("", value, True)
+        else:
+            for part in self.parts:
+                if isinstance(part, str):
+                    value += part
+                else:
+                    value = self.escape(value, scope.get(part), self.escape is in_path and scope.is_foreign(part))
+                if len(value) > SIZE_LIMIT:
+                    raise Inconclusive(f"{self.place}: `{self.source}` expands to more than 64 MiB")
+        try:
+            return self.finish(value)
+        except ValueError as error:
+            raise Inconclusive(f"{self.place}: the value of `{self.source}` {error}") from None
+
+
+def split_need(path: tuple[str, ...], ids: Mapping[str, Any]) -> tuple[str, ...]:
+    """A `needs.…` path with the row's id as its first item: ids may hold dots themselves."""
+    for end in range(len(path) - 1, 1, -1):
+        if (row := ".".join(path[:end])) in ids:
+            return (row, *path[end:])
+    return path
+
+
+class Scope:
+    """The values that templates can name."""
+
+    __slots__ = ("captures", "roots")
+
+    def __init__(self, roots: Mapping[str, Mapping[str, Any]], captures: Mapping[str, Any] | None = None) -> None:
+        self.roots = roots
+        self.captures = {} if captures is None else captures
+
+    def extended(self, captures: dict[str, Any] | None = None, **roots: Mapping[str, Any]) -> "Scope":
+        known = ChainMap(captures, self.captures) if captures else self.captures  # type: ignore[arg-type]
+        return Scope({**self.roots, **roots}, known)
+
+    def get(self, ref: Ref) -> Any:
+        captured = ref.root == "vars" and ref.path[0] in self.captures
+        value: Any = self.captures if captured else self.roots.get(ref.root, {})
+        for key in split_need(ref.path, value) if ref.root == "needs" else ref.path:
+            if isinstance(value, Template):
+                value = value.render(self)
+            try:
+                value = value[int(key) if isinstance(value, list) else key]
+            except (LookupError, TypeError, ValueError):
+                raise Undefined(f"`{ref}` has no value") from None
+        return self.render(value) if ref.root == "vars" and not captured else value
+
+    def is_foreign(self, ref: Ref) -> bool:
+        """Whether the value came from outside the matrix files: from a target, a model or a secret."""
+        if ref.root != "vars":
+            return ref.root in ("needs", "secrets", "args")
+        if ref.path[0] in self.captures:
+            return True
+        value = self.roots["vars"].get(ref.path[0])
+        return isinstance(value, Template) and any(map(self.is_foreign, value.refs))
+
+    def render(self, value: Any) -> Any:
+        if isinstance(value, Template):
+            return value.render(self)
+        if isinstance(value, dict):
+            filled = Map(value.place, value.places) if isinstance(value, Map) else {}
+            for key, item in value.items():
+                name = key.render(self) if isinstance(key, Template) else key
+                if name in filled:
+                    raise Inconclusive(f"the key `{key}` repeats another once its template is filled in")
+                filled[name] = self.render(item)
+            return filled
+        if isinstance(value, list):
+            return [self.render(item) for item in value]
+        return tuple(map(self.render, value)) if type(value) is tuple else value
