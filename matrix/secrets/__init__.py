@@ -1,0 +1,1 @@
+"""Finding secrets in what a step receives, and keeping them out of what matrix writes."""

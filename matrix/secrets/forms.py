@@ -1,0 +1,91 @@
+"""The forms that a secret can take on the wire: plain, hex, and base64 at each alignment, any character escaped."""
+
+import base64
+import re
+from functools import cache, cached_property
+from typing import Final
+
+_ANCHOR: Final = 8
+_JSON: Final = {'"': '\\"', "\\": "\\\\", "/": "\\/", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f"}
+_OTHER: Final = {
+    " ": ("+",),
+    "\n": ("\r\n", "\\r\\n"),
+    "&": ("&amp;",),
+    "<": ("&lt;",),
+    ">": ("&gt;",),
+    '"': ("&quot;",),
+    "'": ("&apos;", "&#039;", "\\'"),
+}
+_URL_SAFE: Final = {"+": "-", "/": "_"}
+_LINE_BREAK: Final = rb"(?:\r?\n|(?:\\r)?\\n)?"
+
+Spellings = tuple[bytes, ...]
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "replace")
+
+
+@cache
+def _spellings(char: str) -> Spellings:
+    raw, units = encode(char), char.encode("utf-16-be", "replace").hex(" ", 2).split()
+    percent = ["".join(f"%{byte:02X}" for byte in raw), "".join(f"%{byte:02x}" for byte in raw)]
+    escaped = ["".join(f"\\u{unit}" for unit in units), "".join(f"\\u{unit.upper()}" for unit in units)]
+    found = [*percent, *escaped]
+    if not (char.isascii() and char.isalnum()):
+        escaped += [_JSON[char]] if char in _JSON else []
+        found += [*escaped, *_OTHER.get(char, ()), f"&#{ord(char)};", f"&#x{ord(char):x};", f"&#x{ord(char):X};"]
+        found += [text.replace("%", "%25") for text in percent]  # a URL inside a URL
+        found += [text.replace("\\", "\\\\").replace('"', '\\"') for text in escaped]  # JSON inside JSON
+        found += ["\\\\\\/"] * (char == "/")
+    latin = [char.encode("latin-1")] if 0x7F < ord(char) < 0x100 else []
+    return tuple(sorted({raw, *latin, *map(encode, found)}, key=len, reverse=True))
+
+
+@cache
+def _base64_spellings(char: str) -> Spellings:
+    return (*_spellings(char), _URL_SAFE[char].encode()) if char in _URL_SAFE else (char.encode(),)
+
+
+def _openings(symbols: list[Spellings]) -> set[bytes]:
+    """Every way that a run of symbols can start, each long enough to be rare."""
+    done, growing = set(), {b""}
+    for spellings in symbols:
+        grown = {start + spelling for start in growing for spelling in spellings}
+        done |= {start[:_ANCHOR] for start in grown if len(start) >= _ANCHOR}
+        if not (growing := {start for start in grown if len(start) < _ANCHOR}):
+            break
+    return done | growing
+
+
+class Form:
+    """One form of one secret. Any occurrence holds one of `anchors`; `pattern` then confirms it."""
+
+    def __init__(self, value: str, symbols: list[Spellings], wraps: bool) -> None:
+        self.value, self._symbols, self._wraps = value, symbols, wraps
+        self.reach = sum(len(spellings[0]) + 4 * wraps for spellings in symbols)
+        """No occurrence is longer."""
+        if wraps:  # a line break can spoil one of two neighbouring anchors, but not both
+            half = min(_ANCHOR, len(symbols) // 2)
+            self.anchors = _openings(symbols[-half:]) | _openings(symbols[-2 * half : -half])
+        else:
+            self.anchors = _openings(symbols[-_ANCHOR:])
+
+    @cached_property
+    def pattern(self) -> re.Pattern[bytes]:
+        parts = [b"(?:%s)" % b"|".join(map(re.escape, spellings)) for spellings in self._symbols]
+        return re.compile((_LINE_BREAK if self._wraps else b"").join(parts))
+
+
+def forms_of(value: str) -> list[Form]:
+    raw = encode(value)
+    forms = [Form(value, [_spellings(char) for char in value], wraps=False)]
+    if len(raw) < 4:  # its encodings would be found all over ordinary text
+        return forms
+    for digits in {raw.hex(), raw.hex().upper()}:
+        forms.append(Form(value, [(digit.encode(),) for digit in digits], wraps=True))
+    for offset, skipped in enumerate((0, 2, 3)):
+        # The characters at each end also hold bits of the neighbouring bytes, so they are left out.
+        core = base64.b64encode(bytes(offset) + raw).decode()[skipped : (offset + len(raw)) * 8 // 6]
+        forms.append(Form(value, [_base64_spellings(char) for char in core], wraps=True))
+    return forms
