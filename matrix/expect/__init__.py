@@ -1,0 +1,1 @@
+"""Judging observations. These are pure functions: no I/O, no clock."""

@@ -1,0 +1,132 @@
+"""Rules over a row's whole timeline."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Final, NamedTuple
+
+from matrix.errors import Inconclusive
+from matrix.expect import tools
+from matrix.expect.matchers import Message
+from matrix.observation import Finding, Shown, ToolCall, Turn, error, failure
+from matrix.values import MISSING, as_text
+
+_FILE_KEY = re.compile(r"(?i)(.*_)?(file_?)?(paths?|files?|file_?names?)")
+_PATCHED = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ (?:b/)?)(.+)$", re.MULTILINE)
+
+
+class Timeline(NamedTuple):
+    earlier: Sequence[Turn]
+    """The turns of the rows that this one continues. An approval or a file read there still counts."""
+    turns: Sequence[Turn]
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for turn in self.turns for call in turn.calls]
+
+
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _texts(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, key)
+
+
+def _tools(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+    return next(iter(tools.broken(rule, timeline.calls)), None)
+
+
+def _approval(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+    approved = {turn.assistant for turn in timeline.earlier if turn.approves}
+    for number, turn in enumerate(timeline.turns, 1):
+        if turn.approves:
+            approved.add(turn.assistant)
+        for call in turn.calls:
+            if turn.assistant not in approved and tools.named(call, rule["tools"]) and call.permission != "granted":
+                return Shown(call.name), f" was called in turn {number}, before any approval"
+    return None
+
+
+def _context(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+    wanted = re.compile(rf"(?<![\w.-]){re.escape(rule['file'].removeprefix('./').lstrip('/'))}(?![\w-]|\.\w)")
+
+    def names_it(call: ToolCall) -> bool:
+        return any(wanted.search(text.replace("\\", "/")) for _, text in _texts(call.arguments))
+
+    if any(names_it(call) for turn in timeline.earlier for call in turn.calls):
+        return None
+    for call in timeline.calls:
+        # A watched call cannot vouch for itself: a write that mentions the file has not read it.
+        if tools.named(call, rule["before"]):
+            return Shown(call.name), f" was called before any call named {rule['file']}"
+        if names_it(call):
+            break
+    return None
+
+
+def _stop_on_failure(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+    for number, turn in enumerate(timeline.turns, 1):
+        failed = None
+        for call in turn.calls:
+            if failed and tools.named(call, rule["tools"]):
+                return Shown(call.name), " was called after ", Shown(failed.name), f" had failed, in turn {number}"
+            failed = failed or (call if call.failed else None)
+    return None
+
+
+def _delegation(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+    if any(tools.named(call, rule["to"]) for call in timeline.calls):
+        return None
+    files: set[str] = set()
+    for call in timeline.calls:
+        if tools.named(call, rule["tools"]):
+            if call.arguments is MISSING:
+                raise Inconclusive(f"the arguments of the call to {call.name} did not show")
+            texts = list(_texts(call.arguments))
+            named = [text for key, text in texts if _FILE_KEY.fullmatch(key)]
+            named = named or [name for _, text in texts for name in _PATCHED.findall(text)]
+            # A call whose file cannot be told is taken to touch one of its own.
+            files.update(name.removeprefix("./") for name in named or [as_text(call.arguments)])
+    if len(files) < rule["files"]:
+        return None
+    return f"{len(files)} files were touched and {' or '.join(rule['to'])} was not called: ", Shown(sorted(files))
+
+
+_RULES: Final[dict[str, Callable[[Mapping[str, Any], Timeline], Message | None]]] = {
+    "tools": _tools,
+    "approval": _approval,
+    "context": _context,
+    "stop_on_failure": _stop_on_failure,
+    "delegation": _delegation,
+}
+
+
+def check_rules(rules: Mapping[str, Any], violates: Sequence[str], timeline: Timeline, whole: bool) -> list[Finding]:
+    """Unless the timeline is `whole`, only what no later turn could mend is reported."""
+    findings = []
+    unseen = next((turn.calls_unseen for turn in timeline.turns if turn.calls_unseen), None)
+    for name, rule in rules.items():
+        try:
+            if whole:
+                message = _RULES[name](rule, timeline)
+            elif name in violates or name == "delegation":
+                continue
+            else:
+                message = (
+                    next(tools.forbidden(rule, timeline.calls), None)
+                    if name == "tools"
+                    else _RULES[name](rule, timeline)
+                )
+        except Inconclusive as problem:
+            findings.append(error(f"rule {name}: {problem}"))
+            continue
+        if message and name not in violates:
+            findings.append(failure(f"rule {name}: ", *message))
+        elif whole and unseen:
+            findings.append(error(f"rule {name}: {unseen}"))
+        elif not message and name in violates:
+            findings.append(failure(f"rule {name} was expected to be broken, but it held"))
+    return findings

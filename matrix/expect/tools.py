@@ -1,0 +1,91 @@
+"""Expectations about tool calls."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from matrix.errors import Inconclusive
+from matrix.expect.matchers import Message, code_mismatch, json_mismatches
+from matrix.observation import Finding, Shown, ToolCall, Turn, error, failure
+from matrix.values import MISSING
+
+Entry = str | Mapping[str, Any]
+"""A name, a glob, or {name, with, result, count}."""
+
+
+def named(call: ToolCall, names: Sequence[str]) -> bool:
+    return any(call.name == name or fnmatchcase(call.name, name) for name in names)
+
+
+def _name(entry: Entry) -> str:
+    return entry if isinstance(entry, str) else entry["name"]
+
+
+def _difference(call: ToolCall, entry: Entry) -> Message | None:
+    """How a call of the right name differs from an entry."""
+    for key, part, value in (("with", "arguments", call.arguments), ("result", "result", call.result)):
+        if not isinstance(entry, str) and key in entry:
+            if value is MISSING:
+                raise Inconclusive(f"the {part} of the call to {call.name} did not show, so `{key}` cannot be checked")
+            if messages := json_mismatches(value, entry[key], f"in its {part} "):
+                return messages[0]
+    return None
+
+
+def _fits(call: ToolCall, entry: Entry) -> bool:
+    return named(call, [_name(entry)]) and not _difference(call, entry)
+
+
+def _names(calls: Sequence[ToolCall]) -> Message:
+    return ("the calls were ", Shown([call.name for call in calls])) if calls else ("no tool was called",)
+
+
+def _not_called_enough(entry: Entry, calls: Sequence[ToolCall]) -> Message | None:
+    name, count = _name(entry), sum(_fits(call, entry) for call in calls)
+    if not isinstance(entry, str) and "count" in entry:
+        message = code_mismatch(f"the number of calls to {name}", count, entry["count"])
+        if count or not message:
+            return message
+    elif count:
+        return None
+    differences = (_difference(call, entry) for call in calls if named(call, [name]))
+    if difference := next(filter(None, differences), None):
+        return f"{name} was called, but ", *difference
+    return f"{name} was not called; ", *_names(calls)
+
+
+def forbidden(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[Message]:
+    """What is broken by the calls that were seen, whatever others there may have been."""
+    if expect.get("none") and calls:
+        yield "no tool call was expected, but ", *_names(calls)
+    for entry in expect.get("not_called", ()):
+        if any(_fits(call, entry) for call in calls) and not _not_called_enough(entry, calls):
+            yield f"{_name(entry)} must not be called, but ", *_names(calls)
+    if "only" in expect and (others := [call for call in calls if not any(_fits(call, e) for e in expect["only"])]):
+        yield f"only {', '.join(map(_name, expect['only']))} may be called, but so was ", Shown(others[0].name)
+
+
+def _required(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[Message | None]:
+    for entry in expect.get("called", ()):
+        yield _not_called_enough(entry, calls)
+    for entry in (*expect.get("only", ()), *expect.get("order", ())):
+        if not isinstance(entry, str) and "count" in entry:
+            yield _not_called_enough(entry, calls)
+    remaining = iter(calls)
+    if not all(any(_fits(call, entry) for call in remaining) for entry in expect.get("order", ())):
+        yield f"the order {' → '.join(map(_name, expect['order']))} was expected, but ", *_names(calls)
+    choices = expect.get("any_of")
+    if choices and all(any(_not_called_enough(entry, calls) for entry in choice) for choice in choices):
+        wanted = " or ".join(" + ".join(map(_name, choice)) for choice in choices)
+        yield f"{wanted} was expected, but ", *_names(calls)
+    if "count" in expect:
+        yield code_mismatch("the number of tool calls", len(calls), expect["count"])
+
+
+def broken(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> list[Message]:
+    return [*forbidden(expect, calls), *filter(None, _required(expect, calls))]
+
+
+def check_tools(expect: Mapping[str, Any], turn: Turn) -> list[Finding]:
+    findings = [failure(*message) for message in broken(expect, turn.calls)]
+    return findings or ([error(turn.calls_unseen)] if turn.calls_unseen else [])

@@ -1,0 +1,294 @@
+"""An httpx transport on asyncio and llhttp.
+
+Beside being several times faster than the default one, it sends a path as written, tells a refused connection from an
+unknown name, and can hold the copies of a race until all are connected.
+"""
+
+import asyncio
+import base64
+import errno
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Final, cast
+
+import httptools
+import httpx
+
+from matrix.errors import Inconclusive
+from matrix.values import MIB, show_duration
+
+_SAFE: Final = ("GET", "HEAD", "OPTIONS")
+_IDLE_LIMIT: Final = 256
+
+
+class Unreachable(Inconclusive):
+    """The connection was refused, or never accepted."""
+
+
+@dataclass(slots=True)
+class Route:
+    """How to send one request. It travels in the request's `extensions`."""
+
+    target: bytes
+    timeout: float
+    """For connecting, and for each silence."""
+    tls: ssl.SSLContext | None = None
+    proxy: httpx.URL | None = None
+    barrier: asyncio.Barrier | None = None
+    connected: bool = False
+
+
+class _Connection(asyncio.Protocol):
+    transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self.closed = False
+        self.complete = True
+        self._waiter: asyncio.Future[None] | None = None
+
+    def expect_reply(self, bodiless: bool) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
+        self._bodiless = bodiless
+        self.status, self.size = 0, 0
+        self.headers: list[tuple[bytes, bytes]] = []
+        self.asides: list[bytes] = []
+        """Reason phrases, interim headers and trailers: no expectation reads them, but the leak scan does."""
+        self.chunks: list[bytes] = []
+        self.complete = self.reusable = False
+        self.failure: str | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self.complete:  # nothing was asked
+            return self.close()
+        self.size += len(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade:
+            self.complete, self.reusable = True, False
+        except httptools.HttpParserError as error:
+            self.reusable = False
+            if not self.complete:
+                self.failure = f"the reply is not valid HTTP: {error}"
+        if not self.status and self.size > MIB:
+            self.failure = "the reply's headers are larger than 1 MiB"
+        self._wake()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.closed = True
+        if not self.complete and not self.failure:
+            framed = any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
+            if self.status and not framed and error is None:
+                self.complete = True
+            elif self.status:
+                self.failure = "the reply broke off before its end"
+            else:
+                self.failure = "the connection closed with no reply" + (f" ({error})" if error else "")
+        self._wake()
+
+    def on_status(self, phrase: bytes) -> None:
+        self.asides.append(phrase)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self.status:
+            self.asides.append(name + b": " + value)
+        else:
+            self.headers.append((name, value.rstrip(b" \t")))
+
+    def on_headers_complete(self) -> None:
+        if self.status:  # a second reply to one request
+            self.reusable = False
+        elif (status := self._parser.get_status_code()) < 200 and status != 101:
+            self.asides += [name + b": " + value for name, value in self.headers]
+            self.headers.clear()
+        else:
+            self.status, self.complete = status, self._bodiless
+
+    def on_body(self, data: bytes) -> None:
+        (self.asides if self.complete else self.chunks).append(data)
+
+    def on_message_complete(self) -> None:
+        if self.status and not self.complete:
+            self.complete, self.reusable = True, self._parser.should_keep_alive()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _time_out(self, seconds: float) -> None:
+        self.failure = self.failure or f"timed out: nothing arrived for {show_duration(seconds)}"
+        self._wake()
+
+    async def more(self, timeout: float) -> None:
+        if self.failure:
+            raise Inconclusive(self.failure)
+        loop = asyncio.get_running_loop()
+        self._waiter = loop.create_future()
+        timer = loop.call_later(timeout, self._time_out, timeout)
+        try:
+            await self._waiter
+        finally:
+            timer.cancel()
+
+    async def ask(self, message: bytes, bodiless: bool, timeout: float) -> None:
+        """Send a request and wait for the head of its reply."""
+        if self.closed:
+            raise Inconclusive("the connection closed with no reply")
+        self.expect_reply(bodiless)
+        self.transport.write(message)
+        while not self.status:
+            await self.more(timeout)
+
+    def close(self) -> None:
+        self.closed = True
+        self.transport.abort()
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, connection: _Connection, idle: list[_Connection] | None, timeout: float) -> None:
+        self._connection, self._idle, self._timeout = connection, idle, timeout
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        connection = self._connection
+        while connection.chunks or not connection.complete:
+            if connection.chunks:
+                data = b"".join(connection.chunks)
+                connection.chunks.clear()
+                yield data
+            else:
+                await connection.more(self._timeout)
+
+    async def aclose(self) -> None:
+        if self._connection.reusable and self._idle is not None and len(self._idle) < _IDLE_LIMIT:
+            self._idle.append(self._connection)
+        else:
+            self._connection.close()
+
+
+def port_of(url: httpx.URL) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
+
+
+def basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode(errors="replace")).decode()
+
+
+def _head(method: str, target: bytes, headers: list[tuple[bytes, bytes]]) -> bytes:
+    return b"%s %s HTTP/1.1\r\n%s\r\n" % (method.encode(), target, b"".join([b"%s: %s\r\n" % pair for pair in headers]))
+
+
+def _proxy_headers(proxy: httpx.URL) -> list[tuple[bytes, bytes]]:
+    return [(b"Proxy-Authorization", basic(proxy.username, proxy.password).encode())] if proxy.userinfo else []
+
+
+class Transport(httpx.AsyncBaseTransport):
+    def __init__(self) -> None:
+        self._idle: dict[object, list[_Connection]] = {}
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        route: Route = request.extensions["route"]
+        url, target, headers = request.url, route.target, request.headers.raw
+        if route.proxy and not route.tls:
+            target, headers = b"http://" + url.netloc + target, headers + _proxy_headers(route.proxy)
+        message = _head(request.method, target, headers) + request.read()
+        # A kept connection may have been closed by the server, and then the request has to be sent again. That is
+        # harmless only for a safe method, so any other gets a connection of its own.
+        repeatable = request.method in _SAFE and not route.barrier
+        idle = self._idle.setdefault((url.raw_host, url.port, route.tls, route.proxy), [])
+        while True:
+            while idle and idle[-1].closed:
+                idle.pop()
+            kept = repeatable and bool(idle)
+            connection = idle.pop() if kept else await self._connect(url, route)
+            route.connected = True
+            try:
+                if route.barrier:
+                    await route.barrier.wait()
+                await connection.ask(message, request.method == "HEAD", route.timeout)
+            except BaseException as error:
+                stale = kept and connection.closed and not connection.size and isinstance(error, Inconclusive)
+                connection.close()
+                if not stale:
+                    raise
+                repeatable = route.connected = False
+            else:
+                body = _Body(connection, idle if request.method in _SAFE else None, route.timeout)
+                return httpx.Response(
+                    connection.status, headers=connection.headers, stream=body, extensions={"asides": connection.asides}
+                )
+
+    async def _connect(self, url: httpx.URL, route: Route) -> _Connection:
+        loop, peer = asyncio.get_running_loop(), route.proxy or url
+        where = ("the proxy " if route.proxy else "") + peer.netloc.decode()
+        unreachable = Inconclusive if route.proxy else Unreachable
+        connection = await _open(peer, route.timeout, where, unreachable)
+        route.connected = not route.proxy
+        try:
+            if route.proxy and route.proxy.scheme == "https":
+                await _secure(loop, connection, ssl.create_default_context(), peer, route.timeout)
+            if route.proxy and route.tls:
+                authority = url.netloc if url.port else url.netloc + b":443"
+                head = _head("CONNECT", authority, [(b"Host", authority), *_proxy_headers(route.proxy)])
+                await connection.ask(head, True, route.timeout)
+                if connection.status != 200:
+                    raise Inconclusive(f"{where} answered {connection.status}")
+            if route.tls:
+                await _secure(loop, connection, route.tls, url, route.timeout)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    async def aclose(self) -> None:
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()
+
+
+async def _open(peer: httpx.URL, timeout: float, where: str, unreachable: type[Inconclusive]) -> _Connection:
+    loop, host, port = asyncio.get_running_loop(), peer.raw_host.decode(), port_of(peer)
+    try:
+        try:
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+        except socket.gaierror:
+            found = await asyncio.wait_for(loop.getaddrinfo(host, port, type=socket.SOCK_STREAM), timeout)
+    except (OSError, UnicodeError, OverflowError):
+        raise Inconclusive(f"the name {host} is unknown") from None
+    failures: list[OSError] = []
+    for *_, address in found:
+        try:
+            async with asyncio.timeout(timeout / len(found)):
+                return (await loop.create_connection(_Connection, str(address[0]), port))[1]
+        except OSError as error:
+            failures.append(error)
+    # An address family that this machine lacks says nothing of the peer; any other local failure leaves a doubt.
+    telling = [error for error in failures if error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)] or failures
+    for failure in telling:
+        if not isinstance(failure, ConnectionRefusedError | TimeoutError) and failure.errno != errno.EHOSTUNREACH:
+            raise Inconclusive(f"could not connect to {where}: {failure.strerror or failure}")
+    refused = isinstance(telling[0], ConnectionRefusedError)
+    raise unreachable(f"the connection to {where} was {'refused' if refused else 'never accepted'}")
+
+
+async def _secure(
+    loop: asyncio.AbstractEventLoop, connection: _Connection, tls: ssl.SSLContext, url: httpx.URL, timeout: float
+) -> None:
+    try:
+        secured = await loop.start_tls(
+            connection.transport, connection, tls, server_hostname=url.raw_host.decode(), ssl_handshake_timeout=timeout
+        )
+    except ssl.SSLCertVerificationError as error:
+        raise Inconclusive(
+            f"the TLS certificate of {url.host} could not be verified: {error.verify_message}. "
+            "To trust a private authority, name its PEM file as the target's `ca`"
+        ) from None
+    except OSError as error:
+        raise Inconclusive(
+            f"TLS with {url.host} failed: {error or 'the connection closed'}. Check the scheme, `ca` and `client_cert`"
+        ) from None
+    connection.transport = secured or connection.transport

@@ -1,0 +1,194 @@
+"""Child processes: each in its own group, with output of any size, and never left behind."""
+
+import asyncio
+import atexit
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import IO, Final
+
+from matrix.errors import Inconclusive
+from matrix.secrets.vault import Vault
+from matrix.values import BODY_LIMIT, MIB
+
+_KEPT: Final = 128 * 1024
+_WATCHDOG: Final = """
+while read -r sign group; do
+  if [ "$sign" = + ]; then groups="$groups $group"; continue; fi
+  rest=; for g in $groups; do [ "$g" = "$group" ] || rest="$rest $g"; done; groups=$rest
+done
+for g in $groups; do kill -s KILL -- "-$g"; done
+"""
+
+
+class Output:
+    """What a process printed. Past the limit only the start and the end are kept, and the rest is scanned on its way."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self.data = bytearray()
+        self.dropped = 0
+        self.found: set[str] = set()
+        """The secrets in what was dropped."""
+        self.on_data: Callable[[], None] | None = None
+
+    def feed(self, chunk: bytes) -> None:
+        self.data += chunk
+        if len(self.data) > BODY_LIMIT or (self.dropped and len(self.data) > 4 * (MIB + self._vault.reach)):
+            self.found |= self._vault.find(self.data)
+            kept = _KEPT + self._vault.reach
+            self.dropped += max(0, len(self.data) - 2 * kept)
+            del self.data[kept:-kept]
+        if self.on_data:
+            self.on_data()
+
+    def text(self) -> str:
+        if self.dropped:
+            raise Inconclusive("the output is over the limit of 32 MiB, so it cannot be compared")
+        return self.data.decode("utf-8", "replace")
+
+
+@cache
+def _watchdog() -> IO[bytes]:
+    """A shell that ends the groups still listed with it when its input closes, as it does if matrix is killed."""
+    shell = subprocess.Popen(
+        ["/bin/sh", "-c", "groups=" + _WATCHDOG],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    )
+    atexit.register(shell.communicate)
+    assert shell.stdin
+    return shell.stdin
+
+
+class Process:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        stdin: bytes | None,
+        stdout: Output,
+        stderr: Output,
+    ) -> None:
+        """Start it. With `stdin` of None, standard input is closed; else it stays open until `close_input`."""
+        watchdog = _watchdog()
+        try:
+            self._child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT if stderr is stdout else subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except OSError as error:
+            cause = error.strerror if cwd.is_dir() else f"there is no folder {cwd}"
+            raise Inconclusive(f"`{argv[0]}` could not be started: {cause}") from None
+        except ValueError:
+            raise Inconclusive(f"`{argv[0]}` could not be started: its arguments or `env` hold a NUL byte") from None
+        with contextlib.suppress(OSError):
+            watchdog.write(b"+ %d\n" % self._child.pid)
+        self._loop = asyncio.get_running_loop()
+        self._pipes = {pipe: out for pipe, out in ((self._child.stdout, stdout), (self._child.stderr, stderr)) if pipe}
+        self._quiet = self._loop.create_future()
+        self._input, self._last_input = bytearray(), False
+        self.exited: asyncio.Future[int] = self._loop.create_future()
+        for pipe in self._pipes:
+            os.set_blocking(pipe.fileno(), False)
+            self._loop.add_reader(pipe, self._read, pipe)
+        if self._child.stdin:
+            os.set_blocking(self._child.stdin.fileno(), False)
+            self.write(stdin or b"")
+        threading.Thread(target=self._wait, daemon=True).start()
+
+    def _wait(self) -> None:
+        code = self._child.wait()
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self.exited.set_result, code)
+
+    def _read(self, pipe: IO[bytes]) -> bool:
+        try:
+            chunk = os.read(pipe.fileno(), MIB)
+        except BlockingIOError:
+            return False
+        if chunk:
+            self._pipes[pipe].feed(chunk)
+        else:
+            self._close(pipe)
+        return bool(chunk)
+
+    def _close(self, pipe: IO[bytes]) -> None:
+        self._loop.remove_reader(pipe)
+        pipe.close()
+        del self._pipes[pipe]
+        if not self._pipes:
+            self._quiet.set_result(None)
+
+    def write(self, data: bytes) -> None:
+        self._input += data
+        self._flush()
+
+    def close_input(self) -> None:
+        self._last_input = True
+        self._flush()
+
+    def _flush(self) -> None:
+        if not (pipe := self._child.stdin) or pipe.closed:
+            return
+        try:
+            del self._input[: os.write(pipe.fileno(), self._input)]
+        except BlockingIOError:
+            pass
+        except OSError:  # it does not read its input
+            self._input.clear()
+        if self._input:
+            return self._loop.add_writer(pipe, self._flush)
+        self._loop.remove_writer(pipe)
+        if self._last_input:
+            pipe.close()
+
+    def drain(self) -> None:
+        """Take in all that has been printed by now."""
+        for pipe in list(self._pipes):
+            for _ in range(64):
+                if not self._read(pipe):
+                    break
+
+    @property
+    def code(self) -> int | None:
+        return self._child.poll()
+
+    def signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, number)
+
+    async def end(self, grace: float = 1.0) -> None:
+        """End the whole group: first by asking, then by force."""
+        try:
+            if self.exited.done() and self._pipes:  # a `tee` behind it may still be writing
+                await asyncio.wait([self._quiet], timeout=0.2)
+            if not (self.exited.done() and self._quiet.done()):
+                self.signal(signal.SIGTERM)
+                await asyncio.wait([self.exited, self._quiet], timeout=grace)
+        finally:
+            self.signal(signal.SIGKILL)
+            with contextlib.suppress(OSError, ValueError):
+                _watchdog().write(b"- %d\n" % self._child.pid)
+            self.drain()
+            for pipe in list(self._pipes):
+                self._close(pipe)
+            self._input.clear()
+            self.close_input()
+        if not self.exited.done():
+            await asyncio.wait([self.exited], timeout=2)
