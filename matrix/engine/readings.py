@@ -1,0 +1,36 @@
+"""Reading a value from a request or a command, as witnesses and secrets do."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from matrix.errors import Inconclusive
+from matrix.observation import Observation
+from matrix.queries import Selection, query
+from matrix.runners import shell
+from matrix.runners.context import Context
+from matrix.values import MISSING, parse_json
+
+
+async def fetch_text(spec: Mapping[str, Any], context: Context, seen: Observation) -> tuple[str, bytes]:
+    """The body of `http` or the output of `shell`, as text and as it came. No 2xx, or no exit 0, is Inconclusive."""
+    if "http" in spec:
+        from matrix.runners import http
+
+        # It has no cookies: a witness must not see less because the row has signed in as someone else.
+        reply = await http.fetch(http.prepare(spec["http"], context), context, seen, None)
+        if not reply.ok:
+            raise Inconclusive(f"{seen.summary} answered {reply.status}")
+        return reply.text, bytes(reply.body)
+    if code := await shell.run(spec["shell"], context, seen):
+        complaint = context.resources.vault.excerpt(seen.value("stderr").strip(), 400)
+        raise Inconclusive(f"its command exited with {code}" + f": {complaint}" * bool(complaint))
+    return seen.value("stdout"), bytes(seen.evidence["stdout"].data)  # type: ignore[union-attr]
+
+
+def selected(text: str, path: str, may_be_empty: bool = False) -> Any:
+    if (document := parse_json(text)) is MISSING:
+        raise Inconclusive(f"it is not JSON, so `select` ({path}) cannot be applied")
+    value = query(path).value(document)
+    if not may_be_empty and (value is MISSING or (isinstance(value, Selection) and not value)):
+        raise Inconclusive(f"`select` ({path}) finds nothing")
+    return list(value) if isinstance(value, Selection) else value

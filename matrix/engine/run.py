@@ -1,0 +1,218 @@
+"""A whole run: its stages in order, the sessions that they need, signals, and the results."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any, Final, NamedTuple
+
+from matrix import __version__, git, results
+from matrix.engine.evidence import Door
+from matrix.engine.scheduler import Scheduler
+from matrix.engine.session import Session, Shared
+from matrix.plan.types import Plan, Row
+from matrix.results import ProofInfo, Results, RowResult, RunInfo, StageResult
+
+_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+
+
+class Batch(NamedTuple):
+    """Rows that run together: all those of a plain run, or one stage of a proof."""
+
+    plan: Plan
+    rows: Sequence[Row]
+    title: str = ""
+
+
+class Listener:
+    """Told of a run as it goes. All that it is given has been redacted."""
+
+    def run_started(self, draft: Results) -> None:
+        """The inputs are all there. `draft` has every row as `not_run`."""
+
+    def stage_started(self, number: int, stage: StageResult) -> None: ...
+
+    def row_started(self, row: Row) -> None: ...
+
+    def row_ended(self, result: RowResult) -> None: ...
+
+
+def describe_run(run_id: str, plan: Plan, batches: Iterable[Batch]) -> RunInfo:
+    uses = frozenset().union(*{row.uses for batch in batches for row in batch.rows if not row.skip})
+    revisions = sorted((key[1], *found) for key, found in plan.revisions.items() if key in uses)
+    return {
+        "id": run_id,
+        "name": plan.name,
+        "profile": plan.profile,
+        "started": timestamp(),
+        "host": socket.gethostname(),
+        "version": __version__,
+        "commit": git.commit(plan.root),
+        "folder": git.folder_within(plan.root),
+        "files": [
+            {"name": name, "digest": {"sha256": digest}}
+            for name, digest in (*plan.files.items(), *((file, digest) for _, file, digest in revisions))
+        ],
+        "revisions": [{"name": name, "digest": {"sha256": digest}} for name, _, digest in revisions],
+        "targets": {},
+        "problems": [],
+        "leaks": [],
+        "warnings": [],
+        "rows": len(plan.rows),
+    }
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10240 if hard < 0 else min(hard, 10240)), hard))
+
+
+class Run:
+    def __init__(
+        self,
+        shared: Shared,
+        batches: Sequence[Batch],
+        listeners: Sequence[Listener] = (),
+        *,
+        jobs: int | None = None,
+        fail_fast: bool = False,
+        stand_in: Any = None,
+    ) -> None:
+        self.shared, self.batches, self.listeners = shared, batches, listeners
+        self.jobs, self.fail_fast = jobs, fail_fast
+        self.sessions = {batch.plan.profile: Session(batch.plan, shared, stand_in) for batch in batches}
+        self.signal: int | None = None
+        self._ended: dict[str, RowResult] = {}
+        self._halted: str | None = None
+        self._scheduler: Scheduler | None = None
+        self._starting: asyncio.Task[None] | None = None
+        self._secrets_at_first_row: int | None = None
+
+    def execute(self, info: RunInfo, proof: ProofInfo | None = None) -> Results:
+        """Run everything. With `proof`, the batches are its stages. A missing input is a UsageError."""
+        _allow_open_files()
+        with self.shared.cleanup:
+            return asyncio.run(self._execute(info, proof))
+
+    def _halt(self, reason: str, force: bool = False) -> None:
+        self._halted = self._halted or reason
+        if self._scheduler:
+            self._scheduler.halt(reason, force)
+        if self._starting:
+            self._starting.cancel()
+
+    def _on_signal(self, number: int) -> None:
+        again, self.signal = self.signal is not None, self.signal or number
+        self._halt(f"cut off by {signal.Signals(number).name}", force=again)
+
+    async def _interruptible(self, work: Any) -> None:
+        self._starting = asyncio.create_task(work)
+        await asyncio.wait([self._starting])
+        task, self._starting = self._starting, None
+        if not task.cancelled():
+            task.result()
+
+    async def _prepare(self, proof: ProofInfo | None) -> None:
+        for profile, session in self.sessions.items():
+            rows = [row for batch in self.batches if batch.plan.profile == profile for row in batch.rows]
+            await session.prepare(rows, all_artifacts=bool(proof))
+        if proof:
+            proof["artifacts"] = self.shared.artifacts.all()
+
+    async def _execute(self, info: RunInfo, proof: ProofInfo | None) -> Results:
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda *_: None)  # its reports would not be redacted
+        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                loop.add_signal_handler(number, self._on_signal, number)
+        try:
+            await self._interruptible(self._prepare(proof))
+            self._announce(info, proof)
+            for number, batch in enumerate(self.batches, 1):
+                await self._run_batch(number, batch, proof)
+        finally:
+            for session in self.sessions.values():
+                info["leaks"] += await session.close()
+        return self._results(info, proof)
+
+    def _announce(self, info: RunInfo, proof: ProofInfo | None) -> None:
+        if not self.listeners:
+            return
+        door, rows = Door(self.shared.vault), {row.order: row for batch in self.batches for row in batch.rows}
+        info["warnings"] = self.shared.vault.warnings
+        tests = [door.row(rows[order], "not_run", "the run was killed before this row ended") for order in sorted(rows)]
+        draft: Results = {"schema": results.SCHEMA, "verdict": "incomplete", "run": info, "tests": tests}
+        for listener in self.listeners:
+            listener.run_started({**draft, "proof": proof} if proof else draft)
+
+    async def _run_batch(self, number: int, batch: Batch, proof: ProofInfo | None) -> None:
+        session, reached = self.sessions[batch.plan.profile], not self._halted
+        if proof and reached:
+            for listener in self.listeners:
+                listener.stage_started(number, proof["stages"][number - 1])
+        if reached and not session.started and any(not row.skip and "todo" not in row.spec for row in batch.rows):
+            await self._interruptible(session.start())
+        self._scheduler = Scheduler(
+            session, batch.rows, self.jobs or batch.plan.jobs, self._row_started, self._row_ended
+        )
+        if self._halted:
+            self._scheduler.halt(self._halted)
+        await self._scheduler.run()
+        if proof and reached:
+            session.check_services()
+            verdict = results.stage_outcome((session.verdicts[row.id] for row in batch.rows), proof["allow_waivers"])
+            proof["stages"][number - 1]["verdict"] = "incomplete" if verdict == "pass" and session.broken else verdict
+            if proof["stages"][number - 1]["verdict"] != "pass":
+                self._halt(f"stage {number} ({batch.title}) did not pass")
+
+    def _row_started(self, row: Row) -> None:
+        for listener in self.listeners:
+            listener.row_started(row)
+
+    def _row_ended(self, result: RowResult) -> None:
+        if self._secrets_at_first_row is None:
+            self._secrets_at_first_row = len(self.shared.vault.names)
+        earlier = self._ended.get(result["id"])
+        self._ended[result["id"]] = results.combine(earlier, result) if earlier else result
+        for listener in self.listeners:
+            listener.row_ended(result)
+        if self.fail_fast and result["verdict"] in ("fail", "error"):
+            self._halt(f"cut off by --fail-fast, after {result['id']}")
+
+    @property
+    def secrets_came_late(self) -> bool:
+        """Whether a secret was captured after some result had been redacted."""
+        return self._secrets_at_first_row != len(self.shared.vault.names)
+
+    def _results(self, info: RunInfo, proof: ProofInfo | None) -> Results:
+        vault, tests = self.shared.vault, sorted(self._ended.values(), key=lambda result: result["order"])
+        if self.secrets_came_late:
+            tests = Door(vault).again(tests)
+        info["problems"] += [vault.redact(session.broken) for session in self.sessions.values() if session.broken]
+        info["problems"] += [f"the run was interrupted by {signal.Signals(self.signal).name}"] if self.signal else []
+        info["problems"] += self.shared.artifacts.changed()
+        info["targets"] = {name: session.target_urls() for name, session in self.sessions.items() if session.started}
+        info["warnings"], info["finished"] = vault.warnings, timestamp()
+        info["duration_ms"] = round((time.monotonic() - self.shared.started) * 1000)
+        found: Results = {
+            "schema": results.SCHEMA,
+            "verdict": results.outcome(info, tests, proof),
+            "run": info,
+            "tests": tests,
+        }
+        return {**found, "proof": proof} if proof else found

@@ -1,0 +1,96 @@
+"""Which row runs when: in file order as far as `needs`, `lock`, witnesses and the number of jobs allow."""
+
+import asyncio
+import heapq
+from collections.abc import Callable, Sequence
+
+from matrix.engine.evidence import Door
+from matrix.engine.row import RowRun
+from matrix.engine.session import Session
+from matrix.plan.types import Row
+from matrix.results import RowResult
+
+
+class Scheduler:
+    def __init__(
+        self,
+        session: Session,
+        rows: Sequence[Row],
+        jobs: int,
+        on_start: Callable[[Row], None],
+        on_end: Callable[[RowResult], None],
+    ) -> None:
+        self._session, self._jobs, self._on_start, self._on_end = session, jobs, on_start, on_end
+        self._rows = {row.order: row for row in rows}
+        self._unmet: dict[str, int] = {}
+        self._dependents: dict[str, list[Row]] = {row.id: [] for row in rows}
+        for row in rows:
+            needs = [name for name in row.needs if name in self._dependents]
+            self._unmet[row.id] = len(needs)
+            for name in needs:
+                self._dependents[name].append(row)
+        self._ready = sorted(row.order for row in rows if not self._unmet[row.id])
+        self._parked: dict[str, list[int]] = {}
+        """The rows that wait for each lock."""
+        self._running: dict[asyncio.Task[RowResult], RowRun] = {}
+        self._alone = False
+        self._halted: str | None = None
+        self._idle: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def run(self) -> None:
+        self._advance()
+        await self._idle
+
+    def halt(self, reason: str, force: bool = False) -> None:
+        """Start nothing more, and cut off what is in flight."""
+        self._halted = self._halted or reason
+        for running in self._running.values():
+            running.cut_off(reason, force)
+
+    def _advance(self) -> None:
+        while self._ready and len(self._running) < self._jobs and not self._alone:
+            row = self._rows[self._ready[0]]
+            hindrance = self._session.hindrance(row)
+            if self._halted and not row.skip and "todo" not in row.spec:
+                hindrance = "not_run", self._halted
+            if row.exclusive and self._running and not hindrance:
+                return
+            heapq.heappop(self._ready)
+            if row.lock and any(running.row.lock == row.lock for running in self._running.values()):
+                heapq.heappush(self._parked.setdefault(row.lock, []), row.order)
+            elif hindrance:
+                self._record(row, Door(self._session.shared.vault).row(row, *hindrance))
+            else:
+                self._alone, running = row.exclusive, RowRun(row, self._session)
+                task = asyncio.create_task(running.run())
+                self._running[task] = running
+                task.add_done_callback(self._ended)
+                self._on_start(row)
+        if not self._running and not self._idle.done():
+            self._idle.set_result(None)
+
+    def _ended(self, task: asyncio.Task[RowResult]) -> None:
+        row, self._alone = self._running.pop(task).row, False
+        try:
+            if task.cancelled() or task.exception():
+                why = "cancelled" if task.cancelled() else repr(task.exception())
+                self._record(
+                    row, Door(self._session.shared.vault).row(row, "error", f"matrix could not finish this row: {why}")
+                )
+            else:
+                self._record(row, task.result())
+            self._advance()
+        except Exception as problem:  # such as a full disk under the journal
+            self.halt(f"cut off: {problem}")
+            if not self._idle.done():
+                self._idle.set_exception(problem)
+
+    def _record(self, row: Row, result: RowResult) -> None:
+        self._session.verdicts[row.id] = result["verdict"]
+        if row.lock and self._parked.get(row.lock):
+            heapq.heappush(self._ready, heapq.heappop(self._parked[row.lock]))
+        for dependent in self._dependents[row.id]:
+            self._unmet[dependent.id] -= 1
+            if not self._unmet[dependent.id]:
+                heapq.heappush(self._ready, dependent.order)
+        self._on_end(result)

@@ -1,0 +1,87 @@
+"""The processes that a run starts, waits for, watches and ends."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Final
+
+from matrix.engine.evidence import Door
+from matrix.engine.step import StepRun
+from matrix.errors import Inconclusive
+from matrix.plan.steps import STEP
+from matrix.plan.types import Step
+from matrix.process import Output
+from matrix.runners.context import Context, finish
+from matrix.runners.shell import command_of
+from matrix.values import show_duration
+
+_READY_SECONDS: Final = 30.0
+_GRACE: Final = 5.0
+_TAIL: Final = 1500
+
+
+class Service:
+    def __init__(self, name: str, context: Context) -> None:
+        self.name, self._context = name, context
+        self._spec = context.definition("services", name)
+        self.output = Output(context.resources.vault)
+        options = context.scope.render({key: self._spec[key] for key in ("run", "cwd", "env") if key in self._spec})
+        try:
+            self.process = command_of(options, context).start(self.output, self.output)
+        except Inconclusive as problem:
+            raise Inconclusive(f"the service {name}: {problem}") from None
+
+    def trouble(self, what: str) -> str:
+        self.process.drain()
+        tail = self._context.resources.vault.tail(self.output.data, _TAIL).strip()
+        return f"the service {self.name} {what}" + (
+            f". The end of its output:\n{tail}" if tail else ", and printed nothing"
+        )
+
+    def exit_report(self) -> str | None:
+        code = self.process.code
+        return (
+            None
+            if code is None
+            else self.trouble(f"exited with {code}" if code >= 0 else f"was killed by signal {-code}")
+        )
+
+    async def wait_until_ready(self) -> None:
+        if "ready" not in self._spec:
+            return
+        seconds = self._context.scope.render(self._spec.get("timeout", _READY_SECONDS))
+        step = Step(STEP.kind(self._spec["ready"]), self._spec["ready"], templated=True)
+        context = replace(self._context, deadline=asyncio.get_running_loop().time() + seconds + 1, conversations={})
+        polling = asyncio.create_task(StepRun(step, "ready", context, None).run(patience=seconds))
+        try:
+            await asyncio.wait([polling, self.process.exited], return_when=asyncio.FIRST_COMPLETED)
+            if report := self.exit_report():
+                raise Inconclusive(report)
+            if (outcome := polling.result()).findings:
+                why = Door(context.resources.vault).message(outcome.findings[0], outcome)
+                raise Inconclusive(self.trouble(f"was not ready after {show_duration(seconds)} ({why})"))
+        finally:
+            await finish(polling)
+            for conversation in context.conversations.values():
+                await conversation.close()
+
+
+async def start_all(started: dict[str, Service], context: Context, on_exit: Callable[[], None]) -> None:
+    """Start the profile's services side by side, each once those that it needs are ready."""
+
+    async def start(name: str) -> None:
+        for need in context.definition("services", name).get("needs", ()):
+            await tasks[need]
+        service = started[name] = Service(name, context)
+        service.process.exited.add_done_callback(lambda _: on_exit())
+        await service.wait_until_ready()
+
+    tasks = {name: asyncio.create_task(start(name)) for name in context.resources.plan.services}
+    try:
+        await asyncio.gather(*tasks.values())
+    finally:
+        await finish(*tasks.values())
+
+
+async def stop_all(started: dict[str, Service]) -> None:
+    await asyncio.gather(*(service.process.end(_GRACE) for service in reversed(started.values())))

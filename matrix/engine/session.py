@@ -1,0 +1,230 @@
+"""One profile, brought to life: its secrets, ports, tripwires and services, and what its rows leave for each other."""
+
+import asyncio
+import os
+import random
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from matrix.artifacts import Artifacts, hex_of
+from matrix.engine import services, sources
+from matrix.errors import Inconclusive, UsageError
+from matrix.plan.templates import Scope
+from matrix.plan.types import Plan, Row, is_traced
+from matrix.results import Verdict
+from matrix.runners.context import Context, Resources
+from matrix.secrets.vault import Vault
+
+if TYPE_CHECKING:
+    from matrix.engine.tripwires import Tripwire
+
+
+class Supplied(dict[str, Any]):
+    """Values that are made when a template first names them."""
+
+    def __init__(self, make: Callable[[str], Any], known: Mapping[str, Any] | None = None) -> None:
+        super().__init__(known or {})
+        self._make = make
+
+    def __missing__(self, name: str) -> Any:
+        self[name] = self._make(name)
+        return self[name]
+
+
+@dataclass(slots=True, eq=False)
+class Shared:
+    """What the sessions of one run have in common."""
+
+    id: str
+    env: dict[str, str]
+    vault: Vault = field(default_factory=Vault)
+    artifacts: Artifacts = field(default_factory=Artifacts)
+    started: float = field(default_factory=time.monotonic)
+    ports: set[int] = field(default_factory=set)
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    _scratch: str | None = None
+
+    def scratch(self) -> str:
+        if self._scratch is None:
+            self._scratch = self.cleanup.enter_context(
+                tempfile.TemporaryDirectory(prefix="matrix-", ignore_cleanup_errors=True)
+            )
+        return self._scratch
+
+    def free_port(self, _: str) -> int:
+        """One below the range that outgoing connections draw from, which could take it before its service does."""
+        for port in random.SystemRandom().sample(range(15000, 32000), 200):
+            with socket.socket() as probe:
+                try:
+                    probe.bind(("127.0.0.1", port))
+                except OSError:
+                    continue
+            if port not in self.ports:
+                self.ports.add(port)
+                return port
+        raise Inconclusive("no free port was found")
+
+
+class Session:
+    def __init__(self, plan: Plan, shared: Shared, stand_in: Any = None) -> None:
+        self.plan, self.shared = plan, shared
+        self.tripwires: dict[str, Tripwire] = {}
+        self.services: dict[str, services.Service] = {}
+        self.resources = Resources(plan, shared.env, shared.vault, stand_in=stand_in)
+        self.resources.shared.update(tripwires=self.tripwires, services=self.services)
+        self.verdicts: dict[str, Verdict] = {}
+        self.captures: dict[str, dict[str, Any]] = {}
+        self.conversations: dict[str, dict[str, Any]] = {}
+        self.absent: dict[str, str] = {}
+        """The optional secrets that are unset, and why."""
+        self.broken: str | None = None
+        """Why no more rows can run."""
+        self.started = self._closing = False
+        self._uses = plan.uses
+        self._roots: dict[str, Any] = {
+            "vars": plan.definitions["vars"],
+            "secrets": {},
+            "env": shared.env,
+            "ports": Supplied(shared.free_port),
+            "artifacts": {},
+            "witnesses": {},
+            "needs": self.captures,
+            "run": Supplied(self._of_run, {"id": shared.id, "python": sys.executable}),
+        }
+        if stand_in:  # nothing real is reached, so nothing real is needed
+            for root in ("secrets", "env", "artifacts"):
+                self._roots[root] = Supplied(lambda _: "http://stand-in.invalid/" + os.urandom(8).hex())
+
+    def _of_run(self, name: str) -> str:
+        if name != "dir":
+            raise KeyError(name)
+        return self.shared.scratch()
+
+    def context(self, row: Row | None = None, deadline: float | None = None, late: str = "timed out") -> Context:
+        captures: dict[str, Any] = {}
+        roots = {**self._roots, "vars": row.vars, "row": {"id": row.id}} if row else self._roots
+        return Context(self.resources, Scope(roots, captures), deadline or time.monotonic() + 86400, late, captures)
+
+    async def prepare(self, rows: Iterable[Row], all_artifacts: bool = False) -> None:
+        """Gather the inputs of a run. All that is missing is named at once, in a UsageError, before anything starts."""
+        self._uses = self.plan.uses.union(*{row.uses for row in rows if not row.skip and "todo" not in row.spec})
+        self._uses |= {("artifacts", name) for name in self.plan.artifacts if all_artifacts}
+        if self.resources.stand_in:
+            return
+        context = self.context()
+        unset = sorted(name for kind, name in self._uses if kind == "env" and name not in self.shared.env)
+        problems = [f"the environment variable {name} is not set; the matrix uses it as `env.{name}`" for name in unset]
+        for name, given in self.plan.artifacts.items():
+            if ("artifacts", name) in self._uses:
+                try:
+                    artifact = self.shared.artifacts.add(context.scope.render(given), self.plan.root, name)
+                    self._roots["artifacts"][name] = hex_of(artifact)
+                except (UsageError, Inconclusive) as problem:
+                    problems.append(str(problem))
+        problems += await self._resolve_secrets("env", "file", "generate")
+        problems = problems or await self._resolve_secrets("shell")
+        if problems:
+            raise UsageError(self.shared.vault.redact("\n".join(problems)))
+
+    async def _resolve_secrets(self, *kinds: str) -> list[str]:
+        missing = await sources.resolve(kinds, self._roots["secrets"], self.context())
+        optional = {name for name in missing if self.plan.definitions["secrets"][name].get("optional")}
+        self.absent |= {name: missing[name] for name in optional}
+        return [f"the secret `{name}` is missing: {why}" for name, why in missing.items() if name not in optional]
+
+    async def start(self) -> None:
+        """Start the listeners and the services, then sign in. What goes wrong is left in `broken`."""
+        self.started, context = True, self.context()
+        try:
+            self.resources.hosts = context.scope.render(self.plan.hosts)
+            await self._listen(context)
+            if not self.resources.stand_in:
+                await services.start_all(self.services, context, self.check_services)
+                self.broken = self.broken or "\n".join(await self._resolve_secrets("http")) or None
+        except Inconclusive as problem:
+            self.broken = str(problem)
+        self.resources.signing_in = False
+
+    async def _listen(self, context: Context) -> None:
+        wires = {
+            name: spec
+            for name, spec in self.plan.definitions["witnesses"].items()
+            if spec.keys() & {"listen", "forward"}
+        }
+        servers = []
+        if wires:
+            from matrix.engine.tripwires import Tripwire
+
+            self.tripwires.update({name: Tripwire(self.resources) for name in wires})
+            servers += [wire.server for wire in self.tripwires.values()]
+        if ("run", "otlp") in self._uses or any(map(is_traced, self.plan.definitions["assistants"].values())):
+            from matrix.assistants.otlp import Traces
+
+            self.resources.shared["traces"] = Traces()
+            servers.append(self.resources.shared["traces"].server)
+        for server in servers:
+            await server.start()
+            self.resources.closers.push_async_callback(server.close)
+        if "traces" in self.resources.shared:
+            self._roots["run"]["otlp"] = self.resources.shared["traces"].server.url
+        self._roots["witnesses"].update({name: {"url": wire.server.url} for name, wire in self.tripwires.items()})
+        for name, wire in self.tripwires.items():
+            wire.upstream = context.scope.render(wires[name].get("forward"))
+
+    def check_services(self) -> None:
+        if not self._closing and not self.broken:
+            self.broken = next(filter(None, (service.exit_report() for service in self.services.values())), None)
+
+    def hindrance(self, row: Row) -> tuple[Verdict, str] | None:
+        """Why a row cannot run now, if there is a reason."""
+        if row.skip:
+            return "skipped", row.skip
+        if "todo" in row.spec:
+            return "not_run", f"todo: {row.spec['todo']}"
+        if self.broken:
+            return "not_run", self.broken
+        for name in row.needs:
+            if (verdict := self.verdicts.get(name)) != "pass":
+                return "not_run", f"it needs {name}, which " + (
+                    f"did not pass ({verdict})" if verdict else "was left out"
+                )
+        for name, why in self.absent.items():
+            if ("secrets", name) in row.uses:
+                return "not_run", f"it uses the optional secret `{name}`: {why}"
+        return None
+
+    def target_urls(self) -> dict[str, str]:
+        """Where the run was aimed, without any credentials in the URLs."""
+        urls, scope = {}, self.context().scope
+        for name, target in self.plan.definitions["targets"].items():
+            try:
+                if ("targets", name) in self._uses:
+                    scheme, _, rest = self.shared.vault.redact(scope.render(target["url"])).partition("://")
+                    authority, slash, path = rest.partition("/")
+                    urls[name] = f"{scheme}://{authority.rpartition('@')[2]}{slash}{path}"
+            except Inconclusive:  # it differs from row to row
+                urls[name] = str(target["url"])
+        return urls
+
+    async def close(self) -> list[str]:
+        """End everything. Returns the leaks that reached a tripwire after the last step had looked."""
+        self.check_services()
+        self._closing = True
+        try:
+            for conversations in self.conversations.values():
+                await asyncio.gather(*(conversation.close() for conversation in conversations.values()))
+            await services.stop_all(self.services)
+        finally:
+            await self.resources.closers.aclose()
+        vault = self.shared.vault
+        return [
+            f"the secret `{vault.names[value][0]}` reached the tripwire `{name}` outside any step"
+            for name, wire in self.tripwires.items()
+            for value in vault.find(wire.take_unscanned())
+        ]

@@ -1,0 +1,13 @@
+"""One module a format. A report reads results and nothing else, so none can show what redaction removed."""
+
+from importlib import import_module
+from typing import Final
+
+from matrix.results import Results
+
+FORMATS: Final = ("markdown", "html", "junit", "sarif")
+
+
+def render(results: Results, name: str) -> str:
+    text: str = import_module(f"matrix.report.{name}").render(results)
+    return text

@@ -1,0 +1,184 @@
+"""`report.md`: the answer first, then what it rests on. It always fits a GitHub release."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Final
+
+from matrix.report import text
+from matrix.report.text import LABELS, one_line
+from matrix.results import WORST_FIRST, Results, RowResult, tally
+from matrix.values import plural, show_duration
+
+LIMIT: Final = 120_000
+MARKS: Final = {
+    "pass": "✅",
+    "fail": "❌",
+    "error": "⚠️",
+    "not_run": "⏸️",
+    "skipped": "➖",
+    "waived": "🟡",
+    "incomplete": "⚠️",
+}
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_ENTITIES: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"})
+
+
+def plain(value: str, limit: int = 300) -> str:
+    """Text that stays text, in a heading, a paragraph or a table."""
+    return _SPECIAL.sub(r"\\\g<0>", one_line(value, limit)).translate(_ENTITIES)
+
+
+def _fenced(value: str, language: str = "text") -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", value)), default=0))
+    return f"{fence}{language}\n{value}\n{fence}\n"
+
+
+def _verdict(name: str) -> str:
+    return f"{MARKS[name]} {LABELS[name].lower()}"
+
+
+def _ids(names: list[str], most: int = 40) -> str:
+    return plain(", ".join(names[:most]), 2000) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def _line(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
+def _within(budget: int, pieces: Iterable[str], total: int, noun: str) -> str:
+    """As many pieces as fit, and a word on the rest."""
+    kept = []
+    for piece in pieces:
+        if (budget := budget - len(piece)) < 0:
+            break
+        kept.append(piece)
+    left = total - len(kept)
+    return "".join(kept) + f"\n{plural(left, 'more ' + noun)} did not fit here; see `results.json`.\n" * bool(left)
+
+
+def _table(title: str, header: tuple[str, ...], lines: Iterable[str], total: int, budget: int, noun: str) -> str:
+    head = f"## {title}\n\n{_line(*header)}{_line(*['---'] * len(header))}"
+    return head + _within(budget, lines, total, noun) if total else ""
+
+
+def _opening(results: Results) -> str:
+    run, proof = results["run"], results.get("proof")
+    sentences = [f"**{tally(results['tests'])}** under the profile **{plain(run['profile'])}**."]
+    if proof:
+        stuck = [(number, stage) for number, stage in enumerate(proof["stages"], 1) if stage["verdict"] != "pass"]
+        if stuck:
+            sentences.append(f"It stopped at stage {stuck[0][0]}, **{plain(stuck[0][1]['title'])}**.")
+        waived = any(row["verdict"] == "waived" for row in results["tests"])
+        sentences += [f"Waivers were {'allowed' if proof['allow_waivers'] else 'not allowed'}."] * waived
+        sentences.append("The proof is signed." if proof["key"] else "This proof is **unsigned**.")
+    elif len(results["tests"]) < run["rows"]:
+        sentences.append(f"This run took {len(results['tests'])} of the matrix's {run['rows']} rows.")
+    notes = [_fenced(text.printable(text.shortened(note, 2500))) for note in (*run["leaks"], *run["problems"])]
+    notes += [f"Warning: {plain(warning)}.\n\n" for warning in run["warnings"]]
+    title = f"# {MARKS[results['verdict']]} {text.headline(results)}: {plain(run['name'], 120)}"
+    return f"{title}\n\n{' '.join(sentences)}\n" + ("\n" + _within(8000, notes, len(notes), "note") if notes else "")
+
+
+def _facts(results: Results) -> str:
+    run, proof = results["run"], results.get("proof")
+    facts = [
+        (
+            f"Artifact {plain(artifact['name'])}",
+            " ".join(f"`{plain(kind)}:{plain(value)}`" for kind, value in artifact["digest"].items()),
+        )
+        for artifact in (proof["artifacts"] if proof else ())
+    ]
+    for profile, targets in run["targets"].items():
+        where = f" ({plain(profile)})" * (len(run["targets"]) > 1)
+        facts += [(f"Target {plain(name)}{where}", plain(url)) for name, url in targets.items()]
+    facts += [("Commit", f"`{plain(run['commit'])}`")] if run["commit"] else []
+    facts += [
+        (f"Revision {plain(one['name'])}", f"`sha256:{plain(one['digest']['sha256'])}`") for one in run["revisions"]
+    ]
+    facts += [("Judged by", plain(", ".join(models)))] if (models := text.judges(results["tests"])) else []
+    took = f", in {show_duration(run['duration_ms'] / 1000)}" if "duration_ms" in run else ""
+    when = (
+        "Run",
+        f"{plain(run['id'])}, from {plain(run['host'])} at {plain(run['started'][:19].replace('T', ' '))} UTC{took}",
+    )
+    lines = [_line(*fact) for fact in (*facts[:60], when, *facts[60:])]
+    return _table("What was tested, and where", ("What", "Value"), lines, len(lines), 10_000, "line")
+
+
+def _stages(results: Results) -> str:
+    if not (proof := results.get("proof")):
+        return ""
+    lines = (
+        _line(
+            str(number),
+            plain(stage["title"]),
+            plain(stage["profile"]),
+            _ids(stage["tests"]),
+            _verdict(stage["verdict"]),
+        )
+        for number, stage in enumerate(proof["stages"], 1)
+    )
+    table = _table("Stages", ("#", "Stage", "Profile", "Rows", "Verdict"), lines, len(proof["stages"]), 10_000, "stage")
+    return (
+        table
+        + f"\nNo stage holds these rows, so this proof says nothing of them: {_ids(proof['outside'], 200)}.\n"
+        * bool(proof["outside"])
+    )
+
+
+def _details(rows: list[RowResult]) -> Iterator[str]:
+    for row in rows:
+        pictures = [
+            f"\n![The page when it failed]({text.screenshot_name(row['order'], number)})\n"
+            for number, step in enumerate(row["steps"], 1)
+            if "screenshot" in step
+        ]
+        title = (
+            f"### {MARKS[row['verdict']]} {LABELS[row['verdict']]} {plain(row['id'])} {plain(row['title'])}".rstrip()
+        )
+        body = _fenced(text.shortened(text.explanation(row, 1200), 6000))
+        yield f"{title}\n\nAt {plain(row['source'])}:\n\n{body}{''.join(pictures)}\n"
+
+
+def _failures(tests: list[RowResult]) -> str:
+    rows = [row for verdict in ("fail", "error", "waived") for row in tests if row["verdict"] == verdict]
+    return f"## What went wrong\n\n{_within(45_000, _details(rows), len(rows), 'row').rstrip()}\n" if rows else ""
+
+
+def _rows(tests: list[RowResult], budget: int) -> str:
+    def line(row: RowResult) -> str:
+        took = show_duration(row["duration_ms"] / 1000) if row["steps"] else ""
+        return _line(
+            plain(row["id"]), plain(row["title"], 120), _verdict(row["verdict"]), took, plain(row["reason"], 200)
+        )
+
+    header = ("Row", "Title", "Verdict", "Time", "Note")
+    if len(tests) * 30 < budget and sum(map(len, lines := [line(row) for row in tests])) < budget:
+        return _table("Rows", header, lines, len(tests), budget, "row")
+    worst_first = sorted(tests, key=lambda row: WORST_FIRST.index(row["verdict"]))
+    return _table("Rows, the worst first", header, map(line, worst_first), len(tests), budget, "row")
+
+
+def _coverage(tests: list[RowResult]) -> str:
+    tags = text.coverage(tests)
+    lines = (_line(plain(tag), _ids([row["id"] for row in rows]), _verdict(verdict)) for tag, verdict, rows in tags)
+    return _table("Coverage by tag", ("Tag", "Rows", "Worst verdict"), lines, len(tags), 10_000, "tag")
+
+
+def _signature(results: Results) -> str:
+    if not (proof := results.get("proof")):
+        return ""
+    if not proof["key"]:
+        return "## Signature\n\nUnsigned: anyone could have written or edited this report. Sign with `matrix prove --key`.\n"
+    return (
+        f"## Signature\n\n`proof.dsse.json` is signed by the key `{plain(proof['key'])}` and covers this report. "
+        f"Verify it with the public key that you already trust:\n\n{_fenced(text.printable(text.verify_command(results)), 'sh')}"
+    )
+
+
+def render(results: Results) -> str:
+    tests = results["tests"]
+    above = [_opening(results), _facts(results), _stages(results), _failures(tests)]
+    below = [_coverage(tests), _signature(results)]
+    rows = _rows(tests, LIMIT - 1000 - sum(map(len, (*above, *below))))
+    return "\n".join(filter(None, (*above, rows, *below)))

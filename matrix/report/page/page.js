@@ -1,0 +1,25 @@
+const filters = document.getElementById("filters");
+const rows = [...document.querySelectorAll(".row")];
+
+function filter() {
+  const chosen = new FormData(filters);
+  const text = chosen.get("text").trim().toLowerCase();
+  for (const row of rows) {
+    row.hidden = !(
+      chosen.getAll("verdict").includes(row.dataset.verdict) &&
+      ["", row.dataset.level].includes(chosen.get("level")) &&
+      row.dataset.text.includes(text)
+    );
+  }
+  document.getElementById("nothing").hidden = rows.some((row) => !row.hidden);
+}
+
+function reveal(hash) {
+  const row = document.getElementById(hash.slice(1));
+  if (row) Object.assign(row, { hidden: false, open: true });
+}
+
+filters.addEventListener("input", filter);
+filters.addEventListener("submit", (event) => event.preventDefault());
+document.addEventListener("click", (event) => reveal(event.target.closest("a")?.hash ?? ""));
+reveal(location.hash);

@@ -1,0 +1,122 @@
+"""Wording that the formats share."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Final
+
+from matrix.results import Results, RowResult, StepResult, TurnResult, Verdict, worst
+
+LABELS: Final[dict[str, str]] = {
+    "pass": "PASS",
+    "fail": "FAIL",
+    "error": "ERROR",
+    "not_run": "NOT RUN",
+    "skipped": "SKIPPED",
+    "waived": "WAIVED",
+    "incomplete": "INCOMPLETE",
+}
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a target's text cannot drive a terminal or break XML."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 10_000) -> str:
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def shortened(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[…{len(text) - limit:,} characters left to results.json…]\n{text[-(limit // 2) :]}"
+
+
+def screenshot_name(row: object, step: object) -> str:
+    return f"matrix-screenshot-{row}-{step}.png"
+
+
+def headline(results: Results) -> str:
+    if "proof" in results:
+        return "PROVEN" if results["verdict"] == "pass" else "NOT PROVEN"
+    return {"pass": "PASSED", "fail": "FAILED", "incomplete": "INCOMPLETE"}[results["verdict"]]
+
+
+def location(row: RowResult) -> tuple[str, int]:
+    file, _, line = row["source"].rpartition(":")
+    return file, int(line) if line.isdigit() else 1
+
+
+def _indented(label: str, text: str) -> str:
+    first, *rest = text.rstrip().split("\n")
+    return f"{label}: {first}" if not rest else "\n".join([f"{label}:", *(f"  {line}" for line in (first, *rest))])
+
+
+def _turn_lines(turn: TurnResult, limit: int) -> Iterator[str]:
+    for message in turn["progress"]:
+        yield _indented("progress", shortened(message, limit))
+    for call in turn["calls"]:
+        notes = "".join(f" ({note})" for note in ("failed" * call["failed"], call.get("permission")) if note)
+        result = f" → {call['result']}" if "result" in call else ""
+        yield _indented("tool", shortened(f"{call['name']} {call.get('arguments', '')}{result}{notes}", limit))
+    yield _indented("reply" + " (stopped)" * turn["stopped"], shortened(turn["reply"], limit))
+    if judge := turn.get("judge"):
+        yield f"judged {judge['verdict'].upper()} by {judge['model']}"
+
+
+def step_text(step: StepResult, limit: int) -> str:
+    """A step as people read it: what was done, what was wrong and where, what was seen, and how to do it again."""
+    lines = []
+    for finding in step["findings"]:
+        lines.append(f"{finding['message']}  ({finding['source']})")
+        lines += [f"  {line}" for line in finding.get("change", "").split("\n") if line]
+    if "turn" in step:
+        lines += _turn_lines(step["turn"], limit)
+    for label, text in step["evidence"].items():
+        # Headers say little unless they are what went wrong.
+        if label != "headers" or limit > 5000 or any("header" in finding["message"] for finding in step["findings"]):
+            lines.append(_indented(label, shortened(text, limit)))
+    if "reproduce" in step:
+        lines.append(f"$ {shortened(step['reproduce'], 2 * limit)}")
+    title = f"{step['label']}{' (' + step['name'] + ')' if 'name' in step else ''}: {step['action']} {one_line(step['summary'], 200)}"
+    return printable("\n".join([title.rstrip(), *(f"  {line}" for block in lines for line in block.split("\n"))]))
+
+
+def explanation(row: RowResult, limit: int, every_step: bool = False) -> str:
+    """Why a row did not pass. A reason that no step gives, such as a rule, comes with the whole conversation."""
+    troubled = [step for step in row["steps"] if step["findings"]]
+    told = (
+        troubled and not ("tries" in row or "waiver" in row) and row["reason"].startswith(("step", "setup", "finally"))
+    )
+    steps = row["steps"] if every_step else troubled or [step for step in row["steps"] if "turn" in step]
+    return "\n".join(
+        [printable(row["reason"])] * (not told and bool(row["reason"])) + [step_text(step, limit) for step in steps]
+    )
+
+
+def coverage(tests: list[RowResult]) -> list[tuple[str, Verdict, list[RowResult]]]:
+    """Each tag of the form `scheme:id`, with the worst verdict among its rows."""
+    tagged: dict[str, list[RowResult]] = {}
+    for row in tests:
+        for tag in row["tags"]:
+            if ":" in tag:
+                tagged.setdefault(tag, []).append(row)
+    order = sorted(tagged, key=lambda tag: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(8), tag))
+    return [(tag, worst(row["verdict"] for row in tagged[tag]), tagged[tag]) for tag in order]
+
+
+def judges(tests: list[RowResult]) -> list[str]:
+    turns = (step["turn"] for row in tests for step in row["steps"] if "turn" in step)
+    return sorted({turn["judge"]["model"] for turn in turns if "judge" in turn})
+
+
+def verify_command(results: Results) -> str:
+    words = ["matrix", "verify", "proof.dsse.json", "--key", "KEY.pub", "--report", "report.md"]
+    return shlex.join([*words, "--profile", results["run"]["profile"]]) + " --artifact PATH" * bool(
+        results["proof"]["artifacts"]
+    )
