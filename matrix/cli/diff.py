@@ -1,0 +1,32 @@
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from tabulate import tabulate
+
+from matrix.compare import diff
+from matrix.folder import open_run
+from matrix.report.text import one_line
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD", help="the earlier run folder")
+    parser.add_argument("new", type=Path, metavar="NEW", help="the later one")
+
+
+def execute(args: argparse.Namespace) -> int:
+    old, new = open_run(args.old), open_run(args.new)
+    changes = diff(old, new)
+    if old["run"]["profile"] != new["run"]["profile"]:
+        print(one_line(f"The profiles differ: {old['run']['profile']}, then {new['run']['profile']}."))
+    if not changes:
+        print("No row differs.")
+        return 0
+    table = [
+        (kind, one_line(row["id"]), one_line(row["title"], 50), "\n".join(one_line(detail, 200) for detail in details))
+        for kind, row, details in changes
+    ]
+    counts = Counter(change.kind for change in changes)
+    print(tabulate(table, ("Change", "Row", "Title", "Details"), disable_numparse=True))
+    print("\n" + ", ".join(f"{count} {kind}" for kind, count in counts.items()))
+    return 1 if counts["regressed"] or counts["vanished"] else 0

@@ -1,0 +1,28 @@
+import argparse
+from pathlib import Path
+
+from matrix.compare import merge
+from matrix.errors import UsageError
+from matrix.folder import REPORT, RunFolder, open_run
+from matrix.report.text import headline
+from matrix.results import EXIT_CODES, tally
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="the run folder of every shard")
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the joined run folder")
+
+
+def execute(args: argparse.Namespace) -> int:
+    places = [run.resolve() for run in args.runs]
+    if args.out.resolve() in (*places, *(place.parent for place in places if place.is_file())):
+        raise UsageError(f"--out {args.out} is one of the shards, which would be lost")
+    folder = RunFolder(args.out)
+    folder.clear()
+    if len(set(places)) < len(places):
+        raise UsageError("a shard is doubled: the same folder is named twice")
+    results = merge({str(run): open_run(run) for run in args.runs})
+    folder.create()
+    folder.finish(results)
+    print(f"{headline(results)}: {tally(results['tests'])}\nReport: {folder.path / REPORT}")
+    return EXIT_CODES[results["verdict"]]

@@ -1,0 +1,143 @@
+"""A run on the screen: live progress in a terminal, plain lines anywhere else."""
+
+import contextlib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, Final
+
+from matrix.engine.run import Listener
+from matrix.plan.types import Row
+from matrix.report import text
+from matrix.results import Results, RowResult, StageResult, tally
+from matrix.values import plural, show_duration
+
+_COLOURS: Final = {"pass": "32", "fail": "31", "error": "33", "incomplete": "33", "waived": "35"}
+_CI_COMMAND = re.compile(r"(?m)^([ \t]*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
+
+
+def _inert(block: str) -> str:
+    """CI systems obey some lines of a log, such as `::error::`. A target's text must not give them orders."""
+    return _CI_COMMAND.sub(lambda found: found[0] + "\u200b", block)
+
+
+class Terminal(Listener):
+    def __init__(self, debug: bool = False) -> None:
+        self._debug = debug
+        self._live = sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb" and not os.environ.get("CI")
+        self._colour = self._live and not os.environ.get("NO_COLOR")
+        self._progress: Any = None
+        self._in_flight: dict[str, None] = {}
+        self._width = self._warned = 0
+        self._unrun: dict[str, int] = {}
+
+    def _painted(self, verdict: str, words: str) -> str:
+        return f"\x1b[1;{_COLOURS.get(verdict, '90')}m{words}\x1b[0m" if self._colour else words
+
+    def say(self, line: str) -> None:
+        if self._progress:
+            from rich.text import Text
+
+            self._progress.console.print(Text.from_ansi(line), soft_wrap=True)
+            return
+        try:
+            sys.stdout.write(line + "\n")
+            sys.stdout.flush()
+        except OSError:  # nobody is reading, and the run folder must still be written
+            with contextlib.suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings[self._warned :]:
+            print(f"warning: {text.printable(warning)}", file=sys.stderr)
+        self._warned = len(warnings)
+
+    def run_started(self, draft: Results) -> None:
+        run, tests = draft["run"], draft["tests"]
+        self._width = min(24, max((len(row["id"]) for row in tests), default=0))
+        self._warn(run["warnings"])
+        self.say(f"{text.one_line(run['name'])}: {plural(len(tests), 'row')}, profile {run['profile']}")
+        if self._live:
+            from rich import progress
+
+            columns = (
+                progress.SpinnerColumn(),
+                progress.BarColumn(20),
+                progress.MofNCompleteColumn(),
+                progress.TimeElapsedColumn(),
+            )
+            self._progress = progress.Progress(
+                *columns, progress.TextColumn("{task.description}", markup=False), transient=True
+            )
+            total = sum(len(stage["tests"]) for stage in draft["proof"]["stages"]) if "proof" in draft else len(tests)
+            self._task = self._progress.add_task("starting", total=total)
+            self._progress.start()
+
+    def stage_started(self, number: int, stage: StageResult) -> None:
+        self.say(f"Stage {number}: {text.one_line(stage['title'])} [{stage['profile']}]")
+
+    def _show_progress(self, advance: int) -> None:
+        if self._progress:
+            self._progress.update(self._task, advance=advance, description=text.one_line(" ".join(self._in_flight), 40))
+
+    def row_started(self, row: Row) -> None:
+        self._in_flight[row.id] = None
+        self._show_progress(0)
+
+    def row_ended(self, result: RowResult) -> None:
+        self._in_flight.pop(result["id"], None)
+        self._show_progress(1)
+        verdict, reason = result["verdict"], result["reason"]
+        if verdict == "not_run" and not result["steps"]:
+            self._unrun[reason] = self._unrun.get(reason, 0) + 1
+            if self._unrun[reason] > 3:  # the summary counts the rest
+                return
+        line = f"{self._painted(verdict, f'{text.LABELS[verdict]:<7}')} {result['id']:<{self._width}}  {_inert(text.one_line(result['title']))}"
+        if verdict in ("fail", "error", "waived") or (self._debug and result["steps"]):
+            details = text.explanation(result, 70_000 if self._debug else 600, every_step=self._debug)
+            line = f"{line.rstrip()}  ({text.printable(result['source'])})\n" + _inert(
+                "\n".join(f"  {part}" for part in details.split("\n"))
+            )
+        elif reason:
+            line = f"{line.rstrip()}  ({_inert(text.one_line(reason.partition(chr(10))[0], 160))})"
+        self.say(line.rstrip())
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.stop()
+            self._progress = None
+
+    def summarise(self, results: Results, report: Path) -> None:
+        run = results["run"]
+        self._warn(run["warnings"])
+        for reason, count in self._unrun.items():
+            if count > 3:
+                self.say(f"… and {count - 3} more not run ({_inert(text.one_line(reason.partition(chr(10))[0], 160))})")
+        for note in (*run["leaks"], *run["problems"]):
+            self.say("\n" + _inert(text.printable(note)))
+        red = [row["id"] for row in results["tests"] if row["verdict"] in ("fail", "error")]
+        named = f" ({', '.join(red[:12])}{', …' * (len(red) > 12)})" * bool(red)
+        took = show_duration(run.get("duration_ms", 0) / 1000)
+        self.say(
+            f"\n{self._painted(results['verdict'], text.headline(results))}: {tally(results['tests'])}{named} in {took}"
+        )
+        self.say(f"Report: {shown_path(report)}")
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            for row in [row for row in results["tests"] if row["verdict"] in ("fail", "error")][:50]:
+                self.say(annotation(row, run["folder"]))
+
+
+def shown_path(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def annotation(row: RowResult, folder: str) -> str:
+    """A GitHub Actions workflow command that marks the row's line."""
+
+    def escaped(value: str, more: str = "") -> str:
+        return re.sub(f"[%\r\n{more}]", lambda found: f"%{ord(found[0]):02X}", text.printable(value))
+
+    file, line = text.location(row)
+    title = escaped(f"{text.LABELS[row['verdict']]} {row['id']} {row['title']}".strip(), ":,")
+    return f"::error file={escaped(os.path.normpath(os.path.join(folder, file)), ':,')},line={line},title={title}::{escaped(row['reason'])}"

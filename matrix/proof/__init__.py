@@ -1,0 +1,1 @@
+"""The signed proof: an in-toto test-result statement in a DSSE envelope."""

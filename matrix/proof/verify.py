@@ -1,0 +1,74 @@
+"""Deciding whether a proof lets a deploy go on. Nothing in the payload is read before its signature holds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Final
+
+from matrix.artifacts import hex_of
+from matrix.errors import UsageError
+from matrix.proof.envelope import PAYLOAD_TYPE, Envelope
+from matrix.proof.keys import PublicKey
+from matrix.proof.statement import EXTENSION, FORMAT, PREDICATE_TYPE, STATEMENT_TYPE
+from matrix.results import Resource
+from matrix.values import parse_json, show_duration
+
+CLOCK_SKEW: Final = 300
+
+
+class Refused(Exception):
+    """The proof is readable, and does not show what was asked."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    artifacts: Sequence[Resource] = ()
+    profile: str | None = None
+    max_age: float | None = None
+    report_digest: str | None = None
+
+
+def _objections(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
+    predicate = statement["predicate"]
+    run = predicate[EXTENSION]
+    if predicate["result"] not in ("PASSED", "WARNED"):
+        rows = [f"{name} ({verdict})" for name, verdict in run["verdicts"].items() if verdict in ("fail", "error")]
+        yield f"the result is {predicate['result']}" + f": {', '.join(rows[:10])}" * bool(rows)
+    for artifact in policy.artifacts:  # in-toto matches a subject by its digest, whatever its name
+        if not any(artifact["digest"].items() <= subject["digest"].items() for subject in statement["subject"]):
+            yield f"the artifact {artifact['name']} ({hex_of(artifact)}) is not among those that were proven"
+    if policy.profile is not None and run["profile"] != policy.profile:
+        yield f"the proof is for the profile {run['profile']}, not {policy.profile}"
+    if policy.max_age is not None:
+        age = (datetime.now(UTC) - datetime.fromisoformat(run["started"])).total_seconds()  # of its oldest evidence
+        if age > policy.max_age:
+            yield f"the proof is {show_duration(age)} old, and --max-age is {show_duration(policy.max_age)}"
+        elif age < -CLOCK_SKEW:
+            yield f"the proof is dated {show_duration(-age)} in the future; one of the two clocks is wrong"
+    if policy.report_digest is not None and run["report"]["sha256"] != policy.report_digest:
+        yield "the report is not the one that was signed"
+
+
+def verify(text: str, name: str, key: PublicKey, policy: Policy) -> dict[str, Any]:
+    """The statement, if every check holds. Otherwise Refused, or UsageError for what is no proof at all."""
+    envelope = Envelope.parse(text, name)
+    if not envelope.is_signed_by(key):
+        raise Refused(
+            "it was not signed by this key, or was changed since" if envelope.signatures else "it has no signature"
+        )
+    statement: dict[str, Any] = parse_json(envelope.payload.decode(errors="replace"))
+    try:
+        if (envelope.payload_type, statement["_type"], statement["predicateType"]) != (
+            PAYLOAD_TYPE,
+            STATEMENT_TYPE,
+            PREDICATE_TYPE,
+        ):
+            raise ValueError
+        if statement["predicate"][EXTENSION]["format"] > FORMAT:
+            raise UsageError(f"{name} is in a newer format than this matrix reads; upgrade it")
+        objections = list(_objections(statement, policy))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise UsageError(f"{name} is signed by this key, but is not a proof that matrix made") from None
+    if objections:
+        raise Refused("; ".join(objections))
+    return statement
