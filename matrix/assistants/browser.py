@@ -86,11 +86,11 @@ class Chat(Conversation):
 
     def _sent(self) -> list[Request]:
         """The requests of this turn that could be carrying the reply."""
-        home = split_url(self._page.url)[0].host
+        home = _site(self._page.url)
         return [
             request
             for request in self._requests
-            if request.resource_type in ("fetch", "xhr") and request.method != "GET" and _host(request.url) == home
+            if request.resource_type in ("fetch", "xhr") and request.method != "GET" and _site(request.url) == home
         ]
 
     async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
@@ -161,5 +161,6 @@ class Chat(Conversation):
                 await self._page.context.close()
 
 
-def _host(url: str) -> str:
-    return split_url(url)[0].host if url.startswith("http") else ""
+def _site(url: str) -> list[str]:
+    """Enough of a host's name to tell the page's own servers from a third party's analytics."""
+    return split_url(url)[0].host.split(".")[-2:] if url.startswith("http") else []

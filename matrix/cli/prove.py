@@ -34,17 +34,20 @@ def execute(args: argparse.Namespace) -> int:
     key = keys.private_key(pem, args.key or options.SIGNING_KEY) if pem or args.key is not None else None
     for given in args.artifact:
         shared.artifacts.add(given, Path.cwd())
-    return prove(args, options.open_matrix(args), shared, key)
+    matrix = options.open_matrix(args)
+    return prove(args, matrix, shared, key, RunFolder.choose(args.out, matrix.document.root, shared.id))
 
 
-def prove(args: argparse.Namespace, matrix: Matrix, shared: Shared, key: keys.PrivateKey | None) -> int:
-    def sign(results: Results, folder: RunFolder) -> None:
+def prove(
+    args: argparse.Namespace, matrix: Matrix, shared: Shared, key: keys.PrivateKey | None, folder: RunFolder
+) -> int:
+    def sign(results: Results) -> None:
         if key:
             write_proof(results, folder.path, key)
-        print(f"Proof:  {shown_path(folder.path / PROOF) if key else 'unsigned; sign it with --key'}")
+        print(f"Proof:  {shown_path(folder.path / PROOF) if key else 'unsigned; sign it with --key'}", flush=True)
 
     chosen = matrix.plan(args.profile)
     batches = stages.stage_batches(matrix, chosen)
     proof = stages.describe_proof(chosen, batches, args.allow_waivers, keys.key_id(key.public_key()) if key else None)
     info = describe_run(shared.id, stages.proven_plan(chosen, batches), batches)
-    return running.drive(args, shared, batches, info, proof, sign)
+    return running.drive(args, folder, shared, batches, info, proof, sign)

@@ -3,6 +3,7 @@ import re
 
 from matrix.cli import options, running
 from matrix.engine.run import Batch, describe_run
+from matrix.folder import RunFolder
 from matrix.plan.definitions import digest
 from matrix.plan.selectors import shard
 
@@ -38,4 +39,4 @@ def execute(args: argparse.Namespace) -> int:
             [row.id for row in rows],
         ]
         info["shard"] = {"index": args.shard[0], "count": args.shard[1], "of": digest(common)}
-    return running.drive(args, shared, batches, info)
+    return running.drive(args, RunFolder.choose(args.out, plan.root, shared.id), shared, batches, info)

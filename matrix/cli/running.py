@@ -40,15 +40,16 @@ def clear_stale(args: argparse.Namespace) -> None:
 
 def drive(
     args: argparse.Namespace,
+    folder: RunFolder,
     shared: Shared,
     batches: Sequence[Batch],
     info: RunInfo,
     proof: ProofInfo | None = None,
-    then: Callable[[Results, RunFolder], None] | None = None,
+    then: Callable[[Results], None] | None = None,
 ) -> int:
     """Run, write the folder, and give the exit code."""
     gc.freeze()  # the plan lives to the end, so the collector need not walk it again and again
-    folder, terminal = RunFolder.choose(args.out, batches[0].plan.root, shared.id), Terminal(args.debug)
+    terminal = Terminal(args.debug)
     run = Run(shared, batches, [_Journal(folder), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
     try:
         results = run.execute(info, proof)
@@ -59,7 +60,7 @@ def drive(
         folder.finish(results, rewrite_journal=run.secrets_came_late)
         terminal.summarise(results, folder.path / REPORT)
         if then:
-            then(results, folder)
+            then(results)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, held)
     return 128 + run.signal if run.signal else EXIT_CODES[results["verdict"]]

@@ -129,8 +129,8 @@ def check_step(action: str, expect: Mapping[str, Any], seen: Observation) -> lis
 def find_capture(how: Mapping[str, Any], seen: Observation) -> tuple[list[Any], Message]:
     """All that a capture finds, and where it looked."""
     if "header" in how:
-        found = seen.values["headers"].get(how["header"].lower())
-        return [] if found is None else [found], (f"the header {how['header']}",)
+        header = seen.values["headers"].get(how["header"].lower())
+        return [] if header is None else [header], (f"the header {how['header']}",)
     if "regex" in how:
         match = queries.search(how["regex"], seen.value(seen.text_key))
         group = match and match[1 if match.re.groups else 0]
@@ -138,4 +138,5 @@ def find_capture(how: Mapping[str, Any], seen: Observation) -> tuple[list[Any], 
     document = document_of(seen)
     if document is MISSING:
         return [], (f"{how['json']}, in a {seen.text_key} that is not JSON,",)
-    return queries.query(how["json"]).all(document), (how["json"],)
+    found = queries.query(how["json"]).all(document)
+    return [found] if found and how.get("all") else found, (how["json"],)

@@ -104,12 +104,12 @@ _SOURCES: Final = {
     "header": Field(s.HEADER_NAME, "A response header", required=True),
     "regex": Field(s.REGEX, "The first group of the first match", required=True),
 }
-CAPTURES: Final = MapOf(
-    s.VAR_NAME,
-    Variants("capture", {key: Obj(f"{key} capture", {key: f, "secret": _SECRET}) for key, f in _SOURCES.items()}),
-    empty=False,
-    templated=False,
+_ALL: Final = {"json": {"all": Field(s.FIXED_FLAG, "Keep all that it selects, at least one, as a list")}}
+_CAPTURE: Final = Variants(
+    "capture",
+    {key: Obj(f"{key} capture", {key: how, **_ALL.get(key, {}), "secret": _SECRET}) for key, how in _SOURCES.items()},
 )
+CAPTURES: Final = MapOf(s.VAR_NAME, _CAPTURE, empty=False, templated=False)
 START: Final = Obj(
     "start request", {**_REQUEST_FIELDS, "capture": Field(CAPTURES, "Vars for this conversation")}, *_REQUEST_RULES
 )

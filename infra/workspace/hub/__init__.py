@@ -1,0 +1,1 @@
+"""The Hub: it pairs workers, and relays between them and the Assistant."""

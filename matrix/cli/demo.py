@@ -1,0 +1,45 @@
+import argparse
+from pathlib import Path
+
+import matrix
+from matrix.artifacts import describe, file_digest
+from matrix.cli import options, prove, running, verify
+from matrix.errors import UsageError, nearest
+from matrix.folder import PROOF, REPORT, RunFolder, write_file
+from matrix.plan.load import Matrix
+from matrix.proof import keys
+from matrix.proof.verify import Policy
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_running(parser)
+    parser.add_argument("--fault", metavar="NAME", help="switch on one of the workspace's bugs; `list` names them")
+    parser.set_defaults(env_file=[], profile=None, allow_waivers=False)
+
+
+def _home() -> Path:
+    """An installed package carries the demo's files; in a checkout they are beside it."""
+    package = Path(matrix.__file__).parent
+    return package / "_demo" if (package / "_demo").is_dir() else package.parent
+
+
+def execute(args: argparse.Namespace) -> int:
+    demo = Matrix(_home() / "matrix.yaml")
+    faults = demo.document.sections["mutants"]
+    if args.fault == "list":
+        print(*(f"{name:<28}fails {', '.join(fault['caught_by'])}" for name, fault in faults.items()), sep="\n")
+        return 0
+    if args.fault is not None:
+        if args.fault not in faults:
+            raise UsageError(f"there is no fault `{args.fault}`{nearest(args.fault, faults) or '; try --fault list'}")
+        demo.overrides = faults[args.fault]["vars"]
+    running.clear_stale(args)
+    shared, _ = running.new_shared(args)
+    key, folder = keys.generate(), RunFolder.choose(args.out, Path.cwd(), shared.id)  # the key is never stored
+    code = prove.prove(args, demo, shared, key, folder)
+    write_file(folder.path / "demo.pub", keys.public_pem(key))
+    built = [describe(path, _home()) for path in demo.document.settings["proof"]["artifacts"].values()]
+    policy = Policy(built, "local", 3600, file_digest(folder.path / REPORT))
+    refused = verify.check(folder.path / PROOF, key.public_key(), policy)
+    print("Deploy blocked." if code or refused else "The deploy may go on.")
+    return code or refused
