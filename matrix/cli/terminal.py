@@ -22,6 +22,10 @@ def _inert(block: str) -> str:
     return _CI_COMMAND.sub(lambda found: found[0] + "\u200b", block)
 
 
+def _brief(reason: str) -> str:
+    return _inert(text.one_line(reason.partition("\n")[0], 160)) if reason else ""
+
+
 class Terminal(Listener):
     def __init__(self, debug: bool = False) -> None:
         self._debug = debug
@@ -32,7 +36,7 @@ class Terminal(Listener):
         self._width = self._warned = 0
         self._unrun: dict[str, int] = {}
 
-    def _painted(self, verdict: str, words: str) -> str:
+    def painted(self, verdict: str, words: str) -> str:
         return f"\x1b[1;{_COLOURS.get(verdict, '90')}m{words}\x1b[0m" if self._colour else words
 
     def say(self, line: str) -> None:
@@ -47,6 +51,9 @@ class Terminal(Listener):
         except OSError:  # nobody is reading, and the run folder must still be written
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def detail(self, block: str) -> None:
+        self.say(_inert("\n".join(f"  {line}" for line in block.split("\n"))))
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings[self._warned :]:
@@ -93,15 +100,12 @@ class Terminal(Listener):
             self._unrun[reason] = self._unrun.get(reason, 0) + 1
             if self._unrun[reason] > 3:  # the summary counts the rest
                 return
-        line = f"{self._painted(verdict, f'{text.LABELS[verdict]:<7}')} {result['id']:<{self._width}}  {_inert(text.one_line(result['title']))}"
+        line = f"{self.painted(verdict, f'{text.LABELS[verdict]:<7}')} {result['id']:<{self._width}}  {_inert(text.one_line(result['title']))}"
         if verdict in ("fail", "error", "waived") or (self._debug and result["steps"]):
-            details = text.explanation(result, 70_000 if self._debug else 600, every_step=self._debug)
-            line = f"{line.rstrip()}  ({text.printable(result['source'])})\n" + _inert(
-                "\n".join(f"  {part}" for part in details.split("\n"))
-            )
-        elif reason:
-            line = f"{line.rstrip()}  ({_inert(text.one_line(reason.partition(chr(10))[0], 160))})"
-        self.say(line.rstrip())
+            self.say(f"{line.rstrip()}  ({text.printable(result['source'])})")
+            self.detail(text.explanation(result, 70_000 if self._debug else 600, every_step=self._debug))
+        else:
+            self.say(line.rstrip() + f"  ({_brief(reason)})" * bool(reason))
 
     def close(self) -> None:
         if self._progress:
@@ -113,14 +117,14 @@ class Terminal(Listener):
         self._warn(run["warnings"])
         for reason, count in self._unrun.items():
             if count > 3:
-                self.say(f"… and {count - 3} more not run ({_inert(text.one_line(reason.partition(chr(10))[0], 160))})")
+                self.say(f"… and {count - 3} more not run ({_brief(reason)})")
         for note in (*run["leaks"], *run["problems"]):
             self.say("\n" + _inert(text.printable(note)))
         red = [row["id"] for row in results["tests"] if row["verdict"] in ("fail", "error")]
         named = f" ({', '.join(red[:12])}{', …' * (len(red) > 12)})" * bool(red)
         took = show_duration(run.get("duration_ms", 0) / 1000)
         self.say(
-            f"\n{self._painted(results['verdict'], text.headline(results))}: {tally(results['tests'])}{named} in {took}"
+            f"\n{self.painted(results['verdict'], text.headline(results))}: {tally(results['tests'])}{named} in {took}"
         )
         self.say(f"Report: {shown_path(report)}")
         if os.environ.get("GITHUB_ACTIONS") == "true":

@@ -6,18 +6,17 @@ import os
 import resource
 import signal
 import socket
-import threading
 import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
-from matrix import __version__, git, results
+from matrix import __version__, git
 from matrix.engine.evidence import Door
 from matrix.engine.scheduler import Scheduler
 from matrix.engine.session import Session, Shared
 from matrix.plan.types import Plan, Row
-from matrix.results import ProofInfo, Results, RowResult, RunInfo, StageResult
+from matrix.results import SCHEMA, ProofInfo, Results, RowResult, RunInfo, StageResult, combine, outcome, stage_outcome
 
 _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -105,11 +104,9 @@ class Run:
 
     def execute(self, info: RunInfo, proof: ProofInfo | None = None) -> Results:
         """Run everything. With `proof`, the batches are its stages. A missing input is a UsageError."""
-        _allow_open_files()
-        with self.shared.cleanup:
-            return asyncio.run(self._execute(info, proof))
+        return asyncio.run(self._execute(info, proof))
 
-    def _halt(self, reason: str, force: bool = False) -> None:
+    def halt(self, reason: str, force: bool = False) -> None:
         self._halted = self._halted or reason
         if self._scheduler:
             self._scheduler.halt(reason, force)
@@ -118,7 +115,7 @@ class Run:
 
     def _on_signal(self, number: int) -> None:
         again, self.signal = self.signal is not None, self.signal or number
-        self._halt(f"cut off by {signal.Signals(number).name}", force=again)
+        self.halt(f"cut off by {signal.Signals(number).name}", force=again)
 
     async def _interruptible(self, work: Any) -> None:
         self._starting = asyncio.create_task(work)
@@ -135,20 +132,28 @@ class Run:
             proof["artifacts"] = self.shared.artifacts.all()
 
     async def _execute(self, info: RunInfo, proof: ProofInfo | None) -> Results:
-        loop = asyncio.get_running_loop()
-        loop.set_exception_handler(lambda *_: None)  # its reports would not be redacted
-        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+        for number in _SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                loop.add_signal_handler(number, self._on_signal, number)
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         try:
-            await self._interruptible(self._prepare(proof))
-            self._announce(info, proof)
+            await self.open(info, proof)
             for number, batch in enumerate(self.batches, 1):
-                await self._run_batch(number, batch, proof)
+                await self._run_stage(number, batch, proof)
         finally:
+            await self.close(info)
+        return self.results(info, proof)
+
+    async def open(self, info: RunInfo, proof: ProofInfo | None = None) -> None:
+        """With `run_batch`, `close` and `results`, this is `execute` in parts, for a caller that sets the order."""
+        _allow_open_files()
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # its reports would not be redacted
+        await self._interruptible(self._prepare(proof))
+        self._announce(info, proof)
+
+    async def close(self, info: RunInfo) -> None:
+        with self.shared.cleanup:
             for session in self.sessions.values():
                 info["leaks"] += await session.close()
-        return self._results(info, proof)
 
     def _announce(self, info: RunInfo, proof: ProofInfo | None) -> None:
         if not self.listeners:
@@ -156,29 +161,33 @@ class Run:
         door, rows = Door(self.shared.vault), {row.order: row for batch in self.batches for row in batch.rows}
         info["warnings"] = self.shared.vault.warnings
         tests = [door.row(rows[order], "not_run", "the run was killed before this row ended") for order in sorted(rows)]
-        draft: Results = {"schema": results.SCHEMA, "verdict": "incomplete", "run": info, "tests": tests}
+        draft: Results = {"schema": SCHEMA, "verdict": "incomplete", "run": info, "tests": tests}
         for listener in self.listeners:
             listener.run_started({**draft, "proof": proof} if proof else draft)
 
-    async def _run_batch(self, number: int, batch: Batch, proof: ProofInfo | None) -> None:
-        session, reached = self.sessions[batch.plan.profile], not self._halted
-        if proof and reached:
-            for listener in self.listeners:
-                listener.stage_started(number, proof["stages"][number - 1])
-        if reached and not session.started and any(not row.skip and "todo" not in row.spec for row in batch.rows):
+    async def run_batch(self, batch: Batch) -> None:
+        session = self.sessions[batch.plan.profile]
+        runnable = any(not row.skip and "todo" not in row.spec for row in batch.rows)
+        if runnable and not (self._halted or session.started):
             await self._interruptible(session.start())
-        self._scheduler = Scheduler(
-            session, batch.rows, self.jobs or batch.plan.jobs, self._row_started, self._row_ended
-        )
+        jobs = self.jobs or batch.plan.jobs
+        self._scheduler = Scheduler(session, batch.rows, jobs, self._row_started, self._row_ended)
         if self._halted:
             self._scheduler.halt(self._halted)
         await self._scheduler.run()
-        if proof and reached:
-            session.check_services()
-            verdict = results.stage_outcome((session.verdicts[row.id] for row in batch.rows), proof["allow_waivers"])
-            proof["stages"][number - 1]["verdict"] = "incomplete" if verdict == "pass" and session.broken else verdict
-            if proof["stages"][number - 1]["verdict"] != "pass":
-                self._halt(f"stage {number} ({batch.title}) did not pass")
+
+    async def _run_stage(self, number: int, batch: Batch, proof: ProofInfo | None) -> None:
+        if not proof or self._halted:
+            return await self.run_batch(batch)
+        session, stage = self.sessions[batch.plan.profile], proof["stages"][number - 1]
+        for listener in self.listeners:
+            listener.stage_started(number, stage)
+        await self.run_batch(batch)
+        session.check_services()
+        verdict = stage_outcome((session.verdicts[row.id] for row in batch.rows), proof["allow_waivers"])
+        stage["verdict"] = "incomplete" if verdict == "pass" and session.broken else verdict
+        if stage["verdict"] != "pass":
+            self.halt(f"stage {number} ({batch.title}) did not pass")
 
     def _row_started(self, row: Row) -> None:
         for listener in self.listeners:
@@ -188,18 +197,18 @@ class Run:
         if self._secrets_at_first_row is None:
             self._secrets_at_first_row = len(self.shared.vault.names)
         earlier = self._ended.get(result["id"])
-        self._ended[result["id"]] = results.combine(earlier, result) if earlier else result
+        self._ended[result["id"]] = combine(earlier, result) if earlier else result
         for listener in self.listeners:
             listener.row_ended(result)
         if self.fail_fast and result["verdict"] in ("fail", "error"):
-            self._halt(f"cut off by --fail-fast, after {result['id']}")
+            self.halt(f"cut off by --fail-fast, after {result['id']}")
 
     @property
     def secrets_came_late(self) -> bool:
         """Whether a secret was captured after some result had been redacted."""
         return self._secrets_at_first_row != len(self.shared.vault.names)
 
-    def _results(self, info: RunInfo, proof: ProofInfo | None) -> Results:
+    def results(self, info: RunInfo, proof: ProofInfo | None = None) -> Results:
         vault, tests = self.shared.vault, sorted(self._ended.values(), key=lambda result: result["order"])
         if self.secrets_came_late:
             tests = Door(vault).again(tests)
@@ -210,8 +219,8 @@ class Run:
         info["warnings"], info["finished"] = vault.warnings, timestamp()
         info["duration_ms"] = round((time.monotonic() - self.shared.started) * 1000)
         found: Results = {
-            "schema": results.SCHEMA,
-            "verdict": results.outcome(info, tests, proof),
+            "schema": SCHEMA,
+            "verdict": outcome(info, tests, proof),
             "run": info,
             "tests": tests,
         }

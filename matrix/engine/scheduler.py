@@ -1,12 +1,13 @@
 """Which row runs when: in file order as far as `needs`, `lock`, witnesses and the number of jobs allow."""
 
 import asyncio
-import heapq
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from matrix.engine.evidence import Door
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session
+from matrix.plan.order import ReadyQueue
 from matrix.plan.types import Row
 from matrix.results import RowResult
 
@@ -21,16 +22,8 @@ class Scheduler:
         on_end: Callable[[RowResult], None],
     ) -> None:
         self._session, self._jobs, self._on_start, self._on_end = session, jobs, on_start, on_end
-        self._rows = {row.order: row for row in rows}
-        self._unmet: dict[str, int] = {}
-        self._dependents: dict[str, list[Row]] = {row.id: [] for row in rows}
-        for row in rows:
-            needs = [name for name in row.needs if name in self._dependents]
-            self._unmet[row.id] = len(needs)
-            for name in needs:
-                self._dependents[name].append(row)
-        self._ready = sorted(row.order for row in rows if not self._unmet[row.id])
-        self._parked: dict[str, list[int]] = {}
+        self._ready = ReadyQueue(rows)
+        self._parked: dict[str, deque[Row]] = {}
         """The rows that wait for each lock."""
         self._running: dict[asyncio.Task[RowResult], RowRun] = {}
         self._alone = False
@@ -48,16 +41,15 @@ class Scheduler:
             running.cut_off(reason, force)
 
     def _advance(self) -> None:
-        while self._ready and len(self._running) < self._jobs and not self._alone:
-            row = self._rows[self._ready[0]]
+        while (row := self._ready.first()) and len(self._running) < self._jobs and not self._alone:
             hindrance = self._session.hindrance(row)
             if self._halted and not row.skip and "todo" not in row.spec:
                 hindrance = "not_run", self._halted
             if row.exclusive and self._running and not hindrance:
                 return
-            heapq.heappop(self._ready)
+            self._ready.pop()
             if row.lock and any(running.row.lock == row.lock for running in self._running.values()):
-                heapq.heappush(self._parked.setdefault(row.lock, []), row.order)
+                self._parked.setdefault(row.lock, deque()).append(row)
             elif hindrance:
                 self._record(row, Door(self._session.shared.vault).row(row, *hindrance))
             else:
@@ -88,9 +80,6 @@ class Scheduler:
     def _record(self, row: Row, result: RowResult) -> None:
         self._session.verdicts[row.id] = result["verdict"]
         if row.lock and self._parked.get(row.lock):
-            heapq.heappush(self._ready, heapq.heappop(self._parked[row.lock]))
-        for dependent in self._dependents[row.id]:
-            self._unmet[dependent.id] -= 1
-            if not self._unmet[dependent.id]:
-                heapq.heappush(self._ready, dependent.order)
+            self._ready.push(self._parked[row.lock].popleft())
+        self._ready.ended(row)
         self._on_end(result)

@@ -46,6 +46,7 @@ def _cannot_continue(row: Row, earlier: list[Row], continued: dict[str, str]) ->
     if "todo" not in first.spec and first.steps and all(step.action != "say" for step in first.steps):
         return f"{first.id} has no `say` step, so it has no conversation"
     first.continued = True
+    row.takes_from += (first.id,)
     return None
 
 
@@ -54,6 +55,7 @@ def check_captures(plan: Plan, used: list[tuple[Row, Use]]) -> Iterator[Problem]
     for row, use in used:
         assert isinstance(use.name, Ref)
         name, *path = split_need(use.name.path, plan.rows)
+        row.takes_from += (name,)
         if name not in plan.rows:
             yield Problem(use.place, f"`{use.name}`: there is no row `{name}`{nearest(name, plan.rows)}")
         elif name not in row.needs and name not in needed_by(plan, [row]):

@@ -55,6 +55,8 @@ class Row:
     skip: str | None = None
     """Why this profile does not run it."""
     needs: tuple[str, ...] = ()
+    takes_from: tuple[str, ...] = ()
+    """The rows whose captures or conversations it uses."""
     continued: bool = False
     """Another row carries on its conversations."""
     uses: frozenset[Key] = frozenset()

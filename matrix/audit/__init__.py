@@ -1,0 +1,1 @@
+"""Testing the tests: rows must fail under mutants, and must not pass against stand-ins."""

@@ -1,0 +1,56 @@
+import argparse
+from typing import Final
+
+from matrix.audit import report
+from matrix.audit.trials import Audit, Interrupted, Mutant
+from matrix.cli import options
+from matrix.cli.terminal import Terminal, shown_path
+from matrix.engine.run import new_run_id
+from matrix.folder import RunFolder, write_file
+from matrix.report.text import explanation, one_line
+from matrix.results import RowResult
+
+_FILES: Final = {"audit.json": report.as_json, "audit.md": report.as_markdown}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_selecting(parser)
+    options.add_loading(parser)
+    options.add_running(parser)
+    parser.add_argument("--no-mutants", action="store_true", help="only the stand-ins: start nothing and send nothing")
+
+
+def execute(args: argparse.Namespace) -> int:
+    terminal, signal = Terminal(), None
+
+    def show(mutant: Mutant, results: dict[str, RowResult]) -> None:
+        verdict = terminal.painted("pass", "CAUGHT  ") if mutant.caught else terminal.painted("fail", "SURVIVED")
+        terminal.say(f"{verdict} {mutant.id}" + f"  by {one_line(', '.join(mutant.rows), 100)}" * mutant.caught)
+        debug = [explanation(row, 70_000, every_step=True) for row in results.values() if args.debug]
+        for note in (*(one_line(note, 600) for note in mutant.notes), *debug):
+            terminal.detail(note)
+
+    if args.out:
+        RunFolder(args.out).clear(*_FILES)
+    env, _ = options.environment(args.env_file)
+    matrix = options.open_matrix(args)
+    plan = matrix.plan(args.profile)
+    audit = Audit(matrix, plan, options.chosen_rows(args, plan), env, args.jobs)
+    audit.mutants *= not args.no_mutants
+    try:
+        audit.try_mutants(show, args.fail_fast)
+        audit.try_stand_ins()
+        audit.finished = True
+    except Interrupted as interruption:
+        signal = interruption.signal
+    for name, stand_ins in audit.weak.items():
+        terminal.say(
+            f"{terminal.painted('fail', 'WEAK    ')} {name}  {one_line(plan.rows[name].title)}  ({plan.rows[name].place})"
+        )
+        terminal.detail("\n".join(map(report.advice, stand_ins)))
+    folder = RunFolder(args.out or plan.root / "reports" / f"{new_run_id()}-audit")
+    folder.create()
+    for name, render in _FILES.items():
+        write_file(folder.path / name, render(audit))
+    terminal.say(f"\nAudit: {report.summary(audit)}\nReport: {shown_path(folder.path / 'audit.md')}")
+    return 128 + signal if signal else 0 if report.is_sound(audit) else 1
