@@ -1,0 +1,95 @@
+"""A Draft as YAML that a person would be content to keep."""
+
+import io
+import re
+import textwrap
+from typing import Any, Final
+
+import yaml
+
+from matrix.importers.draft import Draft, literal
+from matrix.plan.reader import plain_scalar
+from matrix.report.text import printable
+from matrix.values import WrittenFloat, WrittenInt, plural, to_json
+
+_WIDTH: Final = 116
+_ODD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff]")
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _text(dumper: _Dumper, value: str) -> yaml.Node:
+    text = literal(value).encode(errors="replace").decode()
+    misread = not isinstance(plain_scalar(text), str)  # PyYAML quotes by the rules of YAML 1.1 alone
+    style = (
+        '"' if _ODD.search(text) else "|" if "\n" in text else ">" if len(text) > 100 and " " in text else "'" * misread
+    )
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style or None)
+
+
+def _fits_a_line(value: Any) -> bool:
+    line = to_json(value)
+    return len(line) <= 84 and "\\n" not in line
+
+
+_Dumper.add_multi_representer(str, _text)
+_Dumper.add_representer(str, _text)
+_Dumper.add_representer(WrittenInt, lambda dumper, value: dumper.represent_int(int(value)))
+_Dumper.add_representer(WrittenFloat, lambda dumper, value: dumper.represent_float(float(value)))
+for _add in (_Dumper.add_representer, _Dumper.add_multi_representer):
+    _add(
+        dict,
+        lambda dumper, value: dumper.represent_mapping("tag:yaml.org,2002:map", value.items(), _fits_a_line(value)),
+    )
+    _add(list, lambda dumper, value: dumper.represent_sequence("tag:yaml.org,2002:seq", value, _fits_a_line(value)))
+
+
+def _dumped(entries: dict[str, Any]) -> str:
+    """A mapping with one key a line."""
+    dumper = _Dumper(stream := io.StringIO(), allow_unicode=True, width=_WIDTH - 4)
+    node = dumper.represent_data(entries)
+    node.flow_style = False
+    dumper.open()
+    dumper.serialize(node)
+    return stream.getvalue()
+
+
+def _comment(text: str, indent: str = "") -> str:
+    lines = (
+        part
+        for line in printable(text).split("\n")
+        for part in textwrap.wrap(line, _WIDTH - len(indent) - 2, subsequent_indent="  " * line.startswith("- "))
+        or [""]
+    )
+    return "".join(f"{indent}# {line}".rstrip() + "\n" for line in lines)
+
+
+def summary(draft: Draft) -> str:
+    todo = sum("todo" in row for row in draft.rows)
+    lines = [f"Imported {plural(len(draft.rows), 'test')}: {len(draft.rows) - todo} ready to run, {todo} todo."]
+    for heading, items in (("To fill in:", draft.fill_in), ("Not carried over as it was:", draft.notes)):
+        lines += [heading, *(f"- {item}" for item in dict.fromkeys(items))] if items else []
+    return "\n".join(lines)
+
+
+def write(draft: Draft) -> str:
+    blocks = [
+        _comment(f"Imported from {draft.source.path.name}.")
+        + _dumped({"version": 1, "name": draft.name.strip() or "Imported plan"})
+    ]
+    blocks += [_dumped({key: value}) for key, value in draft.sections.items() if value]
+    rows = []
+    for number, row in enumerate(draft.rows):
+        prose = "  #\n".join(_comment(text, "  ") for text in draft.comments.get(number, ()))
+        body = textwrap.indent(_dumped(row), "    ", lambda line: line != "\n")
+        rows.append(prose + "\n" * bool(prose) + "  - " + body[4:])
+    blocks.append("tests:\n" + "\n".join(rows))
+    blocks += [_dumped({"proof": {"stages": draft.stages}})] if draft.stages else []
+    blocks += [_comment(text) for text in draft.comments.get(len(draft.rows), ())]
+    return "\n".join([*blocks, _comment(summary(draft))])
