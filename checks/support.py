@@ -54,7 +54,7 @@ def placement(url: str) -> str | None:
 class MockAdapter(list[tuple[str, str, Any, Any]]):
     """Stands in for the apps, and keeps what they would have been sent."""
 
-    APPS = dict.fromkeys(("launcher", "ops", "engine"), "http://app.invalid")  # noqa: RUF012
+    APPS = dict.fromkeys(("launcher", "ops", "engine"), "http://app.invalid")
 
     def __call__(self, method: str, url: str, headers: Any, body: Any) -> Any:
         self.append((method, url, headers, body))

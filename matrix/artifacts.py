@@ -20,9 +20,7 @@ def _folder_digest(folder: Path, given: str) -> str:
     """in-toto's `dirHash`: the SHA-256 of what `sha256sum` prints for the folder's files, sorted by path."""
     paths = sorted(folder.rglob("*"), key=lambda path: os.fsencode(path.relative_to(folder)))
     if link := next((path for path in paths if path.is_symlink() or "\n" in path.name), None):
-        raise UsageError(
-            f"the artifact {given} holds a link or an odd name ({link.name}), which a folder's digest cannot cover; archive it"
-        )
+        raise UsageError(f"the artifact {given} holds a link ({link.name}), which its digest cannot cover; archive it")
     lines = [b"%s  %s\n" % (file_digest(p).encode(), os.fsencode(p.relative_to(folder))) for p in paths if p.is_file()]
     if not lines:
         raise UsageError(f"the artifact {given} is a folder with no files")

@@ -27,7 +27,7 @@ for g in $groups; do kill -s KILL -- "-$g"; done
 
 
 class Output:
-    """What a process printed. Past the limit only the start and the end are kept, and the rest is scanned on its way."""
+    """What a process printed. Past the limit only the start and the end are kept; the rest is scanned as it goes."""
 
     def __init__(self, vault: Vault) -> None:
         self._vault = vault

@@ -1,4 +1,4 @@
-"""Bugs that can be switched on with WORKSPACE_FAULTS=name,name. Each is looked up in one place; all are off by default."""
+"""Bugs that WORKSPACE_FAULTS=name,name switches on. Each is looked up in one place, and all are off by default."""
 
 import os
 import sys

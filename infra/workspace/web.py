@@ -143,7 +143,7 @@ class _Connection(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
             for part in answer if streamed else [answer]:
-                self.wfile.write((part if page else json.dumps(part, ensure_ascii=False) + "\n").encode())
+                self.wfile.write((str(part) if page else json.dumps(part, ensure_ascii=False) + "\n").encode())
         except ConnectionError:
             log(app.name, "the caller hung up")
 

@@ -88,7 +88,7 @@ class Chat(Conversation):
     def _take_whole(self, text: str, turn: Turn) -> bool:
         if (document := parse_json(text)) is MISSING and text.lstrip().startswith("{"):  # NDJSON under another name
             lines = EventParser(sse=False).feed(text.encode(errors="replace") + b"\n")
-            return any([self._take(_document(line.data), turn) for line in lines])
+            return any(self._take(_document(line.data), turn) for line in lines)
         document, paths = text if document is MISSING else document, self.spec.get("tools", {})
         if "calls" in paths and not paths.get("omitted_when_empty") and not query(paths["calls"]).reaches(document):
             turn.calls_unseen = (

@@ -44,9 +44,8 @@ def execute(args: argparse.Namespace) -> int:
     except Interrupted as interruption:
         signal = interruption.signal
     for name, stand_ins in audit.weak.items():
-        terminal.say(
-            f"{terminal.painted('fail', 'WEAK    ')} {name}  {one_line(plan.rows[name].title)}  ({plan.rows[name].place})"
-        )
+        row = plan.rows[name]
+        terminal.say(f"{terminal.painted('fail', 'WEAK    ')} {name}  {one_line(f'{row.title} ({row.place})')}")
         terminal.detail("\n".join(map(report.advice, stand_ins)))
     folder = RunFolder(args.out or plan.root / "reports" / f"{new_run_id()}-audit")
     folder.create()

@@ -100,7 +100,8 @@ class Terminal(Listener):
             self._unrun[reason] = self._unrun.get(reason, 0) + 1
             if self._unrun[reason] > 3:  # the summary counts the rest
                 return
-        line = f"{self.painted(verdict, f'{text.LABELS[verdict]:<7}')} {result['id']:<{self._width}}  {_inert(text.one_line(result['title']))}"
+        label = self.painted(verdict, f"{text.LABELS[verdict]:<7}")
+        line = f"{label} {result['id']:<{self._width}}  {_brief(result['title'])}"
         if verdict in ("fail", "error", "waived") or (self._debug and result["steps"]):
             self.say(f"{line.rstrip()}  ({text.printable(result['source'])})")
             self.detail(text.explanation(result, 70_000 if self._debug else 600, every_step=self._debug))
@@ -144,4 +145,5 @@ def annotation(row: RowResult, folder: str) -> str:
 
     file, line = text.location(row)
     title = escaped(f"{text.LABELS[row['verdict']]} {row['id']} {row['title']}".strip(), ":,")
-    return f"::error file={escaped(os.path.normpath(os.path.join(folder, file)), ':,')},line={line},title={title}::{escaped(row['reason'])}"
+    file = escaped(os.path.normpath(os.path.join(folder, file)), ":,")
+    return f"::error file={file},line={line},title={title}::{escaped(row['reason'])}"

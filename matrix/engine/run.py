@@ -15,6 +15,7 @@ from matrix import __version__, git
 from matrix.engine.evidence import Door
 from matrix.engine.scheduler import Scheduler
 from matrix.engine.session import Session, Shared
+from matrix.engine.step import runner
 from matrix.plan.types import Plan, Row
 from matrix.results import SCHEMA, ProofInfo, Results, RowResult, RunInfo, StageResult, combine, outcome, stage_outcome
 
@@ -128,13 +129,15 @@ class Run:
         for profile, session in self.sessions.items():
             rows = [row for batch in self.batches if batch.plan.profile == profile for row in batch.rows]
             await session.prepare(rows, all_artifacts=bool(proof))
+            for action in {step.action for row in rows for step in row.steps}:
+                runner(action)  # imported now, so that no row's clock runs while it is
         if proof:
             proof["artifacts"] = self.shared.artifacts.all()
 
     async def _execute(self, info: RunInfo, proof: ProofInfo | None) -> Results:
-        for number in _SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+        for kind in _SIGNALS:
+            if kind != signal.SIGHUP or signal.getsignal(kind) != signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(kind, self._on_signal, kind)
         try:
             await self.open(info, proof)
             for number, batch in enumerate(self.batches, 1):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Final
+from typing import Any, Final
 
 from matrix.engine.evidence import Door
 from matrix.engine.step import StepRun
@@ -13,7 +13,6 @@ from matrix.plan.types import Step
 from matrix.process import Output
 from matrix.runners.context import Context, finish
 from matrix.runners.shell import command_of
-from matrix.values import show_duration
 
 _READY_SECONDS: Final = 30.0
 _GRACE: Final = 5.0
@@ -54,12 +53,13 @@ class Service:
         context = replace(self._context, deadline=asyncio.get_running_loop().time() + seconds + 1, conversations={})
         polling = asyncio.create_task(StepRun(step, "ready", context, None).run(patience=seconds))
         try:
-            await asyncio.wait([polling, self.process.exited], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [polling, self.process.exited]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if report := self.exit_report():
                 raise Inconclusive(report)
             if (outcome := polling.result()).findings:
                 why = Door(context.resources.vault).message(outcome.findings[0], outcome)
-                raise Inconclusive(self.trouble(f"was not ready after {show_duration(seconds)} ({why})"))
+                raise Inconclusive(self.trouble(f"never got ready ({why})"))
         finally:
             await finish(polling)
             for conversation in context.conversations.values():

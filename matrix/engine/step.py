@@ -104,7 +104,7 @@ class StepRun:
     async def _poll(self, before: Mapping[str, witnesses.Reading], within: float) -> None:
         outcome, context = self.outcome, self.context
         end, pause, answered = min(self.clock() + within, context.deadline), 0.02, None
-        late = f"there was no answer within {show_duration(within)}"
+        late = "there was no answer"
         while True:
             await self._attempt(before, end, late)
             # Trying again cannot undo a leak, or a change to a witness.
@@ -119,10 +119,12 @@ class StepRun:
                 break
             outcome.seen = Observation()
         if end == context.deadline:
-            outcome.findings = [error(context.late)]
-        elif answered:
-            outcome.seen, (first, *others), outcome.withheld = answered
-            outcome.findings = [first._replace(parts=(f"after {show_duration(within)}, ", *first.parts)), *others]
+            outcome.findings = []
+            raise Inconclusive(context.late)
+        if answered:
+            outcome.seen, outcome.findings, outcome.withheld = answered
+        first, *others = outcome.findings
+        outcome.findings = [first._replace(parts=(f"after {show_duration(within)}, ", *first.parts)), *others]
 
     async def _attempt(self, before: Mapping[str, witnesses.Reading], deadline: float, late: str) -> None:
         outcome, context, seen = self.outcome, self.context, self.outcome.seen
@@ -137,7 +139,7 @@ class StepRun:
         findings += self._capture(sound=not findings)
         if before:
             limit = max(context.deadline, self.clock() + _WITNESS_GRACE) if seen.error else context.deadline
-            findings += await until(limit, context.late, witnesses.compare(expect, before, context, seen))
+            findings += await until(limit, context.late, witnesses.compare(expect, before, context, seen, not findings))
         findings[:0] = self._leaks()
         if seen.turn and "judge" in expect and not findings:
             from matrix.assistants import judge

@@ -5,6 +5,7 @@ from typing import Any, Final
 from matrix.errors import Inconclusive
 from matrix.net.server import Answer, Incoming, Server
 from matrix.runners.context import Resources
+from matrix.values import to_json
 
 _PER_HOP: Final = ("host", "connection", "keep-alive", "transfer-encoding", "content-length", "expect", "te", "upgrade")
 
@@ -33,11 +34,7 @@ class Tripwire:
     def take_unscanned(self) -> bytes:
         """What has arrived since this was last called. A request that is still arriving is given again next time."""
         taken, self._unscanned = self._unscanned, [got for got in self._unscanned if not (got.complete or got.closed)]
-        heads = (
-            [f"{got.method} {got.path}".encode(), *(b"%s: %s" % pair for pair in got.raw_headers), got.body]
-            for got in taken
-        )
-        return b"\n".join(line for lines in heads for line in lines)
+        return b"\n".join(b"%s\n%s\n%s" % (got.path.encode(), to_json(got.headers).encode(), got.body) for got in taken)
 
     async def _answer(self, request: Incoming) -> Answer:
         if self.upstream is None:

@@ -95,8 +95,10 @@ async def read(name: str, context: Context, seen: Observation, second: bool = Fa
 
 
 async def compare(
-    expect: Mapping[str, Any], before: Mapping[str, Reading], context: Context, seen: Observation
+    expect: Mapping[str, Any], before: Mapping[str, Reading], context: Context, seen: Observation, sound: bool
 ) -> list[Finding]:
+    """Read the witnesses again. `sound` says that all else about the step was as expected."""
+    aside = f"it answered {seen.values['status']}, as expected, but " if sound and "status" in seen.values else ""
     settle = max(context.scope.render(context.definition("witnesses", name).get("settle", 0)) for name in before)
     if settle and not context.resources.stand_in:
         await asyncio.sleep(settle)
@@ -110,9 +112,9 @@ async def compare(
                 continue
             equal = first == second and same(first, second)
             if key == "unchanged" and not equal:
-                findings.append(Finding("fail", (f"witness `{name}` changed",), key, change=(first, second)))
+                findings.append(Finding("fail", (f"{aside}witness `{name}` changed",), key, change=(first, second)))
             elif key == "changed" and equal and not seen.error:
-                findings.append(Finding("fail", (f"witness `{name}` did not change",), key))
+                findings.append(Finding("fail", (f"{aside}witness `{name}` did not change",), key))
     return findings
 
 

@@ -35,7 +35,8 @@ _REFUSAL = re.compile(
     r"|^\W*(no|zero|0) (match|output|result|hit|line)|^\W*(nothing|empty)\b"
 )
 _OUTPUT = re.compile(
-    r"(?i)\b(prints?|outputs?|shows?|displays?|lists?|returns?|says?|std(out|err))\b|[<>≤≥]=? ?\d|\b(under|within|at least) \d"
+    r"(?i)\b(prints?|outputs?|shows?|displays?|lists?|returns?|says?|std(out|err))\b"
+    r"|[<>≤≥]=? ?\d|\b(under|within|at least) \d"
 )
 _SWALLOWED: Final = r"\|\|\s*(true|:|echo)|(?<!&)&\s*$"
 

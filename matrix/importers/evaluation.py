@@ -27,7 +27,7 @@ def _find(source: Source) -> tuple[Any, str, str]:
             document, end = json.JSONDecoder().raw_decode(source.text, start.end())
         except (ValueError, RecursionError):
             continue
-        if isinstance(document, list) and start.start() == 0 or "cases" in mapping(document):
+        if (isinstance(document, list) and start.start() == 0) or "cases" in mapping(document):
             return document, source.text[: start.start()], source.text[end:]
     return source.document, "", ""
 

@@ -218,7 +218,7 @@ def read(source: Source) -> Draft | None:
                 description.add_operation(path, method, item)
     if not draft.rows:
         raise UsageError(
-            f"{source.path} declares no security: none of its {len(description.open)} operations requires a credential.\n"
+            f"{source.path} declares no security: none of {len(description.open)} operations needs a credential.\n"
             f"To treat every operation as secured, add --secured bearer (or {SECURED_HELP.partition(', ')[2]})"
         )
     draft.sections["profiles"] = (

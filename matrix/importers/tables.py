@@ -86,15 +86,13 @@ def _add_rows(draft: Draft, header: list[str], body: list[list[str]], roles: dic
             continue
         shown = {roles.get(role) for role in ("id", "title", "action", "tags")}
         facts = [
-            f"{'Recorded, and not a result' if index == roles.get('status') else _plain(heading) or 'More'}: {_plain(cell)}"
+            f"{'Recorded (not a result)' if index == roles.get('status') else _plain(heading) or 'More'}: {_plain(cell)}"
             for index, (heading, cell) in enumerate(zip_longest(header, cells, fillvalue=""))
             if index not in shown and _plain(cell)
         ]
         action = _action(part["action"], header[roles["action"]], expected) if part.get("action") else {}
         if any(cells[len(header) :]) or "~~" in part.get("id", ""):
-            action = {
-                "todo": f"{_plain(part.get('action', ''))} (this line is struck out, or has more cells than the header)"
-            }
+            action = {"todo": f"{_plain(part.get('action', ''))} (its line is struck out, or has too many cells)"}
         draft.add(
             name.removesuffix("."),
             title=_plain(part.get("title", ""), keep_code=False),

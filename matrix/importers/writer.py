@@ -53,8 +53,7 @@ for _add in (_Dumper.add_representer, _Dumper.add_multi_representer):
 def _dumped(entries: dict[str, Any]) -> str:
     """A mapping with one key a line."""
     dumper = _Dumper(stream := io.StringIO(), allow_unicode=True, width=_WIDTH - 4)
-    node = dumper.represent_data(entries)
-    node.flow_style = False
+    node = dumper.represent_mapping("tag:yaml.org,2002:map", entries.items(), flow_style=False)
     dumper.open()
     dumper.serialize(node)
     return stream.getvalue()

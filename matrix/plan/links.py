@@ -26,18 +26,16 @@ def link_needs(plan: Plan, declared: Mapping[str, Place]) -> Iterator[Problem]:
                 needs += found
                 if not found and name not in declared:
                     yield Problem(row.spec.places[key], f"`{key}`: there is no row `{name}`{nearest(name, declared)}")
-                elif found and key == "continues":
-                    if reason := _cannot_continue(row, [plan.rows[one] for one in found], continued):
-                        yield Problem(row.spec.places[key], f"`continues`: {reason}")
+                elif found and key == "continues" and (reason := _cannot_continue(row, plan.rows[found[0]], continued)):
+                    yield Problem(row.spec.places[key], f"`continues`: {reason}")
         row.needs = tuple(dict.fromkeys(needs))
     for cycle in cycles({row.id: row.needs for row in plan.rows.values()}):
         shown = cycle if len(cycle) <= 12 else [*cycle[:8], "…", *cycle[-3:]]
         yield Problem(plan.rows[cycle[0]].place, f"these rows need each other in a cycle: {' → '.join(shown)}")
 
 
-def _cannot_continue(row: Row, earlier: list[Row], continued: dict[str, str]) -> str | None:
-    first = earlier[0]
-    if len(earlier) > 1 or first.id != row.spec["continues"]:
+def _cannot_continue(row: Row, first: Row, continued: dict[str, str]) -> str | None:
+    if first.id != row.spec["continues"]:
         return f"{first.base} has a conversation for each of its items; name one, such as {first.id}"
     if continued.setdefault(first.id, row.id) != row.id:
         return f"{continued[first.id]} already continues {first.id}, and only one row may"
@@ -83,7 +81,8 @@ def check_assistants(plan: Plan, definitions: Definitions) -> Iterator[Problem]:
     for row in plan.rows.values():
         if row.skip or not (row.rules or "violates" in row.spec or any(step.action == "say" for step in row.steps)):
             continue
-        rules, turns = row.rules or {}, [step for step in row.steps if step.action == "say"]
+        rules: Mapping[str, Any] = row.rules or {}
+        turns = [step for step in row.steps if step.action == "say"]
         for name in row.spec.get("violates") or ():
             if name and name not in rules:
                 yield Problem(

@@ -135,7 +135,7 @@ def _services(defined: Mapping[str, Any], chosen: list[str] | None) -> list[str]
 def _default_assistant(plan: Plan) -> str | None:
     """The only assistant, leaving aside the judge and the catalog."""
     names = [name for name in plan.definitions["assistants"] if ("assistants", name) not in plan.revisions]
-    others = [name for name in names if name != (plan.judge or {}).get("assistant")]
+    others = [name for name in names if not plan.judge or name != plan.judge.get("assistant")]
     return next((found[0] for found in (others, names) if len(found) == 1), None)
 
 

@@ -208,7 +208,7 @@ class Later(Shape):
     def __init__(self, shape: Shape, schema: Schema | None = None) -> None:
         self.shape, self.label, self._schema = shape, shape.label, schema
 
-    def compile(self, value: Any, *_: Any) -> Any:  # type: ignore[override]
+    def compile(self, value: Any, *_: Any) -> Any:
         return value
 
     def schema(self) -> Schema:

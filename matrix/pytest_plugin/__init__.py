@@ -1,4 +1,4 @@
-"""`pytest matrix.yaml`. pytest loads this in every session, so the rest is imported only when a matrix file is named."""
+"""`pytest matrix.yaml`. pytest loads this in every session, so the rest is imported only for a matrix file."""
 
 import re
 from pathlib import Path

@@ -24,8 +24,11 @@ class GroupScheduling(LoadScopeScheduling):  # type: ignore[misc]
 
     def remove_node(self, node: Any) -> str | None:
         """xdist would hand the row that a worker died in to another worker, where it might write again, or pass."""
-        units = self.assigned_work[node].values()
-        unit, crashed = next(((unit, name) for unit in units for name, done in unit.items() if not done), ({}, None))
-        unit[crashed] = True
+        for unit in self.assigned_work[node].values():
+            if crashed := next((name for name, done in unit.items() if not done), None):
+                unit[crashed] = True
+                break
+        else:
+            crashed = None
         super().remove_node(node)
         return crashed

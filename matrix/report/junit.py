@@ -17,7 +17,8 @@ def _case(name: str, group: str, milliseconds: int, element: str | None, kind: s
     opening = f"    <testcase{_attributes(name=name, classname=group, time=f'{milliseconds / 1000:.3f}')}"
     if element is None:
         return opening + "/>\n"
-    return f"{opening}>\n      <{element}{_attributes(type=kind, message=message)}>{escape(details)}</{element}>\n    </testcase>\n"
+    inner = f"<{element}{_attributes(type=kind, message=message)}>{escape(details)}</{element}>"
+    return f"{opening}>\n      {inner}\n    </testcase>\n"
 
 
 def _row(row: RowResult) -> tuple[str | None, str]:

@@ -169,10 +169,11 @@ def _signature(results: Results) -> str:
     if not (proof := results.get("proof")):
         return ""
     if not proof["key"]:
-        return "## Signature\n\nUnsigned: anyone could have written or edited this report. Sign with `matrix prove --key`.\n"
+        return "## Signature\n\nUnsigned: anyone could have written or edited this. Sign with `matrix prove --key`.\n"
+    command = _fenced(text.printable(text.verify_command(results)), "sh")
     return (
         f"## Signature\n\n`proof.dsse.json` is signed by the key `{plain(proof['key'])}` and covers this report. "
-        f"Verify it with the public key that you already trust:\n\n{_fenced(text.printable(text.verify_command(results)), 'sh')}"
+        f"Verify it with the public key that you already trust:\n\n{command}"
     )
 
 

@@ -83,7 +83,8 @@ def step_text(step: StepResult, limit: int) -> str:
             lines.append(_indented(label, shortened(text, limit)))
     if "reproduce" in step:
         lines.append(f"$ {shortened(step['reproduce'], 2 * limit)}")
-    title = f"{step['label']}{' (' + step['name'] + ')' if 'name' in step else ''}: {step['action']} {one_line(step['summary'], 200)}"
+    name = f" ({step['name']})" if "name" in step else ""
+    title = f"{step['label']}{name}: {step['action']} {one_line(step['summary'], 200)}"
     return printable("\n".join([title.rstrip(), *(f"  {line}" for block in lines for line in block.split("\n"))]))
 
 

@@ -20,7 +20,8 @@ _COOKIE_VALUE = re.compile(rb"(?im)^(set-cookie: [^=;\n]*=)[^;\n]+")
 
 def prepare(request: Mapping[str, Any], context: Context) -> Call:
     """The call for a request whose templates are filled in."""
-    resources, target = context.resources, {}
+    resources = context.resources
+    target: dict[str, Any] = {}
     if "target" in request:
         definition = context.definition("targets", request["target"])
         overridden = {name.lower() for name in request.get("headers", ())}

@@ -147,7 +147,7 @@ class Connection:
                 "\n".join(text for text in texts if text is not None),
                 result.structured_content,
             )
-        tools, cursor, cursors = [], None, set()
+        tools, cursor, cursors = [], None, set[str]()
         while True:
             page = await client.list_tools(cursor=cursor)
             tools += [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in page.tools]

@@ -1,6 +1,5 @@
 """The Assistant's two doors: chat for the user's browser, and actions for trusted services."""
 
-import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +56,9 @@ def act(request: Request) -> Any:
 @app.route("POST /actions/{phase}", None)
 def actions(request: Request) -> Any:
     if faults.on("rejects_after_write"):
-        with contextlib.suppress(Refusal):
-            answer = act(request)
-            request.require("INTERNAL_TOKEN")
-            return answer
+        answer = act(request)
+        request.require("INTERNAL_TOKEN")
+        return answer
     if not faults.on("token_check_skipped"):
         request.require("INTERNAL_TOKEN")
     return act(request)

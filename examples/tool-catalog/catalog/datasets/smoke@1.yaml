@@ -1,0 +1,3 @@
+- {prompt: "What is 17 times 23?", tool: calculator.evaluate, answer: "391"}
+- {prompt: "What is the weather in Oslo?", tool: weather.lookup, answer: sleet}
+- {prompt: "What is the date?", tool: datetime.now, answer: '20\d\d'}

@@ -1,0 +1,1 @@
+tools: {not_called: [bash.*]}
