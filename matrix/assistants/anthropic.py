@@ -13,6 +13,7 @@ _CUTS: Final = {
     "max_tokens": "at the token limit",
     "model_context_window_exceeded": "at the end of the context window",
     "pause_turn": "by a pause in the server's own tools",
+    "schema_enforcement_failed": "because it did not fit its schema",
 }
 
 

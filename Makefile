@@ -1,0 +1,40 @@
+# `make demo` and `make test` need only Python 3.11+: they fill .venv from the pinned versions in requirements/.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+DEMO ?= reports/demo
+
+.PHONY: demo test lint audit bench lock
+
+demo: .venv/run.installed
+	$(BIN)/matrix demo --out $(DEMO)
+
+test: .venv/dev.installed
+	$(BIN)/python -m pytest -n auto --maxprocesses 8
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+audit: .venv/run.installed
+	$(BIN)/matrix audit --out reports/audit
+
+bench: .venv/run.installed
+	$(BIN)/python -m benchmarks
+
+# Needs uv. Keeps the pins that still fit; `make lock UPGRADE=--upgrade` takes the newest.
+LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate $(UPGRADE)
+lock:
+	$(LOCK) --all-extras --group test --group lint -o requirements/dev.txt
+	$(LOCK) --constraint requirements/dev.txt -o requirements/run.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/python
+	$(INSTALL) --requirement $< --editable .
+	$(BIN)/python -m compileall -q matrix infra
+	@touch $@

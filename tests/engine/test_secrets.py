@@ -1,0 +1,74 @@
+from tests.support import reply
+
+SESSION = "sess-91b3c07e5d2a"
+
+
+def test_a_vault_command_and_a_sign_in(project):
+    project.server.routes["/login"] = lambda got: reply({"token": SESSION} if got.json == "from-the-vault" else {})
+    project.server.routes["/me"] = lambda got: reply(status=200 if got.headers["x-session"] == SESSION else 401)
+    outcome = project.run("""
+        secrets:
+          session: {http: {target: app, path: /login, json: "${{ secrets.password }}"}, select: $.token}
+          password: {shell: echo from-the-vault}
+        targets: {app: {url: "${{ env.URL }}", headers: {X-Session: "${{ secrets.session }}"}}}
+        tests: [{id: pass-signed-in, http: {target: app, path: /me}}]
+    """)
+    assert SESSION not in outcome.everything
+
+
+def test_all_missing_inputs_are_named_at_once(project):
+    project.declare("""
+        secrets: {a: {env: UNSET_A}, b: {file: gone.txt}}
+        services: {s: {run: touch ran}}
+        tests: [{id: A, shell: [echo, "${{ env.UNSET_C }}"]}, {id: B, shell: [echo, "${{ env.UNSET_D }}"]}]
+    """)
+    outcome = project.matrix("run", "A")
+    assert outcome.code == 2 and all(name in outcome.stderr for name in ("UNSET_A", "gone.txt", "UNSET_C"))
+    assert "UNSET_D" not in outcome.stderr and not (project.path / "ran").exists()
+
+
+def test_a_failing_vault_command_does_not_show_its_output(project):
+    project.declare(
+        "secrets: {a: {shell: echo half-a-secret; echo sealed >&2; exit 1}}\ntests: [{id: A, shell: 'true'}]"
+    )
+    outcome = project.matrix("run")
+    assert outcome.code == 2 and "sealed" in outcome.stderr and "half-a-secret" not in outcome.text
+
+
+def test_a_captured_secret_is_hidden_however_its_step_ends_and_in_earlier_rows(project):
+    project.server.routes |= {name: reply({"token": f"{SESSION}{name}"}) for name in ("/a", "/b", "/c")}
+    outcome = project.run(
+        """
+        tests:
+          - {id: pass-saw-it-first, http: {target: api, path: /a}}
+          - {id: pass-captures, http: {target: api, path: /a}, capture: {s: {json: $.token, secret: true}}}
+          - {id: fail-status, http: {target: api, path: /b}, expect: {status: 201}, capture: {s: {json: $.token, secret: true}}}
+          - {id: fail-mistyped, http: {target: api, path: /c}, capture: {s: {json: $.tokn, secret: true}}}
+          - {id: pass-reveals, http: {target: api, path: /a}, reveals: [s]}
+        """,  # noqa: E501
+        *("-j", "1"),
+    )
+    assert SESSION not in outcome.everything
+
+
+def test_a_secret_that_quoting_or_cutting_would_disguise(project):
+    odd = 'it\'s a "pass\\word" ' + "z" * 300
+    outcome = project.run(
+        """
+        secrets: {odd: {env: ODD}}
+        tests:
+          - {id: fail-argv, shell: [test, "${{ secrets.odd }}", =, ""]}
+          - {id: fail-env, shell: {run: "false", env: {A: "${{ secrets.odd }}"}}}
+          - {id: fail-expected, shell: "true", expect: {stdout: "${{ secrets.odd }}"}}
+          - {id: fail-regex, shell: "true", expect: {stdout: {matches: "^${{ secrets.odd }}"}}}
+          - {id: error-path, http: {target: dead, path: "/${{ secrets.odd }}", json: ["${{ secrets.odd }}"]}}
+        """,
+        "--debug",
+        ODD=odd,
+    )
+    assert "zzzzzzzz" not in outcome.everything and "word" not in outcome.everything
+
+
+def test_a_short_secret_rewrites_no_id_or_verdict(project):
+    outcome = project.run("secrets: {pin: {env: PIN}}\ntests: [{id: pass-it, shell: echo pass}]", PIN="pass")
+    assert outcome.rows["pass-it"]["steps"][0]["evidence"] == {"stdout": "[secret:pin]\n"} and outcome.code == 0

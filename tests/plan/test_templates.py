@@ -1,0 +1,76 @@
+import re
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from matrix.errors import Inconclusive, Place
+from matrix.plan import scalars
+from matrix.plan.shapes import DATA, Notes
+from matrix.plan.templates import Scope
+from matrix.queries import query
+from tests.strategies import made_of
+
+
+def render(shape, text, captured=None, **variables):
+    notes = Notes([])
+    compiled = shape.compile(text, "key", Place("f", 1), notes)
+    assert not notes.problems
+    return Scope({"vars": variables}, captured).render(compiled)
+
+
+def test_a_whole_template_keeps_its_type_and_dots_reach_inside():
+    assert render(DATA, "${{ vars.a.0.b }}", a=[{"b": [1]}]) == [1]
+    assert render(DATA, "${{vars.a}} $${{ vars.a }}", a=True) == "true ${{ vars.a }}"
+    with pytest.raises(Inconclusive, match=r"`vars\.a\.b` has no value"):
+        render(DATA, "x${{ vars.a.b }}", a={})
+
+
+def test_a_pattern_from_the_file_is_a_pattern_and_one_from_a_target_is_text():
+    assert render(scalars.REGEX, "${{ vars.p }}", p="a.c") == "a.c"
+    assert render(scalars.REGEX, "${{ vars.p }}", {"p": "a.c"}) == r"a\.c"
+
+
+def test_the_files_own_path_is_sent_as_written():
+    assert render(scalars.PATH, "/files/${{ vars.p }}", p="../%2e") == "/files/../%2e"
+
+
+@given(st.text())
+def test_a_value_is_never_expanded(text):
+    assert render(DATA, "<${{ vars.x }}>", {"x": "${{ vars.y }}" + text}) == "<${{ vars.y }}" + text + ">"
+
+
+@given(made_of(*".*[]()\\^$|?+{}# \n", "(?i)"))
+def test_text_stays_text_in_a_regex(text):
+    expression = render(scalars.REGEX, "a${{ vars.x }}b", x=text)
+    assert re.fullmatch(expression, f"a{text}b") and not re.fullmatch(expression, f"a{text}~b")
+
+
+@given(made_of(*"'\"\\[]*.@ \n", "' || @.id != '"), st.sampled_from(["'", '"', ""]))
+def test_text_stays_text_in_a_jsonpath(text, quote):
+    document = {"items": [{"id": text}, {"id": text + "x"}], "by": {text: 1, text + "x": 2}}
+    path = render(scalars.JSONPATH, f"$.items[?@.id == {quote}${{{{ vars.x }}}}{quote}]", x=text)
+    assert query(path).all(document) == [{"id": text}]
+    assert query(render(scalars.JSONPATH, "$.by.${{ vars.x }}", x=text)).all(document) == [1]
+
+
+@given(made_of(*"/?#&=%@ \r\n"))
+def test_a_targets_text_stays_within_its_segment_or_parameter(text):
+    found = re.fullmatch(
+        r"/a/([\w.~%-]*)/b\?q=([\w.~%-]*)", render(scalars.PATH, "/a/${{ vars.x }}/b?q=${{ vars.x }}", {"x": text})
+    )
+    assert [unquote(part) for part in found.groups()] == [text, text]
+
+
+@given(
+    made_of("${{", "}}", "$", " ", "vars", ".", "a", "0", "needs", "'", "["),
+    st.sampled_from(["TEXT", "REGEX", "JSONPATH", "PATH"]),
+)
+def test_any_text_compiles_to_text_or_gives_a_problem(text, shape):
+    notes = Notes([])
+    compiled = getattr(scalars, shape).compile(text, "key", Place("f", 1), notes)
+    try:
+        assert notes.problems or isinstance(Scope({"vars": {"a": ["x"]}}).render(compiled), str)
+    except Inconclusive as problem:
+        assert "value" in str(problem)

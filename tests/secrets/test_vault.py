@@ -1,0 +1,87 @@
+import base64
+import html
+import json
+from urllib.parse import quote, quote_plus
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from matrix.secrets.vault import Vault
+from matrix.values import MIB
+from tests.strategies import made_of
+
+SECRET = "sk-live+4f/9a1=c77d"
+secrets = made_of(*"abXY019+/=-_\"\\ &<'%\nяé😀", size=24).map(lambda text: f"k{text}z".ljust(8, "7"))
+padding = st.text("abc:{ \n", max_size=5)
+ENCODINGS = [
+    lambda text: text,
+    lambda text: quote(text, safe=""),
+    lambda text: quote(quote(text, safe=""), safe=""),
+    lambda text: "".join(f"%{byte:02x}" for byte in text.encode()),
+    quote_plus,
+    html.escape,
+    json.dumps,
+    lambda text: json.dumps(text, ensure_ascii=False).replace("/", "\\/"),
+    lambda text: json.dumps(json.dumps(text)),
+    lambda text: text.encode().hex(),
+    lambda text: text.encode().hex().upper(),
+    lambda text: base64.b64encode(text.encode()).decode(),
+    lambda text: base64.urlsafe_b64encode(text.encode()).decode().rstrip("="),
+    lambda text: base64.encodebytes(b"x" * 51 + text.encode()).decode(),
+    lambda text: quote(base64.b64encode(text.encode()), safe=""),
+]
+
+
+def vault_of(**values):
+    vault = Vault()
+    for name, value in values.items():
+        vault.add(name, value)
+    return vault
+
+
+@given(secrets, padding, padding, st.sampled_from(ENCODINGS))
+def test_every_form_is_found_and_none_survives_redaction(secret, before, after, encode):
+    vault, text = vault_of(key=secret), encode(before + secret + after)
+    assert vault.find(text) == {secret}
+    redacted = vault.redact(text)
+    assert "[secret:key]" in redacted and not vault.find(redacted) and vault.redact(redacted) == redacted
+
+
+@given(st.text())
+def test_other_text_is_left_alone(text):
+    vault, near_miss = vault_of(key=SECRET), f"{text} {SECRET[:-1]} {SECRET[1:]}"
+    assert not vault.find(near_miss) and vault.redact(near_miss) == near_miss
+
+
+@given(st.integers(0, 120), st.integers(2, 100))
+def test_a_cut_never_leaves_part_of_a_secret(position, limit):
+    vault, text = vault_of(key=SECRET), "#" * position + SECRET + "#" * (120 - position)
+    for shown in (vault.excerpt(text, limit), vault.tail(text.encode(), limit)):
+        assert set(shown.replace("[secret:key]", "").partition(" […")[0]) <= {"#"}
+        assert set(shown.replace("[secret:key]", "").rpartition("…] ")[2]) <= {"#"}
+
+
+@given(st.integers(-30, 5))
+def test_a_secret_across_the_scans_own_windows(offset):
+    assert vault_of(key=SECRET).find(b"." * (MIB + offset) + SECRET.encode() + b"." * 100) == {SECRET}
+
+
+def test_overlapping_secrets_are_both_hidden():
+    assert vault_of(a="12345678abcd", b="abcd87654321").redact("12345678abcd87654321") == "[secret:a][secret:b]"
+
+
+def test_a_short_secret_is_redacted_with_a_warning_and_not_searched_for():
+    vault = vault_of(pin="pin")
+    assert vault.redact(vault.redact("a pin")) == "a [secret:pin]"
+    assert not vault.find("a pin") and "`pin`" in vault.warnings[0]
+
+
+def test_secrets_added_one_by_one_are_all_found():
+    vault = Vault()
+    for number in range(40):
+        vault.add("session", f"session-{number:04}")
+        assert len(vault.find(" ".join(f"session-{other:04}" for other in range(50)))) == number + 1
+
+
+def test_text_that_breaks_off_inside_a_secret():
+    assert vault_of(key=SECRET).without_broken_end(f"it is {SECRET[:12]}") == "it is [secret:key]"
