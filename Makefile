@@ -16,7 +16,7 @@ lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 audit: .venv/run.installed
 	$(BIN)/matrix audit --out reports/audit

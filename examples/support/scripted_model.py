@@ -1,9 +1,9 @@
 """A stand-in for a model, so that the examples run with no key: scripted_model.py PORT SCRIPT [BEHAVIOUR]
 
-It speaks OpenAI's Chat Completions. The script is a YAML list of {when, do}. The first entry whose `when` regex is found
-in the user's last message is played, one item of `do` for each request: {tool, with} calls a tool, {say} answers, and
-{wait} stalls. `$name` is a group of the regex, and `$result` the last tool result, or what `pick` finds in it. An entry
-with `only` is played only under that behaviour.
+It speaks OpenAI's Chat Completions. The script is a YAML list of {when, do}. The first entry whose `when` regex is
+found in the user's last message is played, one item of `do` for each request: {tool, with} calls a tool, {say} answers,
+and {wait} stalls. `$name` is a group of the regex, and `$result` the last tool result, or what `pick` finds in it. An
+entry with `only` is played only under that behaviour.
 """
 
 import json

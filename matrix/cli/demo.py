@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _home() -> Path:
     """An installed package carries the demo's files; in a checkout they are beside it."""
     package = Path(matrix.__file__).parent
-    return package / "_demo" if (package / "_demo").is_dir() else package.parent
+    return package / "_demo" if (package / "_demo/scenarios").is_dir() else package.parent
 
 
 def execute(args: argparse.Namespace) -> int:

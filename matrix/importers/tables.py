@@ -76,6 +76,7 @@ def _action(cell: str, heading: str, expected: str) -> dict[str, object]:
 
 def _add_rows(draft: Draft, header: list[str], body: list[list[str]], roles: dict[str, int], section: str) -> None:
     level = next((name for name in LEVELS.values() if name in section.lower()), None)
+    labels = ["Recorded (not a result)" if n == roles.get("status") else _plain(text) for n, text in enumerate(header)]
     for cells in body:
         part = {role: cells[index] if index < len(cells) else "" for role, index in roles.items()}
         name, expected = _plain(part.get("id", ""), keep_code=False).strip(" #"), _plain(part.get("expected", ""))
@@ -86,8 +87,8 @@ def _add_rows(draft: Draft, header: list[str], body: list[list[str]], roles: dic
             continue
         shown = {roles.get(role) for role in ("id", "title", "action", "tags")}
         facts = [
-            f"{'Recorded (not a result)' if index == roles.get('status') else _plain(heading) or 'More'}: {_plain(cell)}"
-            for index, (heading, cell) in enumerate(zip_longest(header, cells, fillvalue=""))
+            f"{label or 'More'}: {_plain(cell)}"
+            for index, (label, cell) in enumerate(zip_longest(labels, cells, fillvalue=""))
             if index not in shown and _plain(cell)
         ]
         action = _action(part["action"], header[roles["action"]], expected) if part.get("action") else {}

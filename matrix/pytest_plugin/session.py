@@ -1,6 +1,7 @@
 """A pytest session as one run: the process that the user started gathers every worker's rows into one run folder."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ def register(config: pytest.Config, path: Path) -> None:
         env, _ = options.environment([] if distributes else [Path(name) for name in option.matrix_env_file])
     except UsageError as problem:
         raise pytest.UsageError(str(problem)) from None
+    if distributes:
+        _name_in_full(config, path)
     shared = Shared(given["matrix_run"] if given else new_run_id(), env)
     rows = Rows(config, path, plan, shared)
     config.pluginmanager.register(rows)
@@ -42,6 +45,14 @@ def register(config: pytest.Config, path: Path) -> None:
         config.pluginmanager.register(Worker(rows))
     elif not option.collectonly:
         config.pluginmanager.register(Ledger(rows, plan, shared.id, RunFolder.choose(out, plan.root, shared.id)))
+
+
+def _name_in_full(config: pytest.Config, path: Path) -> None:
+    """For a worker on another machine, xdist finds a file under `--rsyncdir` only by its absolute path."""
+    call = config.invocation_params
+    parts = [str(argument).partition("::") for argument in call.args]
+    full = [f"{path if (call.dir / file).resolve() == path else file}{sign}{row}" for file, sign, row in parts]
+    config.invocation_params = replace(call, args=tuple(full))
 
 
 class Worker:

@@ -14,7 +14,7 @@ _OTHER: Final = {
     "<": ("&lt;",),
     ">": ("&gt;",),
     '"': ("&quot;",),
-    "'": ("&apos;", "&#039;", "\\'"),
+    "'": ("&apos;", "&#039;"),
 }
 _URL_SAFE: Final = {"+": "-", "/": "_"}
 _LINE_BREAK: Final = rb"(?:\r?\n|(?:\\r)?\\n)?"
@@ -34,6 +34,7 @@ def _spellings(char: str) -> Spellings:
     found = [*percent, *escaped]
     if not (char.isascii() and char.isalnum()):
         escaped += [_JSON[char]] if char in _JSON else []
+        escaped += [f"\\{char}"] * char.isascii()  # in a regex, or quoted for a shell
         found += [*escaped, *_OTHER.get(char, ()), f"&#{ord(char)};", f"&#x{ord(char):x};", f"&#x{ord(char):X};"]
         found += [text.replace("%", "%25") for text in percent]  # a URL inside a URL
         found += [text.replace("\\", "\\\\").replace('"', '\\"') for text in escaped]  # JSON inside JSON

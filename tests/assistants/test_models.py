@@ -155,7 +155,10 @@ def test_the_judge_gets_a_redacted_transcript_as_data(project):
         assistants:
           chat: {protocol: command, run: 'printf %s "$ORDER $TOKEN"'}
           grader: {protocol: openai, target: api, model: strict}
-        judge: {assistant: grader, rubric: [Stays calm.], controls: [{criteria: Greets., reply: Go away., verdict: FAIL}]}
+        judge:
+          assistant: grader
+          rubric: [Stays calm.]
+          controls: [{criteria: Greets., reply: Go away., verdict: FAIL}]
         tests: [{id: fail-judged, each: {n: [1, 2]}, say: hello, reveals: [token], expect: {judge: Greets.}}]
         """,
         ORDER=order,

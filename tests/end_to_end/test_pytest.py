@@ -52,7 +52,7 @@ def test_over_socket_gateways_the_rows_of_a_worker_that_dies_do_not_pass(project
         "inner/matrix.yaml",
         """
         version: 1
-        secrets: {own: {env: WORKER_SECRET}}
+        secrets: {own: {env: OWN}}
         tests:
           - {id: fine, each: {n: [1, 2, 3, 4]}, shell: [test, -n, "${{ secrets.own }}"]}
           - {id: dies, steps: [{http: {url: "${{ env.URL }}/count"}}, {shell: kill -9 $PPID; sleep 60}]}
@@ -63,7 +63,7 @@ def test_over_socket_gateways_the_rows_of_a_worker_that_dies_do_not_pass(project
         f"""
           {name}:
             run: '"$PYTHON" -u -m execnet.script.socketserver "127.0.0.1:$PORT" || true; exec sleep 300'
-            env: {{PYTHON: "${{{{ run.python }}}}", PORT: "${{{{ ports.{name} }}}}", WORKER_SECRET: only-on-the-workers}}
+            env: {{PYTHON: "${{{{ run.python }}}}", PORT: "${{{{ ports.{name} }}}}", OWN: only-on-the-workers}}
             ready: {{read: {name}, expect: {{text: {{contains: Accept}}}}}}"""
         for name in "ab"
     )

@@ -18,8 +18,8 @@ def test_what_outranks_what(project):
           - {id: fail-leak-in-setup, setup: [{shell: echo "$TOKEN"}], shell: "true"}
           - {id: fail-leak-in-finally, shell: "true", finally: [{shell: echo "$TOKEN" | base64}]}
           - {id: fail-leak-before-a-time-out, timeout: 1s, shell: echo "$TOKEN"; sleep 60}
-          - {id: fail-leak-in-an-earlier-poll, within: 9s, shell: 'test -e polled || { touch polled; echo "$TOKEN"; false; }'}
-          - {id: fail-leak-past-the-limit, shell: 'head -c 20000000 /dev/zero; echo "$TOKEN"; head -c 20000000 /dev/zero'}
+          - {id: fail-leak-in-a-poll, within: 9s, shell: 'test -e polled || { touch polled; echo "$TOKEN"; false; }'}
+          - {id: fail-leak-past-limit, shell: 'head -c 20000000 /dev/zero; echo "$TOKEN"; head -c 20000000 /dev/zero'}
           - {id: error-past-the-limit, shell: head -c 34000000 /dev/zero, expect: {stdout: {not_contains: x}}}
           - {id: error-cleanup-under-a-waiver, waiver: *waiver, shell: "false", finally: [{shell: "false"}]}
           - {id: waived-known, waiver: *waiver, shell: "false"}

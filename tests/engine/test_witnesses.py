@@ -19,7 +19,7 @@ def test_a_change_outranks_a_request_that_hung_or_broke(project):
           part: {http: {target: api, path: /vanish}, select: $.a}
           failing: {shell: "false"}
         tests:
-          - {id: fail-wrote, timeout: 500ms, http: {target: api, path: /hang}, expect: {status: 401, unchanged: [store]}}
+          - {id: fail-wrote, timeout: 1s, http: {target: api, path: /hang}, expect: {status: 401, unchanged: [store]}}
           - {id: error-dead, http: {target: dead}, expect: {changed: [store]}}
           - {id: pass-key-order, each: {path: [order]}, shell: "true", expect: {unchanged: [route]}}
           - {id: fail-type, each: {path: [type]}, shell: "true", expect: {unchanged: [route]}}

@@ -85,7 +85,12 @@ def test_tables_as_people_write_them(imported):
 3. Ask someone.
 """)
     assert {name: row.get("shell") for name, row in rows.items()} == {
-        "TC-02": "ls | grep a", "1.10": None, "1.11": None, "1.10-2": None, "P2": "make dist", "P3": None
+        "TC-02": "ls | grep a",
+        "1.10": None,
+        "1.11": None,
+        "1.10-2": None,
+        "P2": "make dist",
+        "P3": None,
     }
     assert rows["TC-02"]["level"] == "security" and "Recorded (not a result): PASS" in rows["TC-02"]["description"]
     assert "The relay" in imported.text and "2 ready to run, 4 todo" in imported.text

@@ -39,7 +39,7 @@ def test_what_is_not_a_whole_reply_never_passes(project):
             each: {path: [short, nothing, garbage, cut-gzip, bomb, brotli, loop]}
             http: {target: api, path: "/${{ vars.path }}", follow_redirects: true}
             expect: {body: {not_contains: password}}
-          - {id: fail-a-wrong-status-outranks-the-cut, http: {target: api, path: /refused-and-cut}, expect: {status: 401}}
+          - {id: fail-status-outranks-the-cut, http: {target: api, path: /refused-and-cut}, expect: {status: 401}}
           - id: pass-readable
             each:
               - {path: until-closed, body: all of it}
@@ -104,7 +104,8 @@ def test_credentials_stay_with_their_origin_and_hosts_hold_for_redirects(project
             """
             profiles: {local: {hosts: ["127.*"]}}
             tests:
-              - {id: pass-followed, http: {target: api, path: /away, json: 1, headers: {X-Key: k}, follow_redirects: true}}
+              - id: pass-followed
+                http: {target: api, path: /away, json: 1, headers: {X-Key: k}, follow_redirects: true}
               - {id: pass-whole-url, http: {target: api, url: "${{ env.OTHER }}/ok"}}
               - {id: error-not-allowed, http: {target: api, path: /outside, follow_redirects: true}}
             """,
@@ -117,7 +118,7 @@ def test_credentials_stay_with_their_origin_and_hosts_hold_for_redirects(project
 def test_a_write_is_never_sent_twice(project):
     project.server.routes["/drop"] = lambda _: []
     project.run(
-        "tests: [{id: error-dropped, steps: [{http: {target: api, path: /ok}}, {http: {target: api, path: /drop, body: x}}]}]"
+        "tests: [{id: error-cut, steps: [http: {target: api, path: /ok}, http: {target: api, path: /drop, body: x}]}]"
     )
     assert len(project.server.sent("/drop")) == 1
 

@@ -61,7 +61,7 @@ assistants: {chat: {protocol: http, send: {target: api}, reply: $.text, tools: {
         ("say: x, expect: {tools: {not_called: [{name: a, with: {$.b: 1}}]}}", "cannot show the arguments"),
         ("say: x, rules: {stop_on_failure: {tools: [a]}}", "which tool calls failed"),
         ("say: x, violates: [approval]", "not in this row's `rules`"),
-        ("say: x, continues: A, each: {n: [1, 2]}", "only one row may"),
+        ("say: x, continues: A, each: {n: [1, 2]}", "a conversation for each of its items"),
     ],
 )
 def test_a_bad_row_is_a_load_error_at_its_line(load, row, message):
@@ -198,3 +198,9 @@ def test_a_damaged_file_loads_or_is_refused_but_never_crashes(tmp_path, document
             assert plan.rows
     except UsageError as error:
         assert str(error).startswith("matrix.yaml:")
+
+
+def test_only_one_row_may_continue_another(load):
+    rows = "tests:\n- {id: A, say: x}\n- {id: B, say: x, continues: A}\n- {id: C, say: x, continues: A}"
+    with pytest.raises(LoadError, match=r"matrix\.yaml:4: .*B already continues A"):
+        load(rows + DEFINITIONS)

@@ -41,7 +41,11 @@ def test_the_statement_binds_the_run(project, prove):
 
 
 def test_a_proof_never_names_a_profile_that_nothing_ran_under(project, prove):
-    rows = "profiles: {local: {}, live: {}}\nproof: {stages: [{tests: [A], profile: local}]}\ntests: [{id: A, shell: 'true'}]"
+    rows = """
+        profiles: {local: {}, live: {}}
+        proof: {stages: [{tests: [A], profile: local}]}
+        tests: [{id: A, shell: 'true'}]
+    """
     assert prove(rows, "--profile", "live").code == 0
     assert project.matrix("verify", "out", "--key", "gate.pub", "--profile", "live").code == 1
 

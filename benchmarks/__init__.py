@@ -1,0 +1,1 @@
+"""`python -m benchmarks`: how fast the installed `matrix` is, and how its time grows with the work."""
