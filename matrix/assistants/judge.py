@@ -84,9 +84,8 @@ async def _pass_controls(context: Context) -> None:
         except Inconclusive as problem:
             raise Inconclusive(f"on the control at {control.place}, {problem}") from None
         if verdict != control["verdict"].lower():
-            raise Inconclusive(
-                f"the judge ({_who(turn)}) got the control at {control.place} wrong, so it is not trusted"
-            )
+            wrong = f"got the control at {control.place} wrong (it answered {verdict.upper()})"
+            raise Inconclusive(f"the judge ({_who(turn)}) {wrong}, so it is not trusted")
 
 
 async def check(criteria: str, turns: Sequence[Turn], context: Context) -> list[Finding]:
