@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEMO ?= reports/demo
 
-.PHONY: demo test lint audit bench lock
+.PHONY: demo test lint audit bench docs lock
 
 demo: .venv/run.installed
 	$(BIN)/matrix demo --out $(DEMO)
@@ -23,6 +23,13 @@ audit: .venv/run.installed
 
 bench: .venv/run.installed
 	$(BIN)/python -m benchmarks
+
+# The generated parts of the manual. The picture needs Chromium.
+docs: demo .venv/dev.installed
+	cp $(DEMO)/report.md reports/sample.md
+	$(BIN)/python scripts/reference.py > docs/reference.md
+	! $(BIN)/matrix demo --fault rejects_after_write --out reports/red
+	$(BIN)/matrix report reports/red --format html | $(BIN)/python scripts/picture.py docs/report.png
 
 # Needs uv. Keeps the pins that still fit; `make lock UPGRADE=--upgrade` takes the newest.
 LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate $(UPGRADE)

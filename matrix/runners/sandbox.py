@@ -32,7 +32,7 @@ class OverLimit(Inconclusive):
 
 
 async def run_step(options: Mapping[str, Any], context: Context, stdout: Output, stderr: Output) -> int:
-    """For a step: it can read the machine's files, except /run and /tmp, where sockets are, and the matrix's folder."""
+    """For a step: it can read the machine's files. /run and /tmp hold sockets, so they are hidden, but for its own."""
     root = context.resources.plan.root
     cwd = root / options.get("cwd", "")
     if not cwd.is_dir():
