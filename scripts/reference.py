@@ -1,9 +1,11 @@
 """Prints docs/reference.md, from the shapes that the loader checks files with."""
 
+import re
 from collections.abc import Iterator
 
-from matrix.plan.model import FILE, Later
+from matrix.plan.model import FILE
 from matrix.plan.shapes import Either, Field, ListOf, MapOf, Obj, Shape, Variants
+from matrix.plan.steps import REQUEST
 
 INTRODUCTION = """\
 # Reference
@@ -19,9 +21,7 @@ class Reference:
 
     def describe(self, shape: Shape) -> str:
         """The form of a value, in words. A mapping that it links to gets a section."""
-        match shape:
-            case Later():
-                return self.describe(shape.shape)
+        match shape := getattr(shape, "shape", shape):  # one that wraps another
             case Obj() | Variants():
                 if all(shape.name != known.name for known in self.sections):
                     self.sections.append(shape)
@@ -32,7 +32,7 @@ class Reference:
             case ListOf():
                 return f"{'one or a list' if shape.single else 'a list'}: {self.describe(shape.item)}"
             case MapOf():
-                return f"a mapping, each value {self.describe(shape.value)}"
+                return f"a mapping, each value {self.describe(shape.value)}".removesuffix(", each value anything")
         return shape.label
 
     def row(self, key: str, field: Field, required: bool, *more: str) -> str:
@@ -48,20 +48,29 @@ class Reference:
             for key, field in variant.fields.items():
                 if key != shape.tag:
                     owners.setdefault((key, field.doc, self.describe(field.shape)), (field, []))[1].append(name)
-        for (key, _, _), (field, names) in sorted(owners.items(), key=lambda row: len(row[1][1]) == len(shape.variants)):
+        shared_last = sorted(owners.items(), key=lambda row: len(row[1][1]) == len(shape.variants))
+        for (key, _, _), (field, names) in shared_last:
             chooses = not shape.tag and names == [key]
             where = "" if chooses else "any" if len(names) == len(shape.variants) else ", ".join(names)
             yield self.row(key, field, field.required and not chooses, where)
 
+    def mapping(self, shape: Obj) -> Iterator[str]:
+        fields = dict(shape.fields)
+        if fields.keys() > REQUEST.fields.keys():
+            yield f"The keys of a {self.describe(REQUEST)}, and:\n"
+            fields = {key: field for key, field in fields.items() if key not in REQUEST.fields}
+        yield "| Key | Value | Meaning |\n| --- | --- | --- |"
+        yield from (self.row(key, field, field.required) for key, field in fields.items())
+
     def lines(self) -> Iterator[str]:
         yield INTRODUCTION
         for shape in self.sections:  # grows as links are made
-            yield f"\n## {shape.name[0].upper()}{shape.name[1:]}\n"
+            title = re.sub(r"\b(http|mcp|otlp)\b", lambda word: word[0].upper(), shape.name)
+            yield f"\n## {title[0].upper()}{title[1:]}\n"
             if isinstance(shape, Variants):
                 yield from self.variants(shape)
             else:
-                yield "| Key | Value | Meaning |\n| --- | --- | --- |"
-                yield from (self.row(key, field, field.required) for key, field in shape.fields.items())
+                yield from self.mapping(shape)
 
 
 if __name__ == "__main__":

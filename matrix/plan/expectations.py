@@ -105,15 +105,16 @@ class _Calls(Shape):
     """A list of tool calls. A template may give one name, or a list of names."""
 
     label = _CALLS.label
+    shape = _CALLS
 
     def accept(self, value: Any) -> Any:
         return ListOf(s.FILLED, single=True).accept(value)
 
     def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
-        return _CALLS.convert(value, key, at, notes)
+        return self.shape.convert(value, key, at, notes)
 
     def plain_schema(self) -> Schema:
-        return _CALLS.schema()
+        return self.shape.schema()
 
 
 TOOLS: Final = Obj(
