@@ -44,6 +44,12 @@ def test_cosign(project, public_key, program):
     project.write("app.tar", "build 2")
     assert project.call(*command, "app.tar", HOME=str(project.path)).code != 0
 
+    # The manual warns that cosign does not look at the result.
+    project.run(
+        "tests: [{id: fail-one, shell: 'false'}]", "--key", "gate.key", "--artifact", "app.tar", command="prove"
+    )
+    assert project.call(*command, "app.tar", HOME=str(project.path)).code == 0
+
 
 def test_actionlint(project, program):
     outcome = project.call(program("actionlint"), ROOT / "infra/ci/github-actions.yml")
