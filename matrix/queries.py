@@ -10,6 +10,15 @@ from matrix.values import MISSING
 REGEX_SECONDS: Final = 10
 _NAME_OR_INDEX = r"\.([A-Za-z_][A-Za-z0-9_]*)|\[(0|[1-9][0-9]{0,8})\]"
 _PLAIN = re.compile(rf"\$(?:{_NAME_OR_INDEX})*")
+_STRING_OR_MEMBER = re.compile(
+    r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)([A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)"""
+)
+
+
+def _bracketed(found: re.Match[str]) -> str:
+    """The library's lexer refuses valid names after a dot, such as `$.名前`, and takes any name in brackets."""
+    dots, name = found.groups()
+    return found[0] if not name or name.isascii() else f"{dots * (len(dots) == 2)}['{name}']"
 
 
 class Selection(list[Any]):
@@ -28,7 +37,7 @@ class Query:
         import jsonpath_rfc9535 as library
 
         try:
-            self._compiled = library.compile(text)
+            self._compiled = library.compile(_STRING_OR_MEMBER.sub(_bracketed, text))
         except (library.JSONPathError, RecursionError, ValueError, OverflowError) as error:
             hint = "" if text.startswith("$") else " (it must start with `$`)"
             raise ValueError(f"is not a valid JSONPath: {error}{hint}") from None

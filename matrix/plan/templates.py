@@ -52,8 +52,9 @@ def in_jsonpath(before: str, value: Any, foreign: bool) -> str:
     if re.search(r"[\w.]$", before):  # a member name, or part of one
         if re.fullmatch(r"[A-Za-z_]\w*" if before.endswith(".") else r"\w+", as_text(value)):
             return before + as_text(value)
-        stem = before[:-1] if before.endswith(".") and not before.endswith("..") else before
-        return f"{stem}[{to_json(as_text(value))}]"
+        stem, _, begun = before.rpartition(".")
+        if stem and re.fullmatch(r"\w*", begun):
+            return f"{stem}{'.' * stem.endswith('.')}[{to_json(begun + as_text(value))}]"
     return before + to_json(value)
 
 

@@ -105,7 +105,7 @@ def test_an_operator_and_its_negative_never_both_hold(value, operand):
 
 
 @given(
-    made_of(".a", ".b", "[0]", "[1]", "[01]", ".0", size=4),
+    made_of(".a", ".b", "[0]", "[1]", "[01]", ".0", size=4).filter(str.isascii),
     nested(st.integers() | st.just("ab"), st.sampled_from("ab0")),
 )
 def test_plain_queries_agree_with_the_library(rest, document):

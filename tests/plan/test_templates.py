@@ -55,6 +55,17 @@ def test_text_stays_text_in_a_jsonpath(text, quote):
     assert query(render(scalars.JSONPATH, "$.by.${{ vars.x }}", x=text)).all(document) == [1]
 
 
+@given(made_of(*"'\"\\[]*.@ -_a1名"), st.sampled_from(["$.by.", "$..", "$.*."]))
+def test_a_template_that_ends_a_member_name_stays_in_that_name(text, stem):
+    document = {"by": {f"user_{text}": 1, f"user_{text}x": 2}}
+    assert query(render(scalars.JSONPATH, stem + "user_${{ vars.x }}", x=text)).all(document) == [1]
+
+
+@pytest.mark.parametrize("path", ["$.名前.이름", "$..이름", "$[?@.이름 == 'a.名前'].이름", "$['名前'].이름"])
+def test_member_names_in_any_script(path):
+    assert query(path).all({"名前": {"이름": "a.名前"}}) == ["a.名前"]
+
+
 @given(made_of(*"/?#&=%@ \r\n"))
 def test_a_targets_text_stays_within_its_segment_or_parameter(text):
     found = re.fullmatch(
