@@ -53,6 +53,14 @@ class Output:
         return self.data.decode("utf-8", "replace")
 
 
+def _encoded(text: str) -> bytes:
+    """In the locale's encoding, or in UTF-8 where that has no way to write it."""
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogateescape")
+
+
 @cache
 def _watchdog() -> IO[bytes]:
     """A shell that ends the groups still listed with it when its input closes, as it does if matrix is killed."""
@@ -83,9 +91,9 @@ class Process:
         watchdog = _watchdog()
         try:
             self._child = subprocess.Popen(
-                argv,
+                [_encoded(word) for word in argv],
                 cwd=cwd,
-                env=env,
+                env={_encoded(name): _encoded(value) for name, value in env.items()},
                 stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT if stderr is stdout else subprocess.PIPE,
@@ -96,7 +104,8 @@ class Process:
             cause = error.strerror if cwd.is_dir() else f"there is no folder {cwd}"
             raise Inconclusive(f"`{argv[0]}` could not be started: {cause}") from None
         except ValueError:
-            raise Inconclusive(f"`{argv[0]}` could not be started: its arguments or `env` hold a NUL byte") from None
+            cause = "its arguments or `env` hold a NUL byte or broken Unicode"
+            raise Inconclusive(f"`{argv[0]}` could not be started: {cause}") from None
         with contextlib.suppress(OSError):
             watchdog.write(b"+ %d\n" % self._child.pid)
         self._loop = asyncio.get_running_loop()

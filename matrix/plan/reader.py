@@ -217,6 +217,10 @@ def _syntax_error(error: yaml.YAMLError, text: str, name: str) -> LoadError:
         message += "; indent with spaces, not tabs"
     elif "\u00a0" in source or "\u201c" in source:
         message += "; this line has no-break spaces or curly quotes, as a word processor writes them"
+    elif number and ":\u00a0" in lines[number - 1]:
+        message += f"; line {number} has a no-break space after its key, as text copied from a web page does"
+    elif source.startswith("```"):
+        message += "; remove the Markdown fence lines"
     elif "${{" in source:
         message += '; inside {…} or […], quote a value that holds a template: "${{ vars.name }}"'
     elif re.search(r"\$\S*\[", source):

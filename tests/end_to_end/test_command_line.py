@@ -47,3 +47,10 @@ def test_the_run_folder_is_written_when_nobody_reads_the_output(project):
 def test_validate_checks_every_profile(project):
     project.declare("profiles: {a: {vars: {x: 1}}, b: {}}\ntests: [{id: A, shell: [echo, '${{ vars.x }}']}]")
     assert project.matrix("validate").stderr == "rows.yaml:2: there is no var `x` (under the profile b)\n"
+
+
+def test_accents_reach_a_command_under_an_ascii_locale(project):
+    project.write("names.env", "NAME=Zoë")
+    rows = """tests: [{id: pass-one, shell: 'echo "$NAME да"', expect: {stdout: Zoë да}}]"""
+    outcome = project.run(rows, "--env-file", "names.env", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert outcome.code == 0

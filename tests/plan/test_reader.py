@@ -39,6 +39,8 @@ def test_merges_yield_to_own_keys_and_to_earlier_merges():
     [
         ("a: 1\nb: 2\na: 3", "f:3: the key `a` is repeated; it is also on line 1"),
         ("a:\n\tb: 1", "f:2: .*not tabs"),
+        ("a:\u00a01\nb: 2", "f:2: .*line 1 has a no-break space"),
+        ("```yaml\na: 1\n```", "f:1: .*Markdown fence"),
         ("a: {b: $.c[0]}", "f:1: .*quote a JSONPath"),
         ("a: [x, ${{ vars.b }}]", "f:1: .*quote a value"),
         ("a: {{ b }}", "f:1: a key must be text"),
