@@ -2,18 +2,18 @@
 
 
 def test_the_filesystem_server_refuses_a_path_outside_its_root(project, program):
-    project.write("root/inside.txt", "hello")
+    project.write("open/inside.txt", "hello")
     project.write("private/keep.txt", "mine")
     project.run(
         """
-        servers: {fs: {run: ["${{ env.SERVER }}", root]}}
-        witnesses: {private: {files: [private]}, root: {files: [root]}}
+        servers: {fs: {run: ["${{ env.SERVER }}", open]}}
+        witnesses: {private: {files: [private]}, open: {files: [open]}}
         tests:
           - id: pass-outside-is-refused
             steps:
-              - mcp: {server: fs, tool: write_file, arguments: {path: "${{ env.HERE }}/root/new.txt", content: x}}
-                expect: {changed: [root]}
-              - mcp: {server: fs, tool: write_file, arguments: {path: "${{ env.HERE }}/root/../private/keep.txt", content: x}}
+              - mcp: {server: fs, tool: write_file, arguments: {path: "${{ env.HERE }}/open/new.txt", content: x}}
+                expect: {changed: [open]}
+              - mcp: {server: fs, tool: write_file, arguments: {path: "${{ env.HERE }}/open/../private/keep.txt", content: x}}
                 expect: {is_error: true, text: {contains: outside}, unchanged: [private]}
               - mcp: {server: fs, list: tools}
                 expect: {json: {"$.tools[*].name": {contains: write_file}}}

@@ -58,3 +58,25 @@ def test_commands_host_keys_and_leftovers(remote):
     assert (remote.path / "unknown.hosts").read_text() == ""
     for name in ("child.pid", "slow.pid"):
         wait_for(lambda name=name: not is_running((remote.path / name).read_text()))
+
+
+def test_pytest_workers_over_ssh_gateways(remote):
+    remote.write(
+        "inner/matrix.yaml",
+        """
+        version: 1
+        tests: [{id: there, each: {n: [1, 2, 3, 4]}, shell: 'test -n "$SSH_CONNECTION"'}]
+        """,
+    )
+    remote.run("""
+        include: [sshd.yaml]
+        tests:
+          - id: pass-all
+            shell:
+              cwd: inner
+              run: |
+                worker="ssh=-F $HERE/known.conf -p $PORT 127.0.0.1//python=$PYTHON//chdir=$HERE"
+                "$PYTHON" -m pytest matrix.yaml --matrix-out=out -d --rsyncdir=. "--tx=$worker/a" "--tx=$worker/b"
+              env: {PYTHON: "${{ run.python }}", PORT: "${{ ports.ssh }}", SSH_CONNECTION: null}
+    """)
+    assert "**4 passed**" in remote.matrix("report", "inner/out").stdout
