@@ -41,7 +41,8 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
+# infra/ is not compiled: its folders are artifacts, whose digests must be the same in every checkout.
 .venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/python
 	$(INSTALL) --requirement $< --editable .
-	$(BIN)/python -m compileall -q matrix infra
+	$(BIN)/python -m compileall -q matrix
 	@touch $@
