@@ -19,6 +19,8 @@ class ToolCall:
     permission: Literal["granted", "denied"] | None = None
     mocked: bool = False
     """The result is the matrix file's own text, so it was not received from anyone."""
+    outcome_unseen: bool = False
+    """Nothing showed whether it failed."""
 
 
 @dataclass(slots=True)

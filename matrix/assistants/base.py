@@ -30,6 +30,8 @@ class Conversation:
         """Those before the current one."""
         self.traced = is_traced(spec)
         self.traceparent = ""
+        self.unheard: str | None = None
+        """Why the assistant had not taken the request that this turn cut off, if it had not."""
 
     def new_trace(self) -> None:
         self.traceparent = f"00-{os.urandom(16).hex()}-{os.urandom(8).hex()}-01"
@@ -73,6 +75,10 @@ class Conversation:
                 if reply.ok and not stream.parser:
                     http.show(reply, context, seen)
                 raise
+            except asyncio.CancelledError:
+                if not reply.connected:
+                    self.unheard = f"the connection for {call.url} was not yet made"
+                raise
             if reply.ok:
                 return reply
             http.show(reply, context, seen)
@@ -82,7 +88,9 @@ class Conversation:
             wait, pause = max(_retry_after(reply.headers) or pause, 0.05), min(pause * 2, 30)
             if wait >= context.seconds_left:
                 raise Inconclusive(f"{refusal}, and the row has no time left to wait {show_duration(wait)}")
+            self.unheard = refusal
             await asyncio.sleep(wait)
+            self.unheard = None
             seen.evidence.clear()
 
 

@@ -135,4 +135,4 @@ def _tool_call(item: Any, paths: dict[str, Any]) -> ToolCall:
         raise Inconclusive(f"a tool call has no name at {paths.get('name', '$.name')}")
     result = part("result")
     failed = _marks(paths["failed"], item) if "failed" in paths else looks_failed(result)
-    return ToolCall(name, part("arguments"), result, failed)
+    return ToolCall(name, part("arguments"), result, failed, outcome_unseen=result is MISSING and "failed" not in paths)

@@ -50,6 +50,7 @@ async def take_turn(
 async def _say_and_stop(
     conversation: Conversation, turn: Turn, context: Context, seen: Observation, after: float
 ) -> None:
+    conversation.unheard = None
     saying = asyncio.create_task(conversation.say(turn, context, seen))
     try:
         await asyncio.wait([saying], timeout=after)
@@ -60,6 +61,8 @@ async def _say_and_stop(
         await conversation.stop(turn, context, seen)
     finally:
         await finish(saying)
+    if conversation.unheard and not (turn.reply or turn.progress or turn.calls):
+        raise Inconclusive(f"{conversation.unheard}, so there was nothing to stop")
 
 
 async def observe(step: Mapping[str, Any], context: Context, seen: Observation) -> None:

@@ -68,12 +68,18 @@ def _context(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
 
 
 def _stop_on_failure(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+    doubt = None
     for number, turn in enumerate(timeline.turns, 1):
-        failed = None
+        failed = unseen = None
         for call in turn.calls:
             if failed and tools.named(call, rule["tools"]):
                 return Shown(call.name), " was called after ", Shown(failed.name), f" had failed, in turn {number}"
+            if unseen and tools.named(call, rule["tools"]):
+                doubt = unseen
             failed = failed or (call if call.failed else None)
+            unseen = unseen or (call if call.outcome_unseen else None)
+    if doubt:
+        raise Inconclusive(f"the result of the call to {doubt.name} did not show, so it may have failed")
     return None
 
 

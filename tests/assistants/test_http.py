@@ -1,3 +1,5 @@
+import contextlib
+import socket
 import time
 
 from tests.support import TOKEN, reply, sse
@@ -31,6 +33,7 @@ def test_only_what_was_seen_whole_can_pass(project):
         "/blank": reply({"text": " \n", "calls": []}),
         "/object": reply({"text": {"nested": 1}}),
         "/failed": reply({"text": "Done.", "calls": [write, write]}),
+        "/no-outcome": reply({"text": "Done.", "calls": [{"name": "test", "output": "error"}, {"name": "write"}]}),
         "/busy": [reply("", 429, Retry_After=0), reply("", 529), reply({"text": "Hi."})],
         "/busy-for-long": reply("", 429, Retry_After="Fri, 01 Jan 2100 00:00:00 GMT"),
         "/steps": sse(
@@ -52,6 +55,8 @@ tests:
   - {id: pass-known-to-be-omitted, to: sparse, say: plain, expect: {tools: {none: true}}}
   - {id: error-unreadable, to: chat, each: {path: [blank, object, busy-for-long]}, say: "${{ vars.path }}"}
   - {id: fail-after-a-failure, to: chat, say: failed, rules: {stop_on_failure: {tools: [write]}}}
+  - {id: error-outcome-not-shown, to: chat, say: no-outcome, rules: {stop_on_failure: {tools: [write]}}}
+  - {id: pass-outcome-not-needed, to: chat, say: no-outcome, rules: {stop_on_failure: {tools: [test]}}}
   - {id: pass-arguments-as-text, to: chat, say: failed, expect: {tools: {called: [{name: write, with: {$.path: a}}]}}}
   - {id: pass-tried-again, to: chat, say: busy, expect: {reply: Hi.}}
   - {id: pass-progress, say: steps, expect: {progress: "one\\ntwo", reply: Hi.}}
@@ -87,3 +92,23 @@ tests:
     assert [{"role": "user", "content": "plain"}, {"role": "assistant", "content": "Hi."}] in bodies
     assert bodies.count("thread-0123456789") == 2 and "thread-0123456789" not in outcome.everything
     assert len(project.server.sent("/new")) == len(project.server.sent("/stop")) == 1
+
+
+def test_stop_proves_nothing_if_the_message_was_never_taken(project):
+    project.server.routes |= {"/busy": reply("", 429, Retry_After=30), "/thinking": lambda _: time.sleep(60)}
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as full, contextlib.ExitStack() as waiting:
+        for _ in range(8):  # with its queue full, it accepts no more
+            client = waiting.enter_context(socket.socket())
+            client.setblocking(False)
+            client.connect_ex(full.getsockname())
+        project.run(
+            CHAT
+            + """
+  deaf: {<<: *chat, send: {url: "${{ env.FULL }}", json: "${{ turn.text }}"}}
+tests:
+  - {id: error-turned-away, to: chat, say: busy, stop_after: 2s}
+  - {id: error-never-connected, to: deaf, say: hello, stop_after: 2s}
+  - {id: pass-stopped-while-thinking, to: chat, say: thinking, stop_after: 2s}
+""",
+            FULL=f"http://127.0.0.1:{full.getsockname()[1]}",
+        )
