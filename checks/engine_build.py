@@ -15,9 +15,11 @@ def checks() -> Iterator[Check]:
         yield f"the page builds: {error}", False
         return
     yield "the page builds, with no import left over", "function* say(" in page and not re.search(r"(?m)^import ", page)
-    for path in sorted(set(re.findall(r'post\("([^"]+)"', page))):
+    paths, elements = set(re.findall(r'post\("([^"]+)"', page)), set(re.findall(r'element\("(\w+)"\)', page))
+    yield f"its script posts to {len(paths)} routes and uses {len(elements)} elements", paths and elements
+    for path in sorted(paths):
         yield f"the Assistant serves the bridge's POST {path}", f"POST {path}" in server.app.routes
-    for name in sorted(set(re.findall(r'element\("(\w+)"\)', page))):
+    for name in sorted(elements):
         yield f"the page has the element #{name}", f'id="{name}"' in page
 
 
