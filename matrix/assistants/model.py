@@ -67,15 +67,14 @@ class ModelChat(Conversation):
             try:
                 await self._ask(spec, toolbox, message, turn, context, seen)
             except BaseException:
-                turn.calls += [ToolCall(toolbox.name(asked.name), _arguments(asked)) for asked in message.asked]
                 if turn.stopped and message.text:
                     self.remember(Message(message.text), [])
                 raise
             finally:
                 turn.progress += [turn.reply] if turn.reply.strip() else []
                 turn.reply, turn.model = message.text, message.model or turn.model
-            calls = [ToolCall(toolbox.name(asked.name), _arguments(asked)) for asked in message.asked]
-            turn.calls += calls
+                calls = [ToolCall(toolbox.name(asked.name), _arguments(asked)) for asked in message.asked]
+                turn.calls += calls
             for number, (asked, call) in enumerate(zip(message.asked, calls, strict=True)):
                 asked.id = asked.id or f"call_{len(self.messages)}_{number}"
                 await toolbox.use(call, seen)
