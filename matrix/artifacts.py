@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from matrix.errors import UsageError
-from matrix.results import Resource
+from matrix.stored.results import Resource
 
 _PINNED = re.compile(r"(.+)@sha256:([0-9a-fA-F]{64})")
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from matrix.language.shapes import Either, Field, ListOf, MapOf, Obj, Shape, Variants
 from matrix.plan.model import FILE
-from matrix.plan.shapes import Either, Field, ListOf, MapOf, Obj, Shape, Variants
 from matrix.plan.steps import REQUEST
 
 INTRODUCTION = """\

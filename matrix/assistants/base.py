@@ -8,14 +8,14 @@ from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from matrix.drivers import http
+from matrix.drivers.context import Context
 from matrix.errors import Inconclusive
+from matrix.language.types import is_traced
 from matrix.net.calls import Call
 from matrix.net.client import Reply
 from matrix.net.events import Event, EventParser, parser_for
 from matrix.observation import Observation, Turn
-from matrix.plan.types import is_traced
-from matrix.runners import http
-from matrix.runners.context import Context
 from matrix.values import MISSING, parse_json, show_duration
 
 

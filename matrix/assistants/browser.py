@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from matrix.assistants.base import Conversation
+from matrix.drivers.context import Context, Resources
 from matrix.errors import Inconclusive
 from matrix.net.calls import split_url
 from matrix.net.events import joined_fields
 from matrix.net.transport import port_of
 from matrix.observation import Observation, Turn
-from matrix.runners.context import Context, Resources
 
 try:
     from playwright.async_api import Browser, Error, Page, Request, async_playwright

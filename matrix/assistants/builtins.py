@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
+from matrix.drivers import sandbox
+from matrix.drivers.context import Context
 from matrix.process import Output
-from matrix.runners import sandbox
-from matrix.runners.context import Context
 from matrix.values import is_number
 
 

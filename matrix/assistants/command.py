@@ -1,11 +1,11 @@
 """A program that reads a message on standard input and answers on standard output."""
 
 from matrix.assistants.base import Conversation
+from matrix.drivers import shell
+from matrix.drivers.context import Context
 from matrix.errors import Inconclusive
 from matrix.observation import Observation, Turn
 from matrix.process import Output
-from matrix.runners import shell
-from matrix.runners.context import Context
 
 
 class Chat(Conversation):

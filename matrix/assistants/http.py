@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, Final
 
 from matrix.assistants.base import Conversation, is_stream
+from matrix.drivers import http
+from matrix.drivers.context import Context, finish
 from matrix.errors import Inconclusive
 from matrix.expect.steps import find_capture
 from matrix.net.events import Event, EventParser
 from matrix.observation import Observation, ToolCall, Turn
 from matrix.queries import query
-from matrix.runners import http
-from matrix.runners.context import Context, finish
 from matrix.values import MISSING, as_text, json_or_text, parse_json
 
 _LINGER: Final = 0.5

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any, Final
 
 from matrix.assistants.say import start_conversation, take_turn
+from matrix.drivers.context import Context
 from matrix.errors import Inconclusive
 from matrix.observation import Finding, Observation, Turn, failure
-from matrix.runners.context import Context
 from matrix.values import MISSING
 
 _VERDICT = re.compile(r"[\s*_]*(pass|fail)[\s*_]*\.?[\s*_]*", re.IGNORECASE)

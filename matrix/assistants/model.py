@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from matrix.assistants.base import Conversation, is_stream, json_object
 from matrix.assistants.toolbox import Toolbox
+from matrix.drivers import http
+from matrix.drivers.context import Context
 from matrix.errors import Inconclusive
 from matrix.net.events import Event
 from matrix.observation import Observation, ToolCall, Turn
-from matrix.runners import http
-from matrix.runners.context import Context
 from matrix.values import MISSING, as_text, parse_json
 
 

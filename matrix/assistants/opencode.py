@@ -7,10 +7,10 @@ from typing import Any, Final, Literal
 from urllib.parse import quote
 
 from matrix.assistants.base import Conversation
+from matrix.drivers import http
+from matrix.drivers.context import Context, finish
 from matrix.errors import Inconclusive
 from matrix.observation import Observation, ToolCall, Turn
-from matrix.runners import http
-from matrix.runners.context import Context, finish
 from matrix.values import MISSING, as_text, json_or_text, parse_json
 
 _POLL: Final = 0.1

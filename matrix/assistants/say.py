@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import Any
 
 from matrix.assistants.base import Conversation
+from matrix.drivers.context import Context, finish
 from matrix.errors import Inconclusive
 from matrix.observation import Observation, Turn
-from matrix.runners.context import Context, finish
 from matrix.values import MISSING, as_text, show_duration
 
 

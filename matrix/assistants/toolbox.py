@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from matrix.assistants.builtins import BUILTINS, ToolFailed
+from matrix.drivers import http
+from matrix.drivers.context import Context
+from matrix.language.templates import Scope, Undefined
 from matrix.observation import Observation, ToolCall
-from matrix.plan.templates import Scope, Undefined
-from matrix.runners import http
-from matrix.runners.context import Context
 from matrix.values import json_or_text
 
 
@@ -63,7 +63,7 @@ class Toolbox:
             reply = await http.fetch(http.prepare(request, context), context, fetched, context.jar)
             call.result, call.failed = json_or_text(reply.text), not reply.ok
         else:
-            from matrix.runners import mcp
+            from matrix.drivers import mcp
 
             request = {"tool": call.name, **_filled(spec["mcp"], context.scope), "arguments": call.arguments}
             call.failed, text, structured = await mcp.call(request, context, seen)

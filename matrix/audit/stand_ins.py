@@ -6,10 +6,10 @@ from typing import Any, Final
 import httpx
 
 from matrix.assistants.base import Conversation
+from matrix.drivers.context import Context
 from matrix.errors import Inconclusive
+from matrix.language.types import Plan, Row
 from matrix.observation import Observation, Turn
-from matrix.plan.types import Plan, Row
-from matrix.runners.context import Context
 
 
 class _Refusing(Conversation):

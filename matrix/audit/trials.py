@@ -7,10 +7,10 @@ from typing import Any
 from matrix.audit.stand_ins import STAND_INS, obstacles
 from matrix.engine.run import Batch, Run, describe_run, new_run_id
 from matrix.engine.session import Shared
+from matrix.language.types import Plan, Row
 from matrix.plan.load import Matrix
 from matrix.plan.selectors import matching, select
-from matrix.plan.types import Plan, Row
-from matrix.results import RowResult
+from matrix.stored.results import RowResult
 
 
 @dataclass

@@ -6,9 +6,9 @@ from matrix.audit.trials import Audit, Interrupted, Mutant
 from matrix.cli import options
 from matrix.cli.terminal import Terminal, shown_path
 from matrix.engine.run import new_run_id
-from matrix.folder import RunFolder, write_file
 from matrix.report.text import explanation, one_line
-from matrix.results import RowResult
+from matrix.stored.folder import RunFolder, write_file
+from matrix.stored.results import RowResult
 
 _FILES: Final = {"audit.json": report.as_json, "audit.md": report.as_markdown}
 

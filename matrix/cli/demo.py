@@ -5,10 +5,10 @@ import matrix
 from matrix.artifacts import describe, file_digest
 from matrix.cli import options, prove, running, verify
 from matrix.errors import UsageError, nearest
-from matrix.folder import PROOF, REPORT, RunFolder, write_file
 from matrix.plan.load import Matrix
 from matrix.proof import keys
 from matrix.proof.verify import Policy
+from matrix.stored.folder import PROOF, REPORT, RunFolder, write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

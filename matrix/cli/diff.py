@@ -4,9 +4,9 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from matrix.compare import diff
-from matrix.folder import open_run
 from matrix.report.text import one_line
+from matrix.stored.compare import diff
+from matrix.stored.folder import open_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

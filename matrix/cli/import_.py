@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 from matrix.errors import UsageError
-from matrix.folder import write_file
 from matrix.importers import convert, writer
 from matrix.importers.openapi import SECURED_HELP
 from matrix.report.text import printable
+from matrix.stored.folder import write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

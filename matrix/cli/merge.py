@@ -1,11 +1,11 @@
 import argparse
 from pathlib import Path
 
-from matrix.compare import merge
 from matrix.errors import UsageError
-from matrix.folder import REPORT, RunFolder, open_run
 from matrix.report.text import headline
-from matrix.results import EXIT_CODES, tally
+from matrix.stored.compare import merge
+from matrix.stored.folder import REPORT, RunFolder, open_run
+from matrix.stored.results import EXIT_CODES, tally
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

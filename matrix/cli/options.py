@@ -7,10 +7,10 @@ from typing import Final
 
 from matrix.errors import UsageError
 from matrix.files import read_env_file
+from matrix.language.types import Plan, Row
 from matrix.plan.document import find_matrix
 from matrix.plan.load import Matrix
 from matrix.plan.selectors import select
-from matrix.plan.types import Plan, Row
 
 SIGNING_KEY: Final = "MATRIX_SIGNING_KEY"
 

@@ -8,11 +8,11 @@ from matrix.engine import stages
 from matrix.engine.run import describe_run
 from matrix.engine.session import Shared
 from matrix.errors import UsageError
-from matrix.folder import PROOF, RunFolder
 from matrix.plan.load import Matrix
 from matrix.proof import keys
 from matrix.proof.statement import write_proof
-from matrix.results import Results
+from matrix.stored.folder import PROOF, RunFolder
+from matrix.stored.results import Results
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

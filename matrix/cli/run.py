@@ -3,9 +3,9 @@ import re
 
 from matrix.cli import options, running
 from matrix.engine.run import Batch, describe_run
-from matrix.folder import RunFolder
 from matrix.plan.definitions import digest
 from matrix.plan.selectors import shard
+from matrix.stored.folder import RunFolder
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -9,8 +9,8 @@ from matrix.cli import options
 from matrix.cli.terminal import Terminal
 from matrix.engine.run import Batch, Listener, Run, new_run_id
 from matrix.engine.session import Shared
-from matrix.folder import REPORT, RunFolder
-from matrix.results import EXIT_CODES, ProofInfo, Results, RowResult, RunInfo
+from matrix.stored.folder import REPORT, RunFolder
+from matrix.stored.results import EXIT_CODES, ProofInfo, Results, RowResult, RunInfo
 
 
 class _Journal(Listener):

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Final
 
 from matrix.engine.run import Listener
-from matrix.plan.types import Row
+from matrix.language.types import Row
 from matrix.report import text
-from matrix.results import Results, RowResult, StageResult, tally
+from matrix.stored.results import Results, RowResult, StageResult, tally
 from matrix.values import plural, show_duration
 
 _COLOURS: Final = {"pass": "32", "fail": "31", "error": "33", "incomplete": "33", "waived": "35"}

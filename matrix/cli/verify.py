@@ -5,11 +5,11 @@ from pathlib import Path
 
 from matrix import artifacts, files
 from matrix.errors import UsageError
-from matrix.folder import PROOF
 from matrix.proof import keys
 from matrix.proof.statement import EXTENSION
 from matrix.proof.verify import Policy, Refused, verify
 from matrix.report.text import one_line
+from matrix.stored.folder import PROOF
 from matrix.values import parse_duration, plural
 
 

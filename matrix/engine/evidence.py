@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from matrix.engine.step import Outcome
+from matrix.language.types import Row
 from matrix.observation import Blob, Finding, Observation, Shown, ToolCall, Turn
-from matrix.plan.types import Row
 from matrix.process import Output
-from matrix.results import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
 from matrix.secrets.vault import Vault
+from matrix.stored.results import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
 from matrix.values import MISSING, as_text, to_json
 
 BUDGET: Final = 64 * 1024

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from matrix.drivers import shell
+from matrix.drivers.context import Context
 from matrix.errors import Inconclusive
 from matrix.observation import Observation
 from matrix.queries import Selection, query
-from matrix.runners import shell
-from matrix.runners.context import Context
 from matrix.values import MISSING, parse_json
 
 
 async def fetch_text(spec: Mapping[str, Any], context: Context, seen: Observation) -> tuple[str, bytes]:
     """The body of `http` or the output of `shell`, as text and as it came. No 2xx, or no exit 0, is Inconclusive."""
     if "http" in spec:
-        from matrix.runners import http
+        from matrix.drivers import http
 
         # It has no cookies: a witness must not see less because the row has signed in as someone else.
         reply = await http.fetch(http.prepare(spec["http"], context), context, seen, None)

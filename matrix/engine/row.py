@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Final
 
+from matrix.drivers.context import Context
 from matrix.engine.evidence import Door
 from matrix.engine.session import Session
 from matrix.engine.step import Outcome, StepRun
 from matrix.errors import Inconclusive
+from matrix.language.types import Row
 from matrix.observation import Finding, Turn, error
-from matrix.plan.types import Row
-from matrix.results import RowResult, Verdict, worst
-from matrix.runners.context import Context
+from matrix.stored.results import RowResult, Verdict, worst
 from matrix.values import show_duration
 
 _CLEANUP_SECONDS: Final = 10.0

@@ -16,8 +16,18 @@ from matrix.engine.evidence import Door
 from matrix.engine.scheduler import Scheduler
 from matrix.engine.session import Session, Shared
 from matrix.engine.step import runner
-from matrix.plan.types import Plan, Row
-from matrix.results import SCHEMA, ProofInfo, Results, RowResult, RunInfo, StageResult, combine, outcome, stage_outcome
+from matrix.language.types import Plan, Row
+from matrix.stored.results import (
+    SCHEMA,
+    ProofInfo,
+    Results,
+    RowResult,
+    RunInfo,
+    StageResult,
+    combine,
+    outcome,
+    stage_outcome,
+)
 
 _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from matrix.engine.evidence import Door
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session
+from matrix.language.types import Row
 from matrix.plan.order import ReadyQueue
-from matrix.plan.types import Row
-from matrix.results import RowResult
+from matrix.stored.results import RowResult
 
 
 class Scheduler:

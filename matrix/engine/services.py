@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Final
 
+from matrix.drivers.context import Context, finish
+from matrix.drivers.shell import command_of
 from matrix.engine.evidence import Door
 from matrix.engine.step import StepRun
 from matrix.errors import Inconclusive
+from matrix.language.types import Step
 from matrix.plan.steps import STEP
-from matrix.plan.types import Step
 from matrix.process import Output
-from matrix.runners.context import Context, finish
-from matrix.runners.shell import command_of
 
 _READY_SECONDS: Final = 30.0
 _GRACE: Final = 5.0

@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from matrix.artifacts import Artifacts, hex_of
+from matrix.drivers.context import Context, Resources
 from matrix.engine import services, sources
 from matrix.errors import Inconclusive, UsageError
-from matrix.plan.templates import Scope
-from matrix.plan.types import Plan, Row, is_traced
-from matrix.results import Verdict
-from matrix.runners.context import Context, Resources
+from matrix.language.templates import Scope
+from matrix.language.types import Plan, Row, is_traced
 from matrix.secrets.vault import Vault
+from matrix.stored.results import Verdict
 
 if TYPE_CHECKING:
     from matrix.engine.tripwires import Tripwire

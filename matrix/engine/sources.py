@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from matrix import files
+from matrix.drivers.context import Context
 from matrix.engine.readings import fetch_text, selected
 from matrix.engine.step import until
 from matrix.errors import Inconclusive, UsageError
+from matrix.language.templates import Undefined
 from matrix.observation import Observation
-from matrix.plan.templates import Undefined
-from matrix.runners.context import Context
 from matrix.values import MISSING, as_text
 
 _COMMAND_SECONDS: Final = 120

@@ -1,11 +1,11 @@
 """The stages of a proof, as batches for a Run."""
 
 from matrix.engine.run import Batch
+from matrix.language.types import Plan, Stage
 from matrix.plan.links import needed_by
 from matrix.plan.load import Matrix
 from matrix.plan.selectors import matching
-from matrix.plan.types import Plan, Stage
-from matrix.results import ProofInfo
+from matrix.stored.results import ProofInfo
 
 
 def stage_batches(matrix: Matrix, chosen: Plan) -> list[Batch]:

@@ -7,20 +7,20 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Final, TypeVar
 
+from matrix.drivers.context import Context
 from matrix.engine import witnesses
 from matrix.errors import Inconclusive
 from matrix.expect.steps import check_step, find_capture
+from matrix.language.types import Key, Step
 from matrix.observation import Finding, Observation, error, failure
-from matrix.plan.types import Key, Step
 from matrix.process import Output
-from matrix.results import Verdict, worst
-from matrix.runners.context import Context
+from matrix.stored.results import Verdict, worst
 from matrix.values import as_text, show_duration
 
 _ACTIONS: Final = {
-    "shell": "matrix.runners.shell",
-    "http": "matrix.runners.http",
-    "mcp": "matrix.runners.mcp",
+    "shell": "matrix.drivers.shell",
+    "http": "matrix.drivers.http",
+    "mcp": "matrix.drivers.mcp",
     "say": "matrix.assistants.say",
     "read": "matrix.engine.witnesses",
 }

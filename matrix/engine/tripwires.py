@@ -2,9 +2,9 @@
 
 from typing import Any, Final
 
+from matrix.drivers.context import Resources
 from matrix.errors import Inconclusive
 from matrix.net.server import Answer, Incoming, Server
-from matrix.runners.context import Resources
 from matrix.values import to_json
 
 _PER_HOP: Final = ("host", "connection", "keep-alive", "transfer-encoding", "content-length", "expect", "te", "upgrade")

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from matrix import files
 from matrix.artifacts import file_digest
+from matrix.drivers.context import Context
 from matrix.engine.readings import fetch_text, selected
 from matrix.errors import Inconclusive
 from matrix.expect.matchers import same
 from matrix.observation import Finding, Observation
-from matrix.runners.context import Context
 from matrix.values import BODY_LIMIT, MISSING, as_text, parse_json, to_json
 
 

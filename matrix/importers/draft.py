@@ -8,7 +8,7 @@ from typing import Any
 
 from matrix import files
 from matrix.errors import LoadError
-from matrix.plan.reader import read_yaml
+from matrix.language.reader import read_yaml
 from matrix.values import as_text
 
 

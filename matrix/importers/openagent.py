@@ -8,7 +8,7 @@ from matrix import files
 from matrix.errors import LoadError
 from matrix.importers.draft import Draft, Source, listed, mapping, texts, words
 from matrix.importers.evaluation import approves
-from matrix.plan.reader import read_yaml
+from matrix.language.reader import read_yaml
 from matrix.values import is_number
 
 _EXECUTING: Final = ["bash", "write", "edit", "apply_patch", "task"]

@@ -8,7 +8,7 @@ from typing import Any, Final
 import yaml
 
 from matrix.importers.draft import Draft, literal
-from matrix.plan.reader import plain_scalar
+from matrix.language.reader import plain_scalar
 from matrix.report.text import printable
 from matrix.values import WrittenFloat, WrittenInt, plural, to_json
 

@@ -7,8 +7,8 @@ from typing import Any, Final, NamedTuple
 
 from matrix import files, git
 from matrix.errors import LoadError, Place, Problem, UsageError
+from matrix.language.reader import Map, read_yaml
 from matrix.plan.document import Document
-from matrix.plan.reader import Map, read_yaml
 
 KINDS: Final = {"agents": "assistants", "tools": "tools", "datasets": "datasets", "policies": "policies"}
 REVISION: Final = re.compile(r"[\w.-]+@[1-9][0-9]*")

@@ -7,14 +7,14 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, Final, NamedTuple, TypeVar
 
 from matrix.errors import Inconclusive, Place, Problem, nearest
+from matrix.language.expectations import RULES
+from matrix.language.reader import Map
+from matrix.language.shapes import Notes, Shape, Use
+from matrix.language.templates import Ref, Scope, Template
+from matrix.language.types import Key
 from matrix.plan import model
 from matrix.plan.catalog import Revision
 from matrix.plan.document import Document
-from matrix.plan.expectations import RULES
-from matrix.plan.reader import Map
-from matrix.plan.shapes import Notes, Shape, Use
-from matrix.plan.templates import Ref, Scope, Template
-from matrix.plan.types import Key
 from matrix.values import to_json
 
 _FIXED_NAMES: Final = {

@@ -8,9 +8,9 @@ from typing import Any, Final
 
 from matrix import files
 from matrix.errors import LoadError, Place, Problem, UsageError, nearest
+from matrix.language.reader import Map, Seq, read_yaml
+from matrix.language.shapes import Notes, Use
 from matrix.plan import model
-from matrix.plan.reader import Map, Seq, read_yaml
-from matrix.plan.shapes import Notes, Use
 from matrix.values import is_number
 
 DEFAULT_NAME: Final = "matrix.yaml"

@@ -6,8 +6,8 @@ from typing import Any, Final
 
 from matrix import files
 from matrix.errors import LoadError, Place, Problem, UsageError
+from matrix.language.reader import read_yaml
 from matrix.plan.document import Document
-from matrix.plan.reader import read_yaml
 from matrix.values import MISSING, parse_json
 
 ROW_LIMIT: Final = 200_000

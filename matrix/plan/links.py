@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from matrix.errors import Place, Problem, nearest
+from matrix.language.shapes import Use
+from matrix.language.templates import Ref, split_need
+from matrix.language.types import Plan, Row, is_traced
 from matrix.plan.definitions import Definitions, cycles
-from matrix.plan.shapes import Use
-from matrix.plan.templates import Ref, split_need
-from matrix.plan.types import Plan, Row, is_traced
 
 
 def link_needs(plan: Plan, declared: Mapping[str, Place]) -> Iterator[Problem]:

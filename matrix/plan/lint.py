@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from matrix.errors import Inconclusive, Problem
-from matrix.plan.templates import Scope
-from matrix.plan.types import Plan, Row, Step
+from matrix.language.templates import Scope
+from matrix.language.types import Plan, Row, Step
 
 _NEGATIVE = {"not_contains", "not_matches", "not_equals", "not_in", "ignore_case"}
 

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from matrix.errors import LoadError, Problem, UsageError
+from matrix.language.reader import Map
+from matrix.language.shapes import Notes, Use
+from matrix.language.templates import Template
+from matrix.language.types import Key, Plan, Stage
 from matrix.plan import links, model
 from matrix.plan.catalog import read_catalog
 from matrix.plan.definitions import Definitions, unknown
 from matrix.plan.document import Document
-from matrix.plan.reader import Map
 from matrix.plan.rows import RowBuilder, Walk
 from matrix.plan.selectors import matching
-from matrix.plan.shapes import Notes, Use
-from matrix.plan.templates import Template
-from matrix.plan.types import Key, Plan, Stage
 
 
 @contextmanager

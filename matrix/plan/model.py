@@ -2,9 +2,9 @@
 
 from typing import Any, Final
 
-from matrix.plan import expectations as e
-from matrix.plan import scalars as s
-from matrix.plan.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
+from matrix.language import expectations as e
+from matrix.language import scalars as s
+from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
 from matrix.plan.steps import HEADERS, PROCESS_FIELDS, REQUEST, SHELL, START, STEP, at_least_one
 
 VERSION: Final = 1

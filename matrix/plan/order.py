@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Sequence
 
-from matrix.plan.types import Row
+from matrix.language.types import Row
 
 
 class ReadyQueue:

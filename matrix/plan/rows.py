@@ -5,16 +5,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
 from matrix.errors import Inconclusive, LoadError, Place, nearest
-from matrix.plan import each, model, templates
+from matrix.language import templates
+from matrix.language.reader import Map, Seq
+from matrix.language.scalars import TEXT
+from matrix.language.shapes import DATA, Notes, Use
+from matrix.language.templates import Ref, Scope, Template
+from matrix.language.types import PHASES, Key, Plan, Row, Step
+from matrix.plan import each, model
 from matrix.plan.catalog import REVISION
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.document import Document
-from matrix.plan.reader import Map, Seq
-from matrix.plan.scalars import TEXT
-from matrix.plan.shapes import DATA, Notes, Use
 from matrix.plan.steps import STEP
-from matrix.plan.templates import Ref, Scope, Template
-from matrix.plan.types import PHASES, Key, Plan, Row, Step
 from matrix.values import to_json
 
 _STEP_KEYS: Final = {key for variant in STEP.variants.values() for key in variant.fields}

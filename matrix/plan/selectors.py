@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from matrix.errors import UsageError, nearest
+from matrix.language.types import Plan, Row
 from matrix.plan.links import needed_by
 from matrix.plan.model import LEVELS
-from matrix.plan.types import Plan, Row
 
 _RANGE = re.compile(r"(.*?)([0-9]{1,18})(?:-|–|—|\.\.)(?:\1)?([0-9]{1,18})")
 

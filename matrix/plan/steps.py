@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Final
 
-from matrix.plan import expectations as e
-from matrix.plan import scalars as s
-from matrix.plan.reader import Map
-from matrix.plan.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Rule, Shape, Variants
+from matrix.language import expectations as e
+from matrix.language import scalars as s
+from matrix.language.reader import Map
+from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Rule, Shape, Variants
 
 
 def at_most_one(*keys: str) -> Rule:

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Final
 
-from matrix import folder
 from matrix.artifacts import file_digest
 from matrix.proof import envelope, keys
-from matrix.results import Results
+from matrix.stored import folder
+from matrix.stored.results import Results
 
 STATEMENT_TYPE: Final = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE: Final = "https://in-toto.io/attestation/test-result/v0.1"

@@ -10,7 +10,7 @@ from matrix.errors import UsageError
 from matrix.proof.envelope import PAYLOAD_TYPE, Envelope
 from matrix.proof.keys import PublicKey
 from matrix.proof.statement import EXTENSION, FORMAT, PREDICATE_TYPE, STATEMENT_TYPE
-from matrix.results import Resource
+from matrix.stored.results import Resource
 from matrix.values import parse_json, show_duration
 
 CLOCK_SKEW: Final = 300

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from matrix.engine.run import Batch, Listener, Run, describe_run
 from matrix.engine.session import Shared
 from matrix.errors import UsageError
-from matrix.plan.types import Plan, Row
-from matrix.results import Results, RowResult
+from matrix.language.types import Plan, Row
+from matrix.stored.results import Results, RowResult
 
 T = TypeVar("T")
 

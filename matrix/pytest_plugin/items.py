@@ -8,12 +8,12 @@ from typing import Any, Final
 import pytest
 
 from matrix.engine.session import Shared
+from matrix.language.types import Plan, Row
 from matrix.plan.links import needed_by
 from matrix.plan.order import needs_first
-from matrix.plan.types import Plan, Row
 from matrix.pytest_plugin.engine import Engine
 from matrix.report.text import LABELS, explanation
-from matrix.results import Results, RowResult
+from matrix.stored.results import Results, RowResult
 from matrix.values import to_json
 
 _RESERVED: Final = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "flaky", "timeout")

@@ -6,8 +6,8 @@ from typing import Any
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
+from matrix.language.types import Plan
 from matrix.plan.selectors import groups
-from matrix.plan.types import Plan
 
 
 class GroupScheduling(LoadScopeScheduling):  # type: ignore[misc]

@@ -8,18 +8,18 @@ from typing import Any
 import pytest
 
 from matrix.cli import options
-from matrix.compare import join
 from matrix.engine.evidence import Door
 from matrix.engine.run import Batch, describe_run, new_run_id, timestamp
 from matrix.engine.session import Shared
 from matrix.errors import UsageError
-from matrix.folder import REPORT, RunFolder
+from matrix.language.types import Plan
 from matrix.plan.load import Matrix
-from matrix.plan.types import Plan
 from matrix.pytest_plugin.items import Rows
 from matrix.report.text import headline, printable
-from matrix.results import SCHEMA, Results, RowResult, Verdict, tally
 from matrix.secrets.vault import Vault
+from matrix.stored.compare import join
+from matrix.stored.folder import REPORT, RunFolder
+from matrix.stored.results import SCHEMA, Results, RowResult, Verdict, tally
 from matrix.values import to_json
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Final
 
-from matrix.results import Results
+from matrix.stored.results import Results
 
 FORMATS: Final = ("markdown", "html", "junit", "sarif")
 

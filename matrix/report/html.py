@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from matrix.report import text
-from matrix.results import WORST_FIRST, Results, RowResult, tally
+from matrix.stored.results import WORST_FIRST, Results, RowResult, tally
 from matrix.values import show_duration
 
 

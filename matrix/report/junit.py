@@ -4,7 +4,7 @@ from html import escape
 from typing import Final
 
 from matrix.report import text
-from matrix.results import Results, RowResult
+from matrix.stored.results import Results, RowResult
 
 _ELEMENTS: Final = {"fail": "failure", "error": "error", "not_run": "error", "skipped": "skipped", "waived": "skipped"}
 

@@ -6,7 +6,7 @@ from typing import Final
 
 from matrix.report import text
 from matrix.report.text import LABELS, one_line
-from matrix.results import WORST_FIRST, Results, RowResult, tally
+from matrix.stored.results import WORST_FIRST, Results, RowResult, tally
 from matrix.values import plural, show_duration
 
 LIMIT: Final = 120_000

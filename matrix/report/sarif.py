@@ -7,7 +7,7 @@ from typing import Any, Final
 from urllib.parse import quote
 
 from matrix.report import text
-from matrix.results import Results, RowResult
+from matrix.stored.results import Results, RowResult
 
 _LEVELS: Final = {"fail": "error", "error": "error", "not_run": "warning", "waived": "note"}
 

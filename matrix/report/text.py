@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Final
 
-from matrix.results import Results, RowResult, StepResult, TurnResult, Verdict, worst
+from matrix.stored.results import Results, RowResult, StepResult, TurnResult, Verdict, worst
 
 LABELS: Final[dict[str, str]] = {
     "pass": "PASS",

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from matrix import queries
 from matrix.errors import Inconclusive, Place
 from matrix.expect.matchers import code_mismatch, mismatch, same
-from matrix.plan.expectations import MATCHER
-from matrix.plan.reader import read_yaml
-from matrix.plan.shapes import Notes
+from matrix.language.expectations import MATCHER
+from matrix.language.reader import read_yaml
+from matrix.language.shapes import Notes
 from matrix.queries import Query, Selection
 from matrix.values import MISSING
 from tests.strategies import json_values, made_of, nested

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from matrix.errors import UsageError
 from matrix.importers import convert, writer
 from matrix.importers.commands import step_for
+from matrix.language.reader import read_yaml
 from matrix.plan.load import Matrix
-from matrix.plan.reader import read_yaml
 from tests.strategies import made_of, mutated, nested
 
 

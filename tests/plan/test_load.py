@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matrix.errors import LoadError, UsageError
+from matrix.language.reader import read_yaml
 from matrix.plan import lint
 from matrix.plan.load import Matrix
 from matrix.plan.model import json_schema
-from matrix.plan.reader import read_yaml
 from tests.strategies import mutated, nested
 from tests.support import ROOT
 

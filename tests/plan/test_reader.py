@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from matrix import files
 from matrix.errors import LoadError
-from matrix.plan.reader import read_yaml
+from matrix.language.reader import read_yaml
 from matrix.values import as_text
 from tests.strategies import json_values, yaml_like
 

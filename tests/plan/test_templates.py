@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matrix.errors import Inconclusive, Place
-from matrix.plan import scalars
-from matrix.plan.shapes import DATA, Notes
-from matrix.plan.templates import Scope
+from matrix.language import scalars
+from matrix.language.shapes import DATA, Notes
+from matrix.language.templates import Scope
 from matrix.queries import query
 from tests.strategies import made_of
 

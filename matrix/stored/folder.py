@@ -7,10 +7,11 @@ import os
 from pathlib import Path
 from typing import IO, Any, Final
 
-from matrix import report, results
+from matrix import report
 from matrix.errors import UsageError
 from matrix.report.text import screenshot_name
-from matrix.results import Results, RowResult
+from matrix.stored import results
+from matrix.stored.results import Results, RowResult
 from matrix.values import MISSING, parse_json, to_json
 
 RESULTS: Final = "results.json"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from matrix.errors import Place
-from matrix.plan.reader import Map
+from matrix.language.reader import Map
 
 PHASES: Final = ("setup", "steps", "finally")
 

@@ -6,8 +6,8 @@ from typing import Any, Final
 
 from matrix import queries
 from matrix.errors import nearest
-from matrix.plan.shapes import Notes, Scalar
-from matrix.plan.templates import Template, in_jsonpath, in_path, in_regex
+from matrix.language.shapes import Notes, Scalar
+from matrix.language.templates import Template, in_jsonpath, in_path, in_regex
 from matrix.values import DURATION_PATTERN, as_text, is_number, parse_duration
 
 _TEXT_SCHEMA: Final = {"type": ["string", "number", "boolean"]}

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from matrix.errors import Inconclusive, Place, nearest
 from matrix.files import SIZE_LIMIT
-from matrix.plan.reader import Map
+from matrix.language.reader import Map
 from matrix.values import as_text, to_json
 
 ROOTS: Final = ("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses", "row", "run", "turn", "args")

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, Final
 
+from matrix.drivers.context import Context
+from matrix.drivers.shell import Command, argv_of, execute
 from matrix.errors import Inconclusive
 from matrix.process import Output
-from matrix.runners.context import Context
-from matrix.runners.shell import Command, argv_of, execute
 
 _OPTIONS: Final = (
     "BatchMode=yes",

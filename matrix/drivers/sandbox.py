@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Final
 
+from matrix.drivers.context import Context, finish
+from matrix.drivers.shell import Command, argv_of, execute, with_env
 from matrix.errors import Inconclusive
 from matrix.process import Output
-from matrix.runners.context import Context, finish
-from matrix.runners.shell import Command, argv_of, execute, with_env
 
 SCRIPT_LIMIT: Final = 32 * 1024
 OUTPUT_LIMIT: Final = 64 * 1024

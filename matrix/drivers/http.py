@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from matrix.drivers.context import Context, finish
 from matrix.errors import Inconclusive
+from matrix.language.templates import Undefined
 from matrix.net.calls import Call, build_call
 from matrix.net.client import Jar, Reply
 from matrix.net.events import joined_fields
 from matrix.net.transport import Unreachable
 from matrix.observation import Observation
-from matrix.plan.templates import Undefined
-from matrix.runners.context import Context, finish
 from matrix.values import show_duration
 
 _COOKIE_VALUE = re.compile(rb"(?im)^(set-cookie: [^=;\n]*=)[^;\n]+")

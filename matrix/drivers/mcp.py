@@ -14,14 +14,14 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 from mcp.shared.message import SessionMessage
 
+from matrix.drivers.context import Context, finish
+from matrix.drivers.shell import command_of
 from matrix.errors import Inconclusive
 from matrix.net.calls import split_url
 from matrix.net.events import EventParser
 from matrix.net.transport import port_of
 from matrix.observation import Observation
 from matrix.process import Output
-from matrix.runners.context import Context, finish
-from matrix.runners.shell import command_of
 from matrix.values import to_json
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # its log lines would not be redacted

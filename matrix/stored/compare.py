@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from matrix import results
 from matrix.errors import UsageError
-from matrix.results import Results, RowResult, RunInfo
+from matrix.stored import results
+from matrix.stored.results import Results, RowResult, RunInfo
 
 Kind = Literal["regressed", "vanished", "changed", "recovered", "appeared"]
 

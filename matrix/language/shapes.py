@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final, NamedTuple
 
 from matrix.errors import Place, Problem, nearest
-from matrix.plan import templates
-from matrix.plan.reader import Map, Seq
-from matrix.plan.templates import Escape, Ref, Template, as_is
+from matrix.language import templates
+from matrix.language.reader import Map, Seq
+from matrix.language.templates import Escape, Ref, Template, as_is
 from matrix.values import as_text
 
 Schema = dict[str, Any]

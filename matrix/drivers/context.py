@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from matrix.errors import Inconclusive
+from matrix.language.templates import Scope
+from matrix.language.types import Plan
 from matrix.observation import Turn
-from matrix.plan.templates import Scope
-from matrix.plan.types import Plan
 from matrix.secrets.vault import Vault
 
 if TYPE_CHECKING:

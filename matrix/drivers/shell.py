@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from matrix.drivers.context import Context
 from matrix.observation import Observation, Word
 from matrix.process import Output, Process
-from matrix.runners.context import Context
 
 
 @dataclass(slots=True)
@@ -76,11 +76,11 @@ async def run(shell: Any, context: Context, seen: Observation) -> int:
     seen.keep("stdout", stdout)
     seen.keep("stderr", stderr)
     if options.get("sandbox"):
-        from matrix.runners import sandbox
+        from matrix.drivers import sandbox
 
         code = await sandbox.run_step(options, context, stdout, stderr)
     elif "host" in options:
-        from matrix.runners import ssh
+        from matrix.drivers import ssh
 
         code = await ssh.run(options, context, stdout, stderr)
     else:

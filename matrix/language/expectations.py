@@ -3,10 +3,10 @@
 from typing import Any, Final
 
 from matrix.errors import Place, nearest
-from matrix.plan import scalars as s
-from matrix.plan.reader import Map
-from matrix.plan.shapes import DATA, Data, Either, Field, ListOf, MapOf, Notes, Obj, Scalar, Schema, Shape
-from matrix.plan.templates import Template
+from matrix.language import scalars as s
+from matrix.language.reader import Map
+from matrix.language.shapes import DATA, Data, Either, Field, ListOf, MapOf, Notes, Obj, Scalar, Schema, Shape
+from matrix.language.templates import Template
 
 
 class _Code(Data):
