@@ -2,14 +2,15 @@
 
 It speaks OpenAI's Chat Completions. The script is a YAML list of {when, do}. The first entry whose `when` regex is
 found in the user's last message is played, one item of `do` for each request: {tool, with} calls a tool, {say} answers,
-and {wait} stalls. `$name` is a group of the regex, and `$result` the last tool result, or what `pick` finds in it. An
-entry with `only` is played only under that behaviour.
+{wait} stalls, and {crash} fails after what it says. `$name` is a group of the regex, `$first` the user's first message,
+and `$result` the last tool result, or what `pick` finds in it. An entry with `only` is played only under that behaviour.
 """
 
 import json
 import re
 import sys
 import time
+import uuid
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
@@ -18,12 +19,18 @@ from typing import Any
 
 import yaml
 
+USAGE = {"prompt_tokens": 50, "completion_tokens": 10, "total_tokens": 60}
+
+
+def text_of(message: dict[str, Any]) -> str:
+    content = message["content"]
+    return content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
+
 
 def next_message(script: list[Any], behaviour: str, messages: list[Any]) -> dict[str, Any]:
-    start = max(index for index, message in enumerate(messages) if message["role"] == "user")
-    content = messages[start]["content"]
-    said = content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
-    results = [message["content"] for message in messages[start:] if message["role"] == "tool"]
+    asked = [index for index, message in enumerate(messages) if message["role"] == "user"]
+    said = text_of(messages[asked[-1]])
+    results = [message["content"] for message in messages[asked[-1] :] if message["role"] == "tool"]
     for entry in script:
         if entry.get("only", behaviour) == behaviour and (found := re.search(entry["when"], said, re.I | re.S)):
             break
@@ -31,13 +38,28 @@ def next_message(script: list[Any], behaviour: str, messages: list[Any]) -> dict
         return {"content": "I have no script for that."}
     item = entry["do"][min(len(results), len(entry["do"]) - 1)]
     result = re.search(item.get("pick", "(?s).*"), results[-1]) if results else None
-    values = {**found.groupdict(), "result": result[0] if result else ""}
+    values = {**found.groupdict(), "first": text_of(messages[asked[0]]), "result": result[0] if result else ""}
     time.sleep(item.get("wait", 0))
+    if "crash" in item:
+        return {"content": item["say"], "crash": item["crash"]}
     if "say" in item:
         return {"content": Template(item["say"]).safe_substitute(values)}
-    arguments = {key: Template(value).safe_substitute(values) for key, value in item.get("with", {}).items()}
+    arguments = {
+        key: Template(value).safe_substitute(values) if isinstance(value, str) else value
+        for key, value in item.get("with", {}).items()
+    }
     function = {"name": item["tool"].replace(".", "_"), "arguments": json.dumps(arguments)}
     return {"tool_calls": [{"index": 0, "id": f"call_{len(messages)}", "type": "function", "function": function}]}
+
+
+def in_pieces(message: dict[str, Any]) -> list[dict[str, Any]]:
+    if "content" in message:
+        return [{"content": piece} for piece in re.findall("(?s).{1,12}", message["content"])]
+    call = message["tool_calls"][0]
+    rest = [
+        {"index": 0, "function": {"arguments": part}} for part in re.findall(".{1,24}", call["function"]["arguments"])
+    ]
+    return [{"tool_calls": [piece]} for piece in [call | {"function": call["function"] | {"arguments": ""}}, *rest]]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -53,14 +75,20 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         script = yaml.safe_load(Path(sys.argv[2]).read_text("utf-8"))
-        message = {"role": "assistant", **next_message(script, "".join(sys.argv[3:]), request["messages"])}
-        choice = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
-        key = "delta" if request.get("stream") else "message"
-        body = json.dumps({"id": "1", "created": 0, "model": "scripted", "choices": [{**choice, key: message}]})
-        if request.get("stream"):
-            self.answer("text/event-stream", f"data: {body}\n\ndata: [DONE]\n\n")
-        else:
-            self.answer("application/json", body)
+        message = next_message(script, "".join(sys.argv[3:]), request["messages"])
+        head = {"id": uuid.uuid4().hex, "created": 1, "model": "scripted", "object": "chat.completion"}
+        ending = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
+        failure = {"error": {"message": message.get("crash"), "type": "server_error"}}
+        if not request.get("stream"):
+            whole = head | {"choices": [ending | {"message": {"role": "assistant", **message}}], "usage": USAGE}
+            return self.answer("application/json", json.dumps(failure if "crash" in message else whole))
+        head["object"] = "chat.completion.chunk"
+        chunks = [
+            head | {"choices": [{"index": 0, "delta": {"role": "assistant", **one}}]} for one in in_pieces(message)
+        ]
+        last = failure if "crash" in message else head | {"choices": [ending | {"delta": {}}], "usage": USAGE}
+        events = [*map(json.dumps, [*chunks, last]), "[DONE]"]
+        return self.answer("text/event-stream", "".join(f"data: {event}\n\n" for event in events))
 
 
 if __name__ == "__main__":
