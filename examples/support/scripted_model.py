@@ -2,8 +2,9 @@
 
 It speaks OpenAI's Chat Completions. The script is a YAML list of {when, do}. The first entry whose `when` regex is
 found in the user's last message is played, one item of `do` for each request: {tool, with} calls a tool, {say} answers,
-{wait} stalls, and {crash} fails after what it says. `$name` is a group of the regex, `$first` the user's first message,
-and `$result` the last tool result, or what `pick` finds in it. An entry with `only` is played only under that behaviour.
+{wait} stalls, and {crash} fails after what it says. `$name` is a group of the regex, `$first` the first message of the
+user, and `$result` the last tool result, or what `pick` finds in it. An entry with `only` is played only under that
+behaviour.
 """
 
 import json
