@@ -2,7 +2,10 @@
 
 import json
 import math
+import operator
 import re
+from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, Final
 
 MIB: Final = 1 << 20
@@ -23,10 +26,54 @@ class WrittenInt(int):
     text: str
 
 
+def exact(number: float) -> Decimal:
+    """A number with the digits that it was written with."""
+    if isinstance(number, WrittenFloat) and not number.text[-1].isalpha():
+        return Decimal(number.text)
+    return Decimal(float.__repr__(number) if isinstance(number, float) else number)
+
+
+def _by_digits(compare: Callable[[Any, Any], bool]) -> Callable[[float, Any], Any]:
+    def method(self: float, other: Any) -> Any:
+        if not isinstance(other, int | float):
+            return NotImplemented
+        left, right = exact(self), exact(other)
+        return compare(math.nan, 0) if left.is_nan() or right.is_nan() else compare(left, right)
+
+    return method
+
+
 class WrittenFloat(float):
-    """As WrittenInt: `1.10` is not `1.1` in an id, a header or a command."""
+    """As WrittenInt: `1.10` is not `1.1` in an id, a header or a command. It is compared by all of its digits, so that
+    matchers, JSONPath filters and schemas all tell 0.10000000000000000001 from 0.1."""
 
     text: str
+
+    __eq__ = _by_digits(operator.eq)
+    __ne__ = _by_digits(operator.ne)
+    __lt__ = _by_digits(operator.lt)
+    __le__ = _by_digits(operator.le)
+    __gt__ = _by_digits(operator.gt)
+    __ge__ = _by_digits(operator.ge)
+
+    def __hash__(self) -> int:
+        return hash(exact(self)) if self.is_integer() else float.__hash__(self)
+
+    def is_integer(self) -> bool:
+        digits = exact(self)
+        return digits.is_finite() and digits == digits.to_integral_value()
+
+
+def read_float(text: str) -> float:
+    """A plain float where that loses nothing, as is usual."""
+    number = float(text)
+    if repr(number) == text and -1e15 < number < 1e15:
+        return number
+    if len(text.lower().partition("e")[2].lstrip("+-0")) > 9:
+        raise ValueError("the exponent is too large")
+    written = WrittenFloat(number)
+    written.text = text
+    return written
 
 
 def is_number(value: Any) -> bool:
@@ -44,7 +91,44 @@ def type_name(value: Any) -> str:
     return "string" if isinstance(value, str) else "array" if isinstance(value, list) else "object"
 
 
-to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+_encode_strictly = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+_YAML_FLOAT = re.compile(r"\+?(-?)0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE].*)?")
+
+
+def _holds_written_float(value: Any) -> bool:
+    pending = [value]
+    for item in pending:
+        if type(item) is str:
+            continue
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, (list, tuple)):
+            pending += item
+        elif isinstance(item, WrittenFloat):
+            return True
+    return False
+
+
+def _with_all_digits(value: Any, encode: Callable[[Any], str]) -> str:
+    if isinstance(value, dict):
+        members = [f"{encode(as_text(key))}: {_with_all_digits(item, encode)}" for key, item in value.items()]
+        return "{" + ", ".join(members) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join([_with_all_digits(item, encode) for item in value]) + "]"
+    if isinstance(value, WrittenFloat) and (found := _YAML_FLOAT.fullmatch(value.text)):
+        sign, whole, fraction, exponent = found.groups("")  # YAML has `+1.`, `.5` and `01.5`, which JSON has not
+        return sign + (whole or "0") + (fraction + exponent or ".0")
+    return encode(value)
+
+
+def to_json(value: Any) -> str:
+    return _with_all_digits(value, _encode) if _holds_written_float(value) else _encode(value)
+
+
+def to_strict_json(value: Any) -> str:
+    """For sending. A number that JSON cannot express is a ValueError."""
+    return _with_all_digits(value, _encode_strictly)
 
 
 def as_text(value: Any) -> str:
@@ -57,7 +141,7 @@ def _no_constant(name: str) -> Any:
     raise ValueError(f"{name} is not JSON")
 
 
-_decode = json.JSONDecoder(parse_constant=_no_constant).decode
+_decode = json.JSONDecoder(parse_float=read_float, parse_constant=_no_constant).decode
 
 
 def parse_json(text: str) -> Any:

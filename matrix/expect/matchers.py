@@ -53,8 +53,9 @@ def _equals(value: Any, operand: Any, fold: bool) -> Message | None:
         value = value[0]
     if same(value, operand, fold):
         return None
-    alike = type_name(value) != type_name(operand) and as_text(value) == as_text(operand)
-    return Shown(operand), f" (a {type_name(operand)}, not a {type_name(value)})" * alike
+    if type_name(value) != type_name(operand) and as_text(value) == as_text(operand):
+        return Shown(operand), f" (a {type_name(operand)}, not a {type_name(value)})"
+    return (Shown(operand),)
 
 
 def _candidates(value: Any) -> list[Any]:
