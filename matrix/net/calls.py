@@ -1,22 +1,22 @@
 """From a request in the matrix file to a Call: where it goes, its path as written, its headers and its body."""
 
-import json
+import hmac
 import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 from urllib.parse import quote, urlencode, urljoin
 
 import httpx
 
 from matrix import __version__
 from matrix.errors import Inconclusive
-from matrix.net.transport import basic
+from matrix.net.transport import authority, basic, port_of
 from matrix.observation import Word
-from matrix.values import as_text
+from matrix.values import as_text, to_strict_json
 
 DEFAULT_TIMEOUT: Final = 30.0
 DEFAULT_HEADERS: Final[dict[str, tuple[str, str | None]]] = {
@@ -26,6 +26,14 @@ DEFAULT_HEADERS: Final[dict[str, tuple[str, str | None]]] = {
 }
 _PRINTABLE: Final = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) != "#")
 _ADDRESS = re.compile(r"(https?://[^/?#\\]*)([^#]*)(?:#.*)?", re.IGNORECASE | re.DOTALL)
+
+
+class ConnectTo(NamedTuple):
+    """Connections for the host of `origin` go to another address."""
+
+    origin: httpx.URL
+    host: str
+    port: int
 
 
 @dataclass(slots=True)
@@ -43,6 +51,23 @@ class Call:
     proxy: httpx.URL | None = None
     login: tuple[str, str] | None = None
     uploads: tuple[str, ...] = ()
+    connect_to: ConnectTo | None = None
+    spacing: float = 0.0
+    """The least time between two requests to its target."""
+    jar_cookies: str = ""
+    """The `Cookie` header that a jar gave it when it was sent."""
+
+    @property
+    def diverted(self) -> tuple[str, int] | None:
+        """Where `connect_to` sends it. So that a redirect to HTTPS does not reach the old host, other ports go too."""
+        to = self.connect_to
+        if to is None or to.origin.raw_host != self.origin.raw_host:
+            return None
+        return to.host, to.port if port_of(self.origin) == port_of(to.origin) else port_of(self.origin)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.diverted or (self.origin.host, port_of(self.origin))
 
     @property
     def url(self) -> str:
@@ -62,11 +87,11 @@ class Call:
             origin, target, _ = split_url(urljoin(self.url, location))
         except ValueError:
             raise Inconclusive("the reply redirects to something that is not a URL") from None
-        call = replace(self, origin=origin, target=_sendable(target), headers=dict(self.headers))
+        call = replace(self, origin=origin, target=_sendable(target), headers=dict(self.headers), jar_cookies="")
         if origin != self.origin:
             harmless = (*DEFAULT_HEADERS, "content-type")
             call.headers = {key: pair for key, pair in self.headers.items() if key in harmless or pair[1] is None}
-            call.trust, call.login = (self.trust[0], None, None), None
+            call.trust, call.login, call.spacing = (self.trust[0], None, None), None, 0.0
         if (status == 303 and self.method != "HEAD") or (status in (301, 302) and self.method == "POST"):
             call.method, call.content = "GET", b""
             call.headers.pop("content-type", None)
@@ -74,9 +99,23 @@ class Call:
         return call
 
     def as_curl(self) -> list[Word]:
-        words = ["curl", *(["-I"] if self.method == "HEAD" else ["-X", self.method] * (self.method != "GET")), self.url]
-        words += ["--path-as-is"] * ("/." in self.target) + ["--globoff"] * bool(re.search(r"[\[{]", self.target))
-        words += ["-L"] * self.follow_redirects
+        words = ["curl"]
+        if self.method == "HEAD":
+            words.append("-I")
+        elif self.method != "GET" or self.content:
+            words += ["-X", self.method]
+        words.append(self.url)
+        if "/." in self.target:
+            words.append("--path-as-is")
+        if re.search(r"[\[{]", self.target):
+            words.append("--globoff")
+        if self.follow_redirects:
+            words.append("-L")
+        if self.diverted:
+            named = authority(self.origin.raw_host.decode(), port_of(self.origin))
+            words += ["--connect-to", f"{named}:{authority(*self.diverted)}"]
+        if self.jar_cookies and "cookie" not in self.headers:
+            words += ["-H", f"Cookie: {self.jar_cookies}"]
         for key, (name, value) in self.headers.items():
             if key == "authorization" and self.login:
                 words += ["-u", ":".join(self.login)]
@@ -99,7 +138,7 @@ def _origin(text: str) -> tuple[httpx.URL, tuple[str, str] | None]:
         url = httpx.URL(text)
         if not url.host or not 0 < (url.port or 80) < 65536:
             raise httpx.InvalidURL("it has no valid host and port")
-        origin = httpx.URL(scheme=url.scheme, netloc=url.netloc)
+        origin = httpx.URL(scheme=url.scheme, host=url.raw_host.decode(), port=url.port)
     except (httpx.InvalidURL, UnicodeError):
         raise Inconclusive(f"{text} is not a valid address") from None
     return origin, (url.username, url.password) if url.userinfo else None
@@ -125,6 +164,7 @@ def _pairs(parameters: Mapping[str, Any]) -> list[tuple[str, str]]:
 def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path) -> Call:
     """Both mappings have their templates filled in. `target` is empty for a request that names none."""
     origin, path, login = split_url(request.get("url") or target["url"])
+    connect_to = ConnectTo(split_url(target["url"])[0], *target["connect_to"]) if "connect_to" in target else None
     if "url" in request and target and split_url(target["url"])[0] != origin:
         target = {key: target[key] for key in ("timeout", "ca", "proxy") if key in target}
     if "path" in request:
@@ -138,6 +178,9 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         request.get("method", "POST" if has_body else "GET").upper(), origin, _sendable(path), dict(DEFAULT_HEADERS)
     )
     call.timeout, call.follow_redirects = target.get("timeout", DEFAULT_TIMEOUT), request.get("follow_redirects", False)
+    call.connect_to = connect_to
+    if "max_rate" in target:
+        call.spacing = 1 / target["max_rate"]
     if "ca" in target or "client_cert" in target:
         ca, cert, key = (
             root / target[name] if name in target else None for name in ("ca", "client_cert", "client_key")
@@ -152,9 +195,13 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         login = target["basic"]["user"], target["basic"]["password"]
     if login:
         call.set("Authorization", basic(*login))
-    for headers in (target.get("headers"), request.get("headers")):
-        for name, value in (headers or {}).items():
-            call.set(name, value)
+    for name, value in (target.get("headers") or {}).items():
+        call.set(name, value)
+    if sign := request.get("sign"):
+        digest = hmac.digest(sign["key"].encode(errors="replace"), call.content, sign["hmac"])
+        call.set(sign["header"], sign.get("prefix", "") + digest.hex())
+    for name, value in (request.get("headers") or {}).items():
+        call.set(name, value)
     if login and call.headers["authorization"][1] == basic(*login):
         call.login = login
     return call
@@ -165,7 +212,7 @@ def _add_body(call: Call, request: Mapping[str, Any], root: Path) -> None:
         _add_uploads(call, request, root)
     elif "json" in request:
         try:
-            text = json.dumps(request["json"], ensure_ascii=False, allow_nan=False)
+            text = to_strict_json(request["json"])
         except ValueError:
             raise Inconclusive("the `json` body holds a number that JSON cannot express") from None
         call.content = text.encode(errors="backslashreplace")

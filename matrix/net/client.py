@@ -1,12 +1,12 @@
-"""Sending a Call: the profile's hosts, cookies, redirects, and a body of bounded size.
+"""Sending a Call: the profile's hosts, the target's pace, cookies, redirects, and a body of bounded size.
 
 httpx's own client is not used, because it keeps one cookie jar for all callers, and decompresses without a limit.
 """
 
 import asyncio
-import codecs
-import re
-import zlib
+import math
+import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Final
@@ -14,13 +14,16 @@ from typing import Final
 import httpx
 
 from matrix.errors import Inconclusive
+from matrix.net import charsets, cookies
 from matrix.net.calls import Call, tls_context
-from matrix.net.transport import Route, Transport, port_of
+from matrix.net.codings import TOO_LARGE, Decoder
+from matrix.net.cookies import Cookie
+from matrix.net.cookies import Jar as Jar
+from matrix.net.transport import Route, Tls, Transport, port_of
 from matrix.values import BODY_LIMIT
 
 _REDIRECTS: Final = (301, 302, 303, 307, 308)
 _REDIRECT_LIMIT: Final = 20
-_TOO_LARGE: Final = "the body is larger than the limit of 32 MiB"
 
 
 @dataclass(slots=True)
@@ -35,6 +38,13 @@ class Reply:
     asides: list[bytes] = field(default_factory=list)
     """All else that arrived: reason phrases, trailers, and the redirects on the way."""
     connected: bool = False
+    tls: Tls | None = None
+    cookies: list[Cookie] = field(default_factory=list)
+    """Those that it sets, and that the redirects on the way did."""
+    cookie_notes: list[str] = field(default_factory=list)
+    """The names of the cookies that were sent, withheld or rejected, and why."""
+    waited: float = 0.0
+    """Seconds for which `max_rate` held the request back."""
 
     @property
     def ok(self) -> bool:
@@ -44,65 +54,29 @@ class Reply:
     def head(self) -> bytes:
         return b"\n".join([b"%s: %s" % pair for pair in self.raw_headers])
 
+    def _charset(self) -> charsets.Charset:
+        return charsets.charset_of(self.body, self.headers.get("content-type", ""))
+
     @property
     def charset(self) -> str:
-        if self.body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
-        declared = re.search(r"charset=\"?([\w-]+)", self.headers.get("content-type", ""), re.IGNORECASE)
-        try:
-            return codecs.lookup(declared[1]).name if declared else "utf-8"
-        except LookupError:
-            return "utf-8"
+        """The codec that `text` is read with."""
+        return self._charset().codec or "utf-8"
+
+    @property
+    def declares_charset(self) -> bool:
+        return self._charset().label is not None
+
+    def decoded(self) -> charsets.Decoded:
+        return charsets.decode(self.body, self._charset())
 
     @property
     def text(self) -> str:
-        try:
-            return self.body.decode(self.charset, "replace")
-        except (LookupError, UnicodeError):
-            return self.body.decode("utf-8", "replace")
+        return self.decoded().text
 
-
-class Jar:
-    """One row's cookies."""
-
-    def __init__(self) -> None:
-        self._cookies: httpx.Cookies | None = None
-
-    def header(self, call: Call) -> str | None:
-        if self._cookies is None:
-            return None
-        request = httpx.Request(call.method, call.url)
-        self._cookies.set_cookie_header(request)
-        return str(request.headers["cookie"]) if "cookie" in request.headers else None
-
-    def take(self, call: Call, response: httpx.Response) -> None:
-        self._cookies = httpx.Cookies() if self._cookies is None else self._cookies
-        response.request = httpx.Request(call.method, call.url)
-        self._cookies.extract_cookies(response)
-
-
-class _Inflater:
-    def __init__(self, coding: str) -> None:
-        if coding not in ("gzip", "x-gzip", "deflate"):
-            raise Inconclusive(f"the body is encoded as {coding}, which cannot be read; it was not asked for")
-        self._stream: zlib._Decompress | None = None
-
-    def feed(self, data: bytes, room: int) -> bytes:
-        plain = b""
-        try:
-            while data and len(plain) <= room:
-                if self._stream is None or self._stream.eof:  # gzip may have several members
-                    wrapped = data[0] == 0x1F or data[0] & 0x0F == 8
-                    self._stream = zlib.decompressobj(47 if wrapped else -15)
-                plain += self._stream.decompress(data, room + 1 - len(plain))
-                data = self._stream.unused_data
-        except zlib.error:
-            raise Inconclusive("the compressed body is damaged") from None
-        return plain
-
-    def finish(self) -> None:
-        if self._stream and not self._stream.eof:
-            raise Inconclusive("the compressed body broke off before its end")
+    @property
+    def undecoded(self) -> str | None:
+        """Why `text` is only a partial reading."""
+        return self.decoded().undecoded
 
 
 def _header_text(raw: bytes) -> str:
@@ -112,9 +86,33 @@ def _header_text(raw: bytes) -> str:
         return raw.decode("latin-1")
 
 
+class _Pace:
+    """Lets requests go one at a time, in the order that they came."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._last = -math.inf
+
+    async def wait(self, spacing: float, reply: Reply, limit: asyncio.Timeout | None) -> None:
+        """The clock of `limit` stands still meanwhile."""
+        began, deadline = time.monotonic(), limit.when() if limit else None
+        if limit:
+            limit.reschedule(None)
+        try:
+            async with self._turn:
+                await asyncio.sleep(self._last + spacing - time.monotonic())
+                self._last = time.monotonic()
+        finally:
+            waited = time.monotonic() - began
+            reply.waited += waited
+        if limit and deadline is not None:
+            limit.reschedule(deadline + waited)
+
+
 class Client:
     def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self.transport = transport or Transport()
+        self._paces: defaultdict[tuple[httpx.URL, float], _Pace] = defaultdict(_Pace)
 
     async def send(
         self,
@@ -124,59 +122,94 @@ class Client:
         jar: Jar | None = None,
         on_data: Callable[[bytes], None] | None = None,
         barrier: asyncio.Barrier | None = None,
+        limit: asyncio.Timeout | None = None,
     ) -> None:
-        """Fill in `reply`, or raise Inconclusive. `allow` may refuse a host; `on_data` gets a 2xx body as it comes."""
+        """Fill in `reply`, or raise Inconclusive. `allow` may refuse a host; `on_data` gets a 2xx body as it comes.
+
+        `limit` is the caller's timeout for this request, which is put off for as long as `max_rate` holds it back.
+        """
+        racing = barrier is not None
         for _ in range(_REDIRECT_LIMIT):
             allow(call.origin.host, port_of(call.origin))
+            if call.connect_to:
+                allow(*call.address)
+            if call.spacing and not racing:
+                await self._paces[call.origin, call.spacing].wait(call.spacing, reply, limit)
+            if jar:
+                _add_cookies(call, jar, reply)
             tls = tls_context(*call.trust) if call.origin.scheme == "https" else None
-            route = Route(call.target.encode(), call.timeout, tls, call.proxy, barrier)
+            route = Route(call.target.encode(), call.timeout, tls, call.proxy, barrier, call.diverted)
             try:
-                response = await self.transport.handle_async_request(_request(call, route, jar))
+                response = await self.transport.handle_async_request(_request(call, route))
             finally:
                 reply.connected |= route.connected
             try:
-                await self._receive(response, reply, on_data)
+                _read_head(response, reply)
+                if "set-cookie" in reply.headers:
+                    _take_cookies(call, jar, reply)
+                await _read_body(response, reply, on_data)
             finally:
+                reply.asides += response.extensions.get("asides", ())
                 await response.aclose()
-            if jar and "set-cookie" in reply.headers:
-                jar.take(call, response)
             if not (call.follow_redirects and reply.status in _REDIRECTS and "location" in reply.headers):
                 return
             location, status = reply.headers["location"], reply.status
             reply.asides += [reply.head, bytes(reply.body)]
             reply.status, reply.raw_headers, reply.headers, reply.body = 0, [], {}, bytearray()
             call, barrier = call.redirected(status, location), None
+            if reply.cookie_notes:
+                reply.cookie_notes.append(f"then, redirected by a {status}:")
         raise Inconclusive(f"there were more than {_REDIRECT_LIMIT} redirects")
 
-    async def _receive(self, response: httpx.Response, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
-        reply.status, reply.raw_headers = response.status_code, response.headers.raw
-        for raw_name, raw_value in reply.raw_headers:
-            name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value)
-            reply.headers[name] = f"{reply.headers[name]}, {value}" if name in reply.headers else value
-        coding, inflater = reply.headers.get("content-encoding", "").lower(), None
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        try:
-            async for data in response.stream:
-                if coding not in ("", "identity"):
-                    inflater = inflater or _Inflater(coding)
-                    data = inflater.feed(data, BODY_LIMIT - len(reply.body))
-                reply.body += data
-                if len(reply.body) > BODY_LIMIT:
-                    raise Inconclusive(_TOO_LARGE)
-                if on_data and reply.ok:
-                    on_data(data)
-        finally:
-            reply.asides += response.extensions.get("asides", ())
-        if inflater:
-            inflater.finish()
+
+def _add_cookies(call: Call, jar: Jar, reply: Reply) -> None:
+    choice = jar.choose(call)
+    if "cookie" in call.headers:
+        choice.withheld += [(cookie.name, "the request sets `Cookie` itself") for cookie in choice.sent]
+        choice.sent = []
+    call.jar_cookies = cookies.header_of(choice.sent)
+    if choice.sent:
+        reply.cookie_notes.append("sent " + ", ".join(cookie.name for cookie in choice.sent))
+    reply.cookie_notes += [f"withheld {name}: {reason}" for name, reason in choice.withheld]
 
 
-def _request(call: Call, route: Route, jar: Jar | None) -> httpx.Request:
+def _take_cookies(call: Call, jar: Jar | None, reply: Reply) -> None:
+    for name, value in reply.raw_headers:
+        if name.lower() == b"set-cookie":
+            reply.cookies.append(cookie := cookies.parse(_header_text(value)))
+            if jar and (reason := jar.take(call, cookie)):
+                reply.cookie_notes.append(f"rejected {cookie.name}: {reason}")
+
+
+def _read_head(response: httpx.Response, reply: Reply) -> None:
+    reply.status, reply.raw_headers = response.status_code, response.headers.raw
+    reply.tls = response.extensions.get("tls")
+    for raw_name, raw_value in reply.raw_headers:
+        name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value)
+        reply.headers[name] = f"{reply.headers[name]}, {value}" if name in reply.headers else value
+
+
+async def _read_body(response: httpx.Response, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    decoder = None  # made with the first byte: the coding of an empty body does not matter
+    async for data in response.stream:
+        decoder = decoder or Decoder(reply.headers)
+        plain = decoder.feed(data)
+        reply.body += plain
+        if len(reply.body) > BODY_LIMIT:
+            raise Inconclusive(TOO_LARGE)
+        if on_data and reply.ok:
+            on_data(plain)
+    if decoder:
+        decoder.finish()
+
+
+def _request(call: Call, route: Route) -> httpx.Request:
     headers = {"host": ("Host", call.origin.netloc.decode()), **call.headers}
     if "transfer-encoding" not in headers and (call.content or call.method in ("POST", "PUT", "PATCH")):
         headers.setdefault("content-length", ("Content-Length", str(len(call.content))))
-    if jar and "cookie" not in headers:
-        headers["cookie"] = "Cookie", jar.header(call)
+    if call.jar_cookies:
+        headers.setdefault("cookie", ("Cookie", call.jar_cookies))
     raw = [(name.encode(), value.encode(errors="replace")) for name, value in headers.values() if value is not None]
     stream = httpx.ByteStream(call.content)
     return httpx.Request(call.method, call.origin, headers=raw, stream=stream, extensions={"route": route})

@@ -7,11 +7,12 @@ unknown name, and can hold the copies of a race until all are connected.
 import asyncio
 import base64
 import errno
+import re
 import socket
 import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Final, cast
+from typing import Final, NamedTuple, cast
 
 import httptools
 import httpx
@@ -21,10 +22,24 @@ from matrix.values import MIB, show_duration
 
 _SAFE: Final = ("GET", "HEAD", "OPTIONS")
 _IDLE_LIMIT: Final = 256
+_HEAD_END = re.compile(rb"\n\r?\n")
+_LENGTH = re.compile(rb"(?i)\ncontent-length:([^\n]*)")
+_TLS_HINT: Final = "Check the scheme, `ca` and `client_cert`"
 
 
 class Unreachable(Inconclusive):
     """The connection was refused, or never accepted."""
+
+
+class TlsFailure(Inconclusive):
+    """The peer was reached, but TLS with it failed."""
+
+
+class Tls(NamedTuple):
+    version: str
+    """As OpenSSL names it: `TLSv1.3`."""
+    expires: float
+    """When the peer's own certificate does, in seconds since the epoch."""
 
 
 @dataclass(slots=True)
@@ -37,7 +52,17 @@ class Route:
     tls: ssl.SSLContext | None = None
     proxy: httpx.URL | None = None
     barrier: asyncio.Barrier | None = None
+    address: tuple[str, int] | None = None
+    """Where to connect, in place of the URL's host and port."""
     connected: bool = False
+
+
+def _with_one_length(head: bytes) -> bytes:
+    """RFC 9110 lets a repeated `Content-Length` stand if its values are equal. llhttp does not."""
+    lengths = [value.strip() for line in _LENGTH.findall(head) for value in line.split(b",")]
+    if len(lengths) < 2 or len(set(lengths)) > 1:
+        return head
+    return _LENGTH.sub(b"", head).replace(b"\n", b"\nContent-Length: %s\r\n" % lengths[0], 1)
 
 
 class _Connection(asyncio.Protocol):
@@ -46,6 +71,7 @@ class _Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.closed = False
         self.complete = True
+        self.tls: Tls | None = None
         self._waiter: asyncio.Future[None] | None = None
 
     def expect_reply(self, bodiless: bool) -> None:
@@ -53,12 +79,15 @@ class _Connection(asyncio.Protocol):
         self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
         self._bodiless = bodiless
         self.status, self.size = 0, 0
+        self._head = b""
+        self._framing = 0
+        """How much has arrived since the last byte of the body."""
         self.headers: list[tuple[bytes, bytes]] = []
         self.asides: list[bytes] = []
         """Reason phrases, interim headers and trailers: no expectation reads them, but the leak scan does."""
         self.chunks: list[bytes] = []
         self.complete = self.reusable = False
-        self.failure: str | None = None
+        self.failure: Inconclusive | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -67,28 +96,56 @@ class _Connection(asyncio.Protocol):
         if self.complete:  # nothing was asked
             return self.close()
         self.size += len(data)
+        self._framing += len(data)
         try:
-            self._parser.feed_data(data)
+            self._feed(data)
         except httptools.HttpParserUpgrade:
             self.complete, self.reusable = True, False
         except httptools.HttpParserError as error:
             self.reusable = False
             if not self.complete:
-                self.failure = f"the reply is not valid HTTP: {error}"
-        if not self.status and self.size > MIB:
-            self.failure = "the reply's headers are larger than 1 MiB"
+                self._fail(f"the reply is not valid HTTP: {error}")
+        if self._framing > MIB and not self.complete:
+            self._fail(f"the reply's {'trailers' if self.status else 'headers'} are larger than 1 MiB")
         self._wake()
+
+    def _feed(self, data: bytes) -> None:
+        """The parser gets each head whole, and the body as it comes."""
+        if not self.status:
+            data, start = (self._head + data).lstrip(b"\r\n"), 0
+            while not self.status and (end := _HEAD_END.search(data, start)):
+                self._parser.feed_data(_with_one_length(data[start : end.end()]))
+                start = end.end()
+            data = data[start:]
+        if self.status:
+            self._head = b""
+            self._parser.feed_data(data)
+        elif b"HTTP/".startswith(data.lstrip(b"\r\n")[:5]):
+            self._head = data
+        else:
+            self._fail("the reply is not valid HTTP: it does not start with `HTTP/`")
+
+    def _fail(self, reason: str) -> None:
+        self.failure = self.failure or Inconclusive(reason)
+        self.close()
+
+    def _ends_by_closing(self) -> bool:
+        codings = [value for name, value in self.headers if name.lower() == b"transfer-encoding"]
+        if codings:
+            return not codings[-1].lower().endswith(b"chunked")
+        return all(name.lower() != b"content-length" for name, _ in self.headers)
 
     def connection_lost(self, error: Exception | None) -> None:
         self.closed = True
         if not self.complete and not self.failure:
-            framed = any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
-            if self.status and not framed and error is None:
+            if self.status and error is None and self._ends_by_closing():
                 self.complete = True
             elif self.status:
-                self.failure = "the reply broke off before its end"
+                self.failure = Inconclusive("the reply broke off before its end")
+            elif isinstance(error, ssl.SSLError):  # TLS 1.3 refuses a client's certificate after the handshake
+                self.failure = TlsFailure(f"TLS failed: {error}. {_TLS_HINT}")
             else:
-                self.failure = "the connection closed with no reply" + (f" ({error})" if error else "")
+                self.failure = Inconclusive("the connection closed with no reply" + (f" ({error})" if error else ""))
         self._wake()
 
     def on_status(self, phrase: bytes) -> None:
@@ -110,6 +167,7 @@ class _Connection(asyncio.Protocol):
             self.status, self.complete = status, self._bodiless
 
     def on_body(self, data: bytes) -> None:
+        self._framing = 0
         (self.asides if self.complete else self.chunks).append(data)
 
     def on_message_complete(self) -> None:
@@ -121,12 +179,12 @@ class _Connection(asyncio.Protocol):
             self._waiter.set_result(None)
 
     def _time_out(self, seconds: float) -> None:
-        self.failure = self.failure or f"timed out: nothing arrived for {show_duration(seconds)}"
+        self.failure = self.failure or Inconclusive(f"timed out: nothing arrived for {show_duration(seconds)}")
         self._wake()
 
     async def more(self, timeout: float) -> None:
         if self.failure:
-            raise Inconclusive(self.failure)
+            raise self.failure
         loop = asyncio.get_running_loop()
         self._waiter = loop.create_future()
         timer = loop.call_later(timeout, self._time_out, timeout)
@@ -174,6 +232,10 @@ def port_of(url: httpx.URL) -> int:
     return url.port or (443 if url.scheme == "https" else 80)
 
 
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def basic(user: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{user}:{password}".encode(errors="replace")).decode()
 
@@ -193,13 +255,13 @@ class Transport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         route: Route = request.extensions["route"]
         url, target, headers = request.url, route.target, request.headers.raw
-        if route.proxy and not route.tls:
+        if route.proxy and not (route.tls or route.address):
             target, headers = b"http://" + url.netloc + target, headers + _proxy_headers(route.proxy)
         message = _head(request.method, target, headers) + request.read()
         # A kept connection may have been closed by the server, and then the request has to be sent again. That is
         # harmless only for a safe method, so any other gets a connection of its own.
         repeatable = request.method in _SAFE and not route.barrier
-        idle = self._idle.setdefault((url.raw_host, url.port, route.tls, route.proxy), [])
+        idle = self._idle.setdefault((url.raw_host, url.port, route.tls, route.proxy, route.address), [])
         while True:
             while idle and idle[-1].closed:
                 idle.pop()
@@ -218,27 +280,32 @@ class Transport(httpx.AsyncBaseTransport):
                 repeatable = route.connected = False
             else:
                 body = _Body(connection, idle if request.method in _SAFE else None, route.timeout)
-                return httpx.Response(
-                    connection.status, headers=connection.headers, stream=body, extensions={"asides": connection.asides}
-                )
+                extensions = {"asides": connection.asides, "tls": connection.tls}
+                return httpx.Response(connection.status, headers=connection.headers, stream=body, extensions=extensions)
 
     async def _connect(self, url: httpx.URL, route: Route) -> _Connection:
-        loop, peer = asyncio.get_running_loop(), route.proxy or url
-        where = ("the proxy " if route.proxy else "") + peer.netloc.decode()
-        unreachable = Inconclusive if route.proxy else Unreachable
-        connection = await _open(peer, route.timeout, where, unreachable)
+        loop, address = asyncio.get_running_loop(), route.address or (url.raw_host.decode(), port_of(url))
+        if route.proxy:
+            where = "the proxy " + route.proxy.netloc.decode()
+            proxy = route.proxy.raw_host.decode(), port_of(route.proxy)
+            connection = await _open(*proxy, route.timeout, where, Inconclusive)
+        else:
+            where = authority(*address) if route.address else url.netloc.decode()
+            connection = await _open(*address, route.timeout, where, Unreachable)
         route.connected = not route.proxy
         try:
             if route.proxy and route.proxy.scheme == "https":
-                await _secure(loop, connection, ssl.create_default_context(), peer, route.timeout)
-            if route.proxy and route.tls:
-                authority = url.netloc if url.port else url.netloc + b":443"
-                head = _head("CONNECT", authority, [(b"Host", authority), *_proxy_headers(route.proxy)])
+                await _secure(loop, connection, ssl.create_default_context(), route.proxy, route.timeout)
+            if route.proxy and (route.tls or route.address):
+                far = authority(*address).encode()
+                head = _head("CONNECT", far, [(b"Host", far), *_proxy_headers(route.proxy)])
                 await connection.ask(head, True, route.timeout)
                 if connection.status != 200:
                     raise Inconclusive(f"{where} answered {connection.status}")
             if route.tls:
                 await _secure(loop, connection, route.tls, url, route.timeout)
+                session = connection.transport.get_extra_info("ssl_object")
+                connection.tls = Tls(session.version(), ssl.cert_time_to_seconds(session.getpeercert()["notAfter"]))
         except BaseException:
             connection.close()
             raise
@@ -250,8 +317,8 @@ class Transport(httpx.AsyncBaseTransport):
                 idle.pop().close()
 
 
-async def _open(peer: httpx.URL, timeout: float, where: str, unreachable: type[Inconclusive]) -> _Connection:
-    loop, host, port = asyncio.get_running_loop(), peer.raw_host.decode(), port_of(peer)
+async def _open(host: str, port: int, timeout: float, where: str, unreachable: type[Inconclusive]) -> _Connection:
+    loop = asyncio.get_running_loop()
     try:
         try:
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
@@ -283,12 +350,12 @@ async def _secure(
             connection.transport, connection, tls, server_hostname=url.raw_host.decode(), ssl_handshake_timeout=timeout
         )
     except ssl.SSLCertVerificationError as error:
-        raise Inconclusive(
+        raise TlsFailure(
             f"the TLS certificate of {url.host} could not be verified: {error.verify_message}. "
             "To trust a private authority, name its PEM file as the target's `ca`"
         ) from None
     except OSError as error:
-        raise Inconclusive(
-            f"TLS with {url.host} failed: {error or 'the connection closed'}. Check the scheme, `ca` and `client_cert`"
-        ) from None
-    connection.transport = secured or connection.transport
+        raise TlsFailure(f"TLS with {url.host} failed: {str(error) or 'the connection closed'}. {_TLS_HINT}") from None
+    if secured is None or connection.closed:
+        raise TlsFailure(f"TLS with {url.host} failed: the connection closed. {_TLS_HINT}")
+    connection.transport = secured
