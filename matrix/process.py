@@ -6,23 +6,27 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import IO, Final
 
+from matrix import descendants
 from matrix.errors import Inconclusive
 from matrix.secrets.vault import Vault
 from matrix.values import BODY_LIMIT, MIB
 
 _KEPT: Final = 128 * 1024
 _WATCHDOG: Final = """
-while read -r sign group; do
-  if [ "$sign" = + ]; then groups="$groups $group"; continue; fi
-  rest=; for g in $groups; do [ "$g" = "$group" ] || rest="$rest $g"; done; groups=$rest
+families=
+while read -r leader family; do
+  rest=; for f in $families; do [ "${f%%:*}" = "$leader" ] || rest="$rest $f"; done; families="$rest $family"
 done
-for g in $groups; do kill -s KILL -- "-$g"; done
+set -- $families
+[ $# = 0 ] || "$0" -I "$SWEEP" "$@"
+for f; do [ "${f##*:}" = gone ] || kill -s KILL -- "-${f%%:*}"; done
 """
 
 
@@ -63,9 +67,10 @@ def _encoded(text: str) -> bytes:
 
 @cache
 def _watchdog() -> IO[bytes]:
-    """A shell that ends the groups still listed with it when its input closes, as it does if matrix is killed."""
+    """A shell that ends the families still listed with it when its input closes, as it does if matrix is killed."""
     shell = subprocess.Popen(
-        ["/bin/sh", "-c", "groups=" + _WATCHDOG],
+        ["/bin/sh", "-c", _WATCHDOG, sys.executable],
+        env={**os.environ, "SWEEP": descendants.__file__},
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -75,6 +80,12 @@ def _watchdog() -> IO[bytes]:
     atexit.register(shell.communicate)
     assert shell.stdin
     return shell.stdin
+
+
+def _tell_watchdog(leader: int, entry: str) -> None:
+    """Replace what is listed for a leader. An empty entry takes it off the list."""
+    with contextlib.suppress(OSError, ValueError):
+        _watchdog().write(f"{leader} {entry}\n".encode())
 
 
 class Process:
@@ -88,26 +99,28 @@ class Process:
         stderr: Output,
     ) -> None:
         """Start it. With `stdin` of None, standard input is closed; else it stays open until `close_input`."""
-        watchdog = _watchdog()
+        _watchdog()  # before the mark is set, which it must not carry
+        mark = descendants.new_mark()
         try:
-            self._child = subprocess.Popen(
-                [_encoded(word) for word in argv],
-                cwd=cwd,
-                env={_encoded(name): _encoded(value) for name, value in env.items()},
-                stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT if stderr is stdout else subprocess.PIPE,
-                bufsize=0,
-                start_new_session=True,
-            )
+            with descendants.SYSTEM.marking(mark) as marked:
+                self._child = subprocess.Popen(
+                    [_encoded(word) for word in argv],
+                    cwd=cwd,
+                    env={_encoded(name): _encoded(value) for name, value in {**env, **marked}.items()},
+                    stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT if stderr is stdout else subprocess.PIPE,
+                    bufsize=0,
+                    start_new_session=True,
+                )
         except OSError as error:
             cause = error.strerror if cwd.is_dir() else f"there is no folder {cwd}"
             raise Inconclusive(f"`{argv[0]}` could not be started: {cause}") from None
         except ValueError:
             cause = "its arguments or `env` hold a NUL byte or broken Unicode"
             raise Inconclusive(f"`{argv[0]}` could not be started: {cause}") from None
-        with contextlib.suppress(OSError):
-            watchdog.write(b"+ %d\n" % self._child.pid)
+        self._family, self._ended = descendants.Family(self._child.pid, mark), False
+        _tell_watchdog(self._child.pid, f"{self._child.pid}:{mark}")
         self._loop = asyncio.get_running_loop()
         self._pipes = {pipe: out for pipe, out in ((self._child.stdout, stdout), (self._child.stderr, stderr)) if pipe}
         self._quiet = self._loop.create_future()
@@ -124,7 +137,12 @@ class Process:
     def _wait(self) -> None:
         code = self._child.wait()
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self.exited.set_result, code)
+            self._loop.call_soon_threadsafe(self._on_exit, code)
+
+    def _on_exit(self, code: int) -> None:
+        if not self._ended:
+            _tell_watchdog(self._child.pid, f"{self._child.pid}:{self._family.mark}:gone")
+        self.exited.set_result(code)
 
     def _read(self, pipe: IO[bytes]) -> bool:
         try:
@@ -178,22 +196,29 @@ class Process:
     def code(self) -> int | None:
         return self._child.poll()
 
-    def signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._child.pid, number)
+    def _running(self) -> set[int]:
+        return self._family.members(leader_gone=self.code is not None)
 
     async def end(self, grace: float = 1.0) -> None:
-        """End the whole group: first by asking, then by force."""
+        """End it and all that it started: first by asking, then by force."""
+        clean = False
         try:
             if self.exited.done() and self._pipes:  # a `tee` behind it may still be writing
                 await asyncio.wait([self._quiet], timeout=0.2)
-            if not (self.exited.done() and self._quiet.done()):
-                self.signal(signal.SIGTERM)
-                await asyncio.wait([self.exited, self._quiet], timeout=grace)
+            running, deadline = self._running(), self._loop.time() + grace
+            descendants.send(running, signal.SIGTERM)
+            while running and self._loop.time() < deadline:
+                await asyncio.sleep(0.01)
+                running = {pid for pid in running if descendants.SYSTEM.parent(pid) is not None} or self._running()
+            clean = not running
         finally:
-            self.signal(signal.SIGKILL)
-            with contextlib.suppress(OSError, ValueError):
-                _watchdog().write(b"- %d\n" % self._child.pid)
+            if not clean:
+                self._family.kill(leader_gone=self.code is not None)
+            if self.code is None:  # where processes cannot be listed, there is still its group
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._child.pid, signal.SIGKILL)
+            self._ended = True
+            _tell_watchdog(self._child.pid, "")
             self.drain()
             for pipe in list(self._pipes):
                 self._close(pipe)
