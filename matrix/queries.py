@@ -1,11 +1,16 @@
 """JSONPath queries and regular expressions. Both libraries are imported when first needed."""
 
 import re
-from functools import lru_cache
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, Final
 
 from matrix.errors import Inconclusive
-from matrix.values import MISSING
+from matrix.values import MISSING, read_float, show_duration
 
 REGEX_SECONDS: Final = 10
 _NAME_OR_INDEX = r"\.([A-Za-z_][A-Za-z0-9_]*)|\[(0|[1-9][0-9]{0,8})\]"
@@ -18,7 +23,53 @@ _STRING_OR_MEMBER = re.compile(
 def _bracketed(found: re.Match[str]) -> str:
     """The library's lexer refuses valid names after a dot, such as `$.名前`, and takes any name in brackets."""
     dots, name = found.groups()
-    return found[0] if not name or name.isascii() else f"{dots * (len(dots) == 2)}['{name}']"
+    if not name or name.isascii():
+        return found[0]
+    return f"..['{name}']" if dots == ".." else f"['{name}']"
+
+
+@cache
+def _environment() -> Any:
+    """The library's, with regexes that keep to the budget, and numbers that keep their digits."""
+    import jsonpath_rfc9535 as library
+    from iregexp_check import check
+    from jsonpath_rfc9535.function_extensions import Match
+    from jsonpath_rfc9535.function_extensions._pattern import map_re
+
+    class Bounded(Match):
+        def __init__(self, whole: bool) -> None:
+            self.whole = whole
+
+        def __call__(self, string: object, expression: object) -> bool:
+            if not isinstance(string, str) or not isinstance(expression, str):
+                return False
+            try:
+                compiled = pattern(map_re(expression)) if check(expression) else None
+            except ValueError:
+                compiled = None
+            if compiled is None:  # the RFC has it match nothing, which a check for `count: 0` would pass on
+                raise Inconclusive("a regex in a JSONPath is not an I-Regexp (RFC 9485): write [0-9], not \\d")
+            return bool(_within_budget(compiled.fullmatch if self.whole else compiled.search, string))
+
+    class Parser(library.Parser):
+        def parse_integer_literal(self, stream: Any) -> Any:
+            return _with_digits(super().parse_integer_literal(stream))
+
+        def parse_float_literal(self, stream: Any) -> Any:
+            return _with_digits(super().parse_float_literal(stream))
+
+    class Environment(library.JSONPathEnvironment):
+        parser_class = Parser
+
+    environment = Environment()
+    environment.function_extensions.update(match=Bounded(whole=True), search=Bounded(whole=False))
+    return environment
+
+
+def _with_digits(literal: Any) -> Any:
+    text = literal.token.value
+    literal.value = int(text) if text.lstrip("-").isdigit() else read_float(text)
+    return literal
 
 
 class Selection(list[Any]):
@@ -37,7 +88,7 @@ class Query:
         import jsonpath_rfc9535 as library
 
         try:
-            self._compiled = library.compile(_STRING_OR_MEMBER.sub(_bracketed, text))
+            self._compiled = _environment().compile(_STRING_OR_MEMBER.sub(_bracketed, text))
         except (library.JSONPathError, RecursionError, ValueError, OverflowError) as error:
             hint = "" if text.startswith("$") else " (it must start with `$`)"
             raise ValueError(f"is not a valid JSONPath: {error}{hint}") from None
@@ -48,7 +99,7 @@ class Query:
             from jsonpath_rfc9535 import JSONPathError
 
             try:
-                return self._compiled.find(document).values()  # type: ignore[return-value,unused-ignore]
+                return list(self._compiled.find(document).values())
             except JSONPathError as error:
                 raise Inconclusive(f"a JSONPath could not be applied: {error}") from None
         for key in self._keys:
@@ -87,9 +138,43 @@ def pattern(text: str, ignore_case: bool = False) -> Any:
         raise ValueError(f"is not a valid regex: {error}") from None
 
 
-def search(expression: str, text: str, ignore_case: bool = False) -> Any:
-    """The first match. A row's timeout cannot interrupt a regex, so the search has its own."""
+class TooSlow(Inconclusive):
+    """Regexes have used up their time."""
+
+
+@dataclass(slots=True)
+class _Budget:
+    seconds: float
+    spent: float = 0.0
+
+
+_budget: Final[ContextVar[_Budget | None]] = ContextVar("budget", default=None)
+
+
+@contextmanager
+def budget(seconds: float = REGEX_SECONDS) -> Iterator[None]:
+    """All matching inside may take this long together. Outside of one, each match has the default to itself."""
+    token = _budget.set(_Budget(seconds))
     try:
-        return pattern(expression, ignore_case).search(text, timeout=REGEX_SECONDS)
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def _within_budget(match: Callable[..., Any], text: str) -> Any:
+    """A row's timeout cannot interrupt a regex, so it has its own. Other threads run meanwhile."""
+    allowed, began = _budget.get() or _Budget(REGEX_SECONDS), time.monotonic()
+    try:
+        if allowed.spent >= allowed.seconds:
+            raise TimeoutError
+        return match(text, timeout=allowed.seconds - allowed.spent, concurrent=True)
     except TimeoutError:
-        raise Inconclusive(f"a regex search took more than {REGEX_SECONDS}s; simplify the pattern") from None
+        allowed.spent = allowed.seconds
+        raise TooSlow(f"a regex took more than {show_duration(allowed.seconds)}; simplify the pattern") from None
+    finally:
+        allowed.spent += time.monotonic() - began
+
+
+def search(expression: str, text: str, ignore_case: bool = False) -> Any:
+    """The first match."""
+    return _within_budget(pattern(expression, ignore_case).search, text)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from matrix import queries
-from matrix.errors import Inconclusive
 from matrix.observation import Shown
 from matrix.queries import Selection
 from matrix.values import MISSING, as_text, is_number, type_name
@@ -119,16 +118,9 @@ def _type(value: Any, operand: str, fold: bool) -> Message | None:
 
 
 def _schema(value: Any, operand: Any, fold: bool) -> Message | None:
-    import jsonschema
-    import referencing.exceptions
+    from matrix import schemas
 
-    kind = jsonschema.validators.validator_for(operand)
-    validator = kind(operand, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER)  # fetches nothing
-    try:
-        problem = jsonschema.exceptions.best_match(validator.iter_errors(value))
-    except referencing.exceptions.Unresolvable as error:
-        raise Inconclusive(f"the schema's $ref {error.ref} is not within the schema") from None
-    if problem is None:
+    if (problem := schemas.violation(value, operand)) is None:
         return None
     return f"it to fit the schema, but {problem.json_path} breaks `{problem.validator}`: ", Shown(
         problem.validator_value

@@ -44,7 +44,7 @@ class Matcher(Shape):
             **dict.fromkeys(("ignore_case", "exists"), s.FLAG),
             **dict.fromkeys(("count", "each"), self),
             "type": s.one_of("string", "number", "integer", "boolean", "null", "array", "object", templated=True),
-            "schema": s.JSON_SCHEMA,
+            "schema": s.CHECKING_SCHEMA,
         }
 
     def compile(self, value: Any, key: str, at: Place, notes: Notes) -> Any:

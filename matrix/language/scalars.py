@@ -5,7 +5,8 @@ from datetime import date
 from typing import Any, Final
 
 from matrix import queries
-from matrix.errors import nearest
+from matrix.errors import Place, nearest
+from matrix.language.reader import Map
 from matrix.language.shapes import Notes, Scalar
 from matrix.language.templates import Template, in_jsonpath, in_path, in_regex
 from matrix.values import DURATION_PATTERN, as_text, is_number, parse_duration
@@ -126,6 +127,19 @@ class _Script(Scalar):
         )
 
 
+class _CheckingSchema(Scalar):
+    """A schema that a verdict rests on. A misspelt keyword in it would check nothing."""
+
+    def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
+        from matrix import schemas
+
+        for holder, keyword, near in schemas.strangers(self.parse(value)):
+            if near:
+                place = holder.places[keyword] if isinstance(holder, Map) else at
+                notes.add(place, f"unknown keyword `{keyword}` in a schema; did you mean `{near}`?")
+        return value
+
+
 class _Prose(Scalar):
     """Text for people, kept exactly as written."""
 
@@ -154,6 +168,7 @@ REGEX: Final = Scalar("a regex", _regex, _TEXT_SCHEMA, in_regex)
 JSONPATH: Final = Scalar("a JSONPath", _jsonpath, {"type": "string"}, in_jsonpath)
 FIXED_JSONPATH: Final = Scalar("a JSONPath", _jsonpath, {"type": "string"}, templated=False)
 JSON_SCHEMA: Final = Scalar("a JSON Schema", _json_schema, {"type": "object"}, templated=False)
+CHECKING_SCHEMA: Final = _CheckingSchema("a JSON Schema", _json_schema, {"type": "object"}, templated=False)
 URL: Final = Scalar("a URL", _url, {"type": "string"})
 PATH: Final = Scalar("text", _text, _TEXT_SCHEMA, in_path)
 METHOD: Final = spelled("an HTTP method", _TOKEN, templated=True)
