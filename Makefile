@@ -4,13 +4,16 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEMO ?= reports/demo
 
-.PHONY: demo test lint audit bench docs lock
+.PHONY: demo test test-heavy lint audit bench docs lock
 
 demo: .venv/run.installed
 	$(BIN)/matrix demo --out $(DEMO)
 
 test: .venv/dev.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 8
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 -m "not heavy"
+
+test-heavy: .venv/dev.installed
+	$(BIN)/python -m pytest -n 2 -m heavy
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

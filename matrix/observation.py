@@ -1,13 +1,13 @@
-"""What runners see and what expectations make of it. Nothing here is redacted yet."""
+"""What kinds see and what expectations make of it. Nothing here is redacted yet."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
-from matrix.process import Output
-from matrix.values import MISSING
+from matrix.stored.results import Verdict
+from matrix.values import MISSING, parse_json
 
-Blob = str | bytes | bytearray | Output
+UNFINISHED: Final = "it did not come to its end"
 
 
 @dataclass(slots=True)
@@ -42,35 +42,102 @@ class Turn:
     judge: dict[str, str] | None = None
 
 
+@dataclass(slots=True, eq=False)
+class Channel:
+    """One thing that arrived. It is partial until its kind says otherwise, and it is searched for secrets."""
+
+    label: str
+    """For messages, such as `the body`."""
+    raw: Any
+    """As it came: text, bytes, a process's Output, or a JSON value."""
+    read: Callable[[], Any] | None = None
+    """Gives the value that expectations see, where that is not `raw`."""
+    partial: str | None = UNFINISHED
+    """Why it may not be all of it."""
+    ascii_whole: bool = False
+    """It is partial only for bytes outside ASCII, so it is whole for an expectation that is written in ASCII."""
+    heading: str = ""
+    """What it is shown as in the evidence. Without one it is only searched."""
+    media_type: str = ""
+    """Where this names a stream, a secret may be spread over its events."""
+    spoken: bool = False
+    """A model wrote it, so a secret in it may be disguised."""
+    searched: bool = True
+    """False only for what is meant to hold credentials, or is made from a channel that is searched."""
+    _value: Any = MISSING
+
+    @property
+    def value(self) -> Any:
+        if self.read is None:
+            return self.raw
+        if self._value is MISSING:
+            self._value = self.read()
+        return self._value
+
+
+class NotJson(NamedTuple):
+    """The value of a `json` channel whose text is something else."""
+
+    name: str
+    text: Any
+
+
 @dataclass(slots=True)
 class Observation:
-    """A runner fills this in as things arrive, so that a time-out still leaves evidence."""
+    """A kind fills this in as things arrive, so that a time-out still leaves evidence."""
 
     summary: str = ""
-    values: dict[str, Any] = field(default_factory=dict)
-    """What an expectation can name. A callable is a value that is worked out only if it is asked for."""
-    text_key: str = "text"
-    """The value that a regex capture searches, and that `json` is parsed from unless it is given."""
+    channels: list[Channel] = field(default_factory=list)
+    named: dict[str, Channel] = field(default_factory=dict)
+    """The channels that an expectation or a capture can read."""
     copies: list["Observation"] = field(default_factory=list)
     """The replies of a race."""
-    received: list[tuple[str, Blob]] = field(default_factory=list)
-    """All that is searched for secrets."""
-    evidence: dict[str, Blob] = field(default_factory=dict)
+    issued: set[str] = field(default_factory=set)
+    """The secrets that were captured from it, which are no leak here."""
     reproduce: Callable[[], list["Word"]] | None = None
     turn: Turn | None = None
     screenshot: bytes | None = None
     seconds: float = 0.0
     error: str | None = None
 
-    def keep(self, label: str, blob: Blob) -> None:
-        self.received.append((label, blob))
-        self.evidence[label] = blob
+    def add(self, channel: Channel, name: str = "") -> Channel:
+        self.channels.append(channel)
+        if name:
+            self.named[name] = channel
+        return channel
 
-    def value(self, key: str) -> Any:
-        value = self.values.get(key, MISSING)
-        if callable(value):
-            value = self.values[key] = value()
-        return value
+    def whole(self, name: str, value: Any, label: str = "") -> Channel:
+        """Add a channel that is known to be all there, such as a status."""
+        return self.add(Channel(label or name, value, partial=None), name)
+
+    def aside(self, label: str, raw: Any, heading: str = "") -> Channel:
+        """Add something that no expectation reads."""
+        return self.add(Channel(label, raw, heading=heading))
+
+    def parse(self, name: str) -> None:
+        """Offer the text of a channel as `json`, which is as whole as that channel is by now."""
+        source = self.named[name]
+
+        def read() -> Any:
+            document = parse_json(source.value)
+            return NotJson(name, source.value) if document is MISSING else document
+
+        self.add(Channel(source.label, None, read, source.partial, source.ascii_whole, searched=False), "json")
+
+    def absorb(self, other: "Observation", label: str = "") -> None:
+        """Take in what some work on the side received, to be searched and not shown."""
+        for channel in other.channels:
+            channel.heading, channel.label = "", label or channel.label
+            self.channels.append(channel)
+        self.issued |= other.issued
+
+    def show_nothing(self) -> None:
+        """Leave what has arrived so far out of the evidence."""
+        for channel in self.channels:
+            channel.heading = ""
+
+    def value(self, name: str) -> Any:
+        return self.named[name].value if name in self.named else MISSING
 
 
 class Word(NamedTuple):
@@ -87,21 +154,36 @@ class Shown(NamedTuple):
     value: Any
 
 
-class Finding(NamedTuple):
-    """One reason that a step did not pass."""
+Wording = tuple[str | Shown, ...]
+State = Literal["held", "broken", "unobserved", "cut_off"]
+_VERDICTS: Final[dict[State, Verdict]] = {"held": "pass", "broken": "fail", "unobserved": "error", "cut_off": "not_run"}
 
-    verdict: Literal["fail", "error", "not_run"]
-    parts: tuple[str | Shown, ...]
+
+class Finding(NamedTuple):
+    """How one expectation came out."""
+
+    state: State
+    parts: Wording = ()
     key: str = ""
     """The expectation that it is about, for its line."""
     leak: bool = False
+    lasting: bool = False
+    """It happened, and trying again cannot undo it."""
     change: tuple[Any, Any] | None = None
     """A witness before and after."""
 
+    @property
+    def verdict(self) -> Verdict:
+        return _VERDICTS[self.state]
 
-def failure(*parts: str | Shown) -> Finding:
-    return Finding("fail", parts)
+
+def held(key: str = "") -> Finding:
+    return Finding("held", (), key)
 
 
-def error(*parts: str | Shown) -> Finding:
-    return Finding("error", parts)
+def broken(*parts: str | Shown, key: str = "") -> Finding:
+    return Finding("broken", parts, key)
+
+
+def unobserved(*parts: str | Shown, key: str = "") -> Finding:
+    return Finding("unobserved", parts, key)

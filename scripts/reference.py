@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from matrix.language.fields import REQUEST
 from matrix.language.shapes import Either, Field, ListOf, MapOf, Obj, Shape, Variants
 from matrix.plan.model import FILE
-from matrix.plan.steps import REQUEST
 
 INTRODUCTION = """\
 # Reference

@@ -1,8 +1,10 @@
 """A folder to run the installed command in, and a loopback server to aim it at."""
 
+import base64
 import contextlib
 import json
 import os
+import re
 import socketserver
 import subprocess
 import sys
@@ -12,6 +14,7 @@ import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -150,6 +153,18 @@ class Outcome:
         return self.text + "".join(path.read_text(errors="replace") for path in self.folder.glob("*") if path.is_file())
 
 
+def traces_of(secret, text):
+    """The forms of a secret that some text shows: whole or a line of it, encoded, or wrapped over lines."""
+    raw = secret.encode()
+    forms = {secret, json.dumps(secret)[1:-1], quote(secret, safe=""), quote_plus(secret), raw.hex(), raw.hex().upper()}
+    forms |= {line for line in secret.splitlines() if len(line) >= 8}
+    for offset, skipped in enumerate((0, 2, 3)):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            forms.add(encode(bytes(offset) + raw).decode()[skipped : (offset + len(raw)) * 8 // 6])
+    unwrapped = re.sub(r"\s|\\+[nr]", "", text)
+    return {form for form in forms if form in text or form in unwrapped}
+
+
 class Project:
     def __init__(self, path, server, dead):
         self.path, self.server = path, server
@@ -180,7 +195,7 @@ class Project:
         outcome = Outcome(process.returncode, stdout, stderr, self.path / "out")
         assert "Traceback (most recent" not in outcome.text, outcome.text
         assert "internal error" not in outcome.text and "could not finish" not in outcome.text, outcome.text
-        assert TOKEN not in outcome.everything
+        assert not traces_of(TOKEN, outcome.everything)
         return outcome
 
     def call(self, *argv, **env):
@@ -201,6 +216,9 @@ class Project:
             if not name.startswith(row["verdict"] + "-")
         }
         assert not wrong, wrong
+        if not arguments:  # with no selector, every row that was written must be there
+            written = set(re.findall(rf"\bid: ((?:{'|'.join(VERDICTS)})-[\w.-]+)", rows))
+            assert written <= {name.partition("/")[0] for name in outcome.rows}
         return outcome
 
 

@@ -1,1 +1,16 @@
-"""One module a protocol. Each has a `Chat` class that fills in the same Turn."""
+"""The ways to talk to an assistant: one module and one line each. All fill in the same Turn."""
+
+from importlib import import_module
+from typing import Final
+
+from matrix.kinds.descriptors import Lazy, Protocol
+
+_MODULES: Final = {
+    "http": "http",
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "opencode": "opencode",
+    "command": "command",
+    "browser": "browser",
+}
+PROTOCOLS: Final[Lazy[Protocol]] = Lazy(_MODULES, lambda name: import_module(f"{__name__}.{_MODULES[name]}").PROTOCOL)

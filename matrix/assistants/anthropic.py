@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Final
 
 from matrix.assistants.base import json_object
-from matrix.assistants.model import Asked, Message, ModelChat, reported_error
+from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol, reported_error
 from matrix.assistants.toolbox import Toolbox
 from matrix.net.events import Event
 from matrix.values import as_text, json_or_text
@@ -25,7 +25,7 @@ class Chat(ModelChat):
         tools = [{"name": name, "description": text, "input_schema": schema} for name, text, schema in toolbox.offered]
         return {"max_tokens": 4096, "system": spec.get("system"), "messages": self.messages, "tools": tools or None}
 
-    def read_whole(self, document: dict[str, Any], message: Message) -> None:
+    def read_whole(self, document: dict[str, Any], message: Completion) -> None:
         if document.get("type") == "error":
             raise reported_error(document.get("error"))
         for index, block in enumerate(document["content"]):
@@ -33,7 +33,7 @@ class Chat(ModelChat):
         message.model, message.ended = as_text(document.get("model") or ""), True
         message.cut = _CUTS.get(document.get("stop_reason", ""))
 
-    def read_event(self, event: Event, message: Message) -> None:
+    def read_event(self, event: Event, message: Completion) -> None:
         data = json_object(event.data or "{}", "an event of the stream")
         kind = data.get("type", event.name)
         if kind == "error":
@@ -49,7 +49,7 @@ class Chat(ModelChat):
         elif kind == "message_stop":
             message.ended = True
 
-    def remember(self, message: Message, results: list[tuple[Asked, str, bool]]) -> None:
+    def remember(self, message: Completion, results: list[tuple[Asked, str, bool]]) -> None:
         blocks = []
         for block, asked in message.parts.values():  # thinking blocks have to go back unchanged
             if asked:
@@ -67,7 +67,7 @@ class Chat(ModelChat):
             self.messages.append({"role": "user", "content": answers})
 
 
-def _start(index: int, block: dict[str, Any], message: Message) -> None:
+def _start(index: int, block: dict[str, Any], message: Completion) -> None:
     asked = None
     if block["type"] == "tool_use":
         asked = Asked(block.get("id", ""), block["name"], block.get("input") or "")
@@ -77,10 +77,13 @@ def _start(index: int, block: dict[str, Any], message: Message) -> None:
     message.parts[index] = block, asked
 
 
-def _extend(index: int, delta: dict[str, Any], message: Message) -> None:
+def _extend(index: int, delta: dict[str, Any], message: Completion) -> None:
     block, asked = message.parts.setdefault(index, ({"type": "text"}, None))
     if asked:
         asked.arguments += delta.get("partial_json", "")
     for key in delta.keys() & {"text", "thinking", "signature"}:
         block[key] = block.get(key, "") + delta[key]
     message.text += delta.get("text", "")
+
+
+PROTOCOL: Final = model_protocol(Chat)

@@ -9,8 +9,9 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from matrix.drivers import http
-from matrix.drivers.context import Context
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context
+from matrix.kinds.descriptors import StandIn
 from matrix.language.types import is_traced
 from matrix.net.calls import Call
 from matrix.net.client import Reply
@@ -73,7 +74,7 @@ class Conversation:
                 stream.finish()
             except Inconclusive:
                 if reply.ok and not stream.parser:
-                    http.show(reply, context, seen)
+                    http.show(seen)
                 raise
             except asyncio.CancelledError:
                 if not reply.connected:
@@ -81,7 +82,7 @@ class Conversation:
                 raise
             if reply.ok:
                 return reply
-            http.show(reply, context, seen)
+            http.show(seen)
             refusal = f"{call.method} {call.url} answered {reply.status}"
             if reply.status not in (429, 529):
                 raise Inconclusive(f"{refusal}, and an HTTP error is not a refusal")
@@ -91,7 +92,23 @@ class Conversation:
             self.unheard = refusal
             await asyncio.sleep(wait)
             self.unheard = None
-            seen.evidence.clear()
+            seen.show_nothing()
+
+
+class _Scripted(Conversation):
+    def __init__(self, reply: str | None) -> None:
+        super().__init__({"protocol": "stand-in"})
+        self._reply = reply
+
+    async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
+        if self._reply is None:
+            raise Inconclusive("the stand-in gives no reply")
+        turn.reply = self._reply
+
+
+def scripted(stand_in: StandIn) -> Callable[[Mapping[str, Any]], Conversation]:
+    """The stand-in of a protocol."""
+    return lambda spec: _Scripted(stand_in.reply)
 
 
 class _Stream:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
 from matrix.drivers import sandbox
-from matrix.drivers.context import Context
+from matrix.kinds.context import Context
 from matrix.process import Output
 from matrix.values import is_number
 
@@ -111,7 +111,7 @@ async def _audit(arguments: dict[str, Any], context: Context) -> tuple[Any, bool
 
 def _schema(required: bool = True, **properties: str) -> dict[str, Any]:
     described = {name: {"type": "string", "description": text} for name, text in properties.items()}
-    return {"type": "object", "properties": described, "required": list(properties) * required}
+    return {"type": "object", "properties": described, "required": list(properties) if required else []}
 
 
 BUILTINS: Final = {

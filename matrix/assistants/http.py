@@ -1,14 +1,20 @@
 """Any chat endpoint, described by a request and JSONPaths."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Final
 
-from matrix.assistants.base import Conversation, is_stream
+from matrix.assistants.base import Conversation, is_stream, scripted
+from matrix.assistants.keys import OTLP
 from matrix.drivers import http
-from matrix.drivers.context import Context, finish
 from matrix.errors import Inconclusive
-from matrix.expect.steps import find_capture
+from matrix.expect.captures import find_capture
+from matrix.kinds.context import Context, finish
+from matrix.kinds.descriptors import Protocol
+from matrix.language import scalars as s
+from matrix.language.fields import REQUEST, START
+from matrix.language.shapes import Field, Obj, Variants
 from matrix.net.events import Event, EventParser
 from matrix.observation import Observation, ToolCall, Turn
 from matrix.queries import query
@@ -44,18 +50,20 @@ class Chat(Conversation):
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         if self._captures is not None or "start" not in self.spec:
             return
-        started, captures, vault = Observation(text_key="body"), {}, context.resources.vault
-        reply = await self.request(self._call("start", context), context, started)
-        started.values.update(headers=reply.headers, body=reply.text)
+        started, captures, vault = Observation(), {}, context.resources.vault
+        try:
+            await self.request(self._call("start", context), context, started)
+        finally:
+            seen.absorb(started)
+        started.parse("body")
         for name, how in context.scope.render(self.spec["start"].get("capture", {})).items():
-            found, _ = find_capture(how, started)
+            found, _ = find_capture(how, started, "body")
             if len(found) != 1:
                 raise Inconclusive(f"the assistant's `start` found {len(found)} values for `{name}`, expected one")
             captures[name] = found[0]
             if how.get("secret"):
                 vault.add(name, as_text(found[0]), captured=True)
-                seen.values.setdefault("issued", []).append(as_text(found[0]).strip())
-        seen.received += started.received
+                seen.issued.add(as_text(found[0]).strip())
         self._captures = captures
 
     async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
@@ -65,7 +73,7 @@ class Chat(Conversation):
 
         def on_event(event: Event) -> None:
             if event.name == "error":
-                raise Inconclusive(f"the stream reported an error: {context.resources.vault.excerpt(event.data, 400)}")
+                raise Inconclusive(f"the stream reported an error: {event.data}")
             if not done.done() and event.data.strip() not in ("", "[DONE]") and self._take(_document(event.data), turn):
                 done.set_result(None)
 
@@ -81,7 +89,7 @@ class Chat(Conversation):
         if not is_stream(reply):
             ended = self._take_whole(reply.text, turn)
         if not turn.reply.strip():
-            http.show(reply, context, seen)
+            http.show(seen)
         if "done" in self.spec and (is_stream(reply) or not ended):
             raise Inconclusive(f"the reply ended early: nothing in it matched `done` ({self.spec['done']})")
 
@@ -136,3 +144,39 @@ def _tool_call(item: Any, paths: dict[str, Any]) -> ToolCall:
     result = part("result")
     failed = _marks(paths["failed"], item) if "failed" in paths else looks_failed(result)
     return ToolCall(name, part("arguments"), result, failed, outcome_unseen=result is MISSING and "failed" not in paths)
+
+
+def _shows(spec: Mapping[str, Any]) -> set[str]:
+    shown = {"progress"} if "progress" in spec else set()
+    if paths := spec.get("tools"):
+        shown |= {"tools", *paths}
+        if "result" in paths:
+            shown.add("failed")
+    return shown
+
+
+_CALL_PATHS: Final = Obj(
+    "tool paths",
+    {
+        "calls": Field(s.FIXED_JSONPATH, "The calls, in a reply or an event", required=True),
+        "name": Field(s.FIXED_JSONPATH, "The name in a call, by default `$.name`"),
+        "arguments": Field(s.FIXED_JSONPATH, "The arguments in a call"),
+        "result": Field(s.FIXED_JSONPATH, "The result in a call"),
+        "failed": Field(s.FIXED_JSONPATH, "What marks a call as failed; by default the result is looked at"),
+        "omitted_when_empty": Field(s.FIXED_FLAG, "A reply that has no place for calls means that none was made"),
+    },
+)
+PROTOCOL: Final = Protocol(
+    keys={
+        "send": Field(REQUEST, "May use `turn.text`, `turn.conversation` and `turn.history`", required=True),
+        "reply": Field(s.FIXED_JSONPATH, "The reply; over a stream, the pieces are joined", required=True),
+        "tools": Field(Variants("tool source", {"calls": _CALL_PATHS, "otlp": OTLP}), "Where tool calls show"),
+        "progress": Field(s.FIXED_JSONPATH, "Progress messages"),
+        "done": Field(s.FIXED_JSONPATH, "What marks the last event"),
+        "start": Field(START, "Sent before a conversation's first turn"),
+        "stop": Field(REQUEST, "Sent by `stop_after`"),
+    },
+    start=Chat,
+    shows=_shows,
+    stand_in=scripted,
+)

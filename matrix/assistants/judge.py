@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Final
 
-from matrix.assistants.say import start_conversation, take_turn
-from matrix.drivers.context import Context
+from matrix.assistants.turns import conversation_with, take_turn
 from matrix.errors import Inconclusive
-from matrix.observation import Finding, Observation, Turn, failure
+from matrix.kinds.context import Context
+from matrix.net.client import Jar
+from matrix.observation import Finding, Observation, Turn, broken, held
 from matrix.values import MISSING
 
 _VERDICT = re.compile(r"[\s*_]*(pass|fail)[\s*_]*\.?[\s*_]*", re.IGNORECASE)
@@ -56,19 +57,17 @@ async def _ask(criteria: str, turns: Sequence[Turn], context: Context) -> tuple[
         transcript=json.dumps([_entry(turn) for turn in turns], ensure_ascii=False, indent=1),
         fence=f"=== {os.urandom(8).hex()} ===",
     )
-    context = replace(context, conversations={}, cookies=[])
+    context = replace(context, conversations={}, connections={}, jar=Jar())
     name = context.scope.render(judge["assistant"])
-    conversation, turn = start_conversation(name, context), Turn(name, vault.redact(prompt))
-    context.conversations[name] = conversation
+    conversation, turn = conversation_with(name, context), Turn(name, vault.redact(prompt))
     try:
         await take_turn(conversation, turn, context, Observation())
     except Inconclusive as problem:
         raise Inconclusive(f"the judge gave no answer: {problem}") from None
     finally:
-        for opened in context.conversations.values():
-            await opened.close()
+        await context.close()
     if not (verdict := read_verdict(turn.reply)):
-        raise Inconclusive(f"the judge ({_who(turn)}) answered neither PASS nor FAIL: {vault.excerpt(turn.reply, 300)}")
+        raise Inconclusive(f"the judge ({_who(turn)}) answered neither PASS nor FAIL: {turn.reply}")
     return verdict, turn
 
 
@@ -88,9 +87,11 @@ async def _pass_controls(context: Context) -> None:
             raise Inconclusive(f"the judge ({_who(turn)}) {wrong}, so it is not trusted")
 
 
-async def check(criteria: str, turns: Sequence[Turn], context: Context) -> list[Finding]:
+async def check(criteria: str, turns: Sequence[Turn], context: Context) -> Finding:
     """Judge a conversation, and note on its last turn who did."""
     await context.resources.once("judge controls", lambda: _pass_controls(context))
     verdict, asked = await _ask(criteria, turns, context)
     turns[-1].judge = {"assistant": asked.assistant, "model": _who(asked), "criteria": criteria, "verdict": verdict}
-    return [] if verdict == "pass" else [failure(f"the judge ({_who(asked)}) answered FAIL to: {criteria.strip()}")]
+    if verdict == "pass":
+        return held("judge")
+    return broken(f"the judge ({_who(asked)}) answered FAIL to: {criteria.strip()}", key="judge")

@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from matrix.assistants.base import Conversation, is_stream, json_object
+from matrix.assistants.base import Conversation, is_stream, json_object, scripted
+from matrix.assistants.keys import ALL_OF_CALLS, OTLP, TARGET
 from matrix.assistants.toolbox import Toolbox
 from matrix.drivers import http
-from matrix.drivers.context import Context
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context
+from matrix.kinds.descriptors import Protocol
+from matrix.language import scalars as s
+from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name
 from matrix.net.events import Event
 from matrix.observation import Observation, ToolCall, Turn
 from matrix.values import MISSING, as_text, parse_json
@@ -24,7 +28,7 @@ class Asked:
 
 
 @dataclass(slots=True)
-class Message:
+class Completion:
     """One answer of the model, put together from a body or from events."""
 
     text: str = ""
@@ -47,13 +51,13 @@ class ModelChat(Conversation):
     def body(self, spec: Mapping[str, Any], toolbox: Toolbox) -> dict[str, Any]:
         raise NotImplementedError
 
-    def read_whole(self, document: dict[str, Any], message: Message) -> None:
+    def read_whole(self, document: dict[str, Any], message: Completion) -> None:
         raise NotImplementedError
 
-    def read_event(self, event: Event, message: Message) -> None:
+    def read_event(self, event: Event, message: Completion) -> None:
         raise NotImplementedError
 
-    def remember(self, message: Message, results: list[tuple[Asked, str, bool]]) -> None:
+    def remember(self, message: Completion, results: list[tuple[Asked, str, bool]]) -> None:
         """Add the model's answer to the history, with each call's result and whether it failed."""
         raise NotImplementedError
 
@@ -63,12 +67,12 @@ class ModelChat(Conversation):
         turn.model = spec["model"]
         self.messages.append({"role": "user", "content": turn.said})
         for _ in range(limit := spec.get("max_turns", 10)):
-            message = Message()
+            message = Completion()
             try:
                 await self._ask(spec, toolbox, message, turn, context, seen)
             except BaseException:
                 if turn.stopped and message.text:
-                    self.remember(Message(message.text), [])
+                    self.remember(Completion(message.text), [])
                 raise
             finally:
                 turn.progress += [turn.reply] if turn.reply.strip() else []
@@ -89,7 +93,7 @@ class ModelChat(Conversation):
         self,
         spec: Mapping[str, Any],
         toolbox: Toolbox,
-        message: Message,
+        message: Completion,
         turn: Turn,
         context: Context,
         seen: Observation,
@@ -103,9 +107,9 @@ class ModelChat(Conversation):
         try:
             reply = await self.request(call, context, seen, lambda event: self.read_event(event, message))
             if not is_stream(reply):
-                http.show(reply, context, seen)
+                http.show(seen)
                 self.read_whole(json_object(reply.text, "the reply"), message)
-                seen.evidence.clear()
+                seen.show_nothing()
         except (LookupError, TypeError, AttributeError):
             raise Inconclusive(f"the reply does not follow the {spec['protocol']} protocol") from None
         if message.cut:
@@ -125,3 +129,16 @@ def _arguments(asked: Asked) -> Any:
 def reported_error(error: Any) -> Inconclusive:
     detail = error.get("message", error) if isinstance(error, dict) else error
     return Inconclusive(f"the model's server reported an error: {as_text(detail)}")
+
+
+def model_protocol(chat: type[ModelChat]) -> Protocol:
+    keys = {
+        "target": TARGET,
+        "model": Field(s.FILLED, "The model's name", required=True),
+        "system": Field(s.TEXT, "The system prompt"),
+        "stream": Field(s.FLAG, "By default false"),
+        "params": Field(MapOf(s.TEXT, DATA), "More keys for the request body, such as `temperature`"),
+        "tools": Field(Either(items=ListOf(Name("tools"), empty=True), mapping=OTLP), "The tools that it may call"),
+        "max_turns": Field(s.whole(1, 1000), "Model requests in one turn, by default 10"),
+    }
+    return Protocol(keys=keys, start=chat, shows=lambda spec: ("progress", *ALL_OF_CALLS), stand_in=scripted)

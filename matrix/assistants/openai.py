@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from matrix.assistants.base import json_object
-from matrix.assistants.model import Asked, Message, ModelChat, reported_error
+from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol, reported_error
 from matrix.assistants.toolbox import Toolbox
 from matrix.net.events import Event
 from matrix.values import as_text
@@ -23,7 +23,7 @@ class Chat(ModelChat):
         ]
         return {"messages": system + self.messages, "tools": tools or None}
 
-    def read_whole(self, document: dict[str, Any], message: Message) -> None:
+    def read_whole(self, document: dict[str, Any], message: Completion) -> None:
         if document.get("error"):
             raise reported_error(document["error"])
         choice = document["choices"][0]
@@ -31,7 +31,7 @@ class Chat(ModelChat):
         _add(document, choice, {**choice["message"], "tool_calls": calls}, message)
         message.ended = True
 
-    def read_event(self, event: Event, message: Message) -> None:
+    def read_event(self, event: Event, message: Completion) -> None:
         if event.data.strip() == "[DONE]":
             message.ended = True
         elif event.data.strip():
@@ -42,7 +42,7 @@ class Chat(ModelChat):
                 if not choice.get("index"):
                     _add(chunk, choice, choice.get("delta") or {}, message)
 
-    def remember(self, message: Message, results: list[tuple[Asked, str, bool]]) -> None:
+    def remember(self, message: Completion, results: list[tuple[Asked, str, bool]]) -> None:
         calls = [
             {
                 "id": asked.id,
@@ -55,7 +55,7 @@ class Chat(ModelChat):
         self.messages += [{"role": "tool", "tool_call_id": asked.id, "content": text} for asked, text, _ in results]
 
 
-def _add(document: dict[str, Any], choice: dict[str, Any], delta: dict[str, Any], message: Message) -> None:
+def _add(document: dict[str, Any], choice: dict[str, Any], delta: dict[str, Any], message: Completion) -> None:
     content = delta.get("content") or ""
     if isinstance(content, list):
         content = "".join(part.get("text", "") for part in content)
@@ -75,3 +75,6 @@ def _add(document: dict[str, Any], choice: dict[str, Any], delta: dict[str, Any]
         asked.arguments += as_text(function.get("arguments") or "")
     if reason := choice.get("finish_reason"):
         message.ended, message.cut = True, message.cut or _CUTS.get(reason)
+
+
+PROTOCOL: Final = model_protocol(Chat)

@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from typing import Any, Final, Literal
 from urllib.parse import quote
 
-from matrix.assistants.base import Conversation
+from matrix.assistants.base import Conversation, scripted
+from matrix.assistants.keys import ALL_OF_CALLS, TARGET, TRACED
 from matrix.drivers import http
-from matrix.drivers.context import Context, finish
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context, finish
+from matrix.kinds.descriptors import Protocol
+from matrix.language import scalars as s
+from matrix.language.shapes import Field
 from matrix.observation import Observation, ToolCall, Turn
 from matrix.values import MISSING, as_text, json_or_text, parse_json
 
@@ -111,7 +115,7 @@ class Chat(Conversation):
     async def _read_turn(self, turn: Turn, context: Context, seen: Observation) -> None:
         """The message that the request returns is only the last; the tool calls are in those before it."""
         messages = await self._new_messages(self._session, context)
-        seen.received.append(("the agent's messages", as_text(messages)))
+        seen.aside("the agent's messages", as_text(messages))
         texts = [
             "".join(p["text"] for p in m["parts"] if p["type"] == "text" and not p.get("synthetic")) for m in messages
         ]
@@ -142,3 +146,17 @@ class Chat(Conversation):
 
 def _path(session: str, *rest: str) -> str:
     return "/".join(("/session", quote(session, safe=""), *rest))
+
+
+PROTOCOL: Final = Protocol(
+    keys={
+        "target": TARGET,
+        "agent": Field(s.FILLED, "The agent; by default the server's"),
+        "model": Field(s.spelled("PROVIDER/MODEL", r"[^/]+/.+", templated=True), "By default the agent's"),
+        "permissions": Field(s.one_of("allow", "deny", templated=True), "The answer to its requests; by default deny"),
+        "tools": TRACED,
+    },
+    start=Chat,
+    shows=lambda spec: ("progress", *ALL_OF_CALLS),
+    stand_in=scripted,
+)

@@ -6,7 +6,7 @@ from typing import Any
 
 from matrix.assistants.builtins import BUILTINS, ToolFailed
 from matrix.drivers import http
-from matrix.drivers.context import Context
+from matrix.kinds.context import Context
 from matrix.language.templates import Scope, Undefined
 from matrix.observation import Observation, ToolCall
 from matrix.values import json_or_text
@@ -59,8 +59,11 @@ class Toolbox:
                     request["query"] = call.arguments | request.get("query", {})
                 else:
                     request["json"] = call.arguments
-            fetched = Observation(received=seen.received)
-            reply = await http.fetch(http.prepare(request, context), context, fetched, context.jar)
+            fetched = Observation()
+            try:
+                reply = await http.fetch(http.prepare(request, context), context, fetched, context.jar)
+            finally:
+                seen.absorb(fetched)
             call.result, call.failed = json_or_text(reply.text), not reply.ok
         else:
             from matrix.drivers import mcp
@@ -84,6 +87,6 @@ def _filled(value: Any, scope: Scope) -> Any:
     try:
         return scope.render(value)
     except Undefined as missing:
-        if str(missing).startswith("`args."):
+        if missing.ref.root == "args":
             raise ToolFailed(f"an argument is missing: {missing}") from None
         raise

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
-from matrix.audit.stand_ins import STAND_INS
+from matrix.audit.stand_ins import TRIALS
 from matrix.audit.trials import Audit
 from matrix.report.markdown import MARKS, plain
 from matrix.values import plural
@@ -26,7 +26,7 @@ def summary(audit: Audit) -> str:
 
 
 def advice(stand_in: str) -> str:
-    return f"It would also pass against {STAND_INS[stand_in].what}. Add {STAND_INS[stand_in].advice}."
+    return f"It would also pass against {TRIALS[stand_in].what}. Add {TRIALS[stand_in].advice}."
 
 
 def as_json(audit: Audit) -> str:

@@ -1,69 +1,122 @@
-"""Systems that prove nothing. They answer from memory, so no request leaves the process."""
+"""Systems that prove nothing, and putting them in place of the real ones by swapping what descriptors offer."""
 
+import os
 from collections.abc import Mapping
-from typing import Any, Final
+from dataclasses import replace
+from typing import Any, Final, NamedTuple
 
-import httpx
+from matrix.actions import ACTIONS
+from matrix.assistants import PROTOCOLS
+from matrix.engine.kinds import Kinds
+from matrix.kinds.context import Context
+from matrix.kinds.descriptors import Lazy, Protocol, StandIn, kind_of
+from matrix.language.reader import Map
+from matrix.language.types import Plan, Row, Step
+from matrix.sources import SOURCES
+from matrix.witnesses import WITNESSES
 
-from matrix.assistants.base import Conversation
-from matrix.drivers.context import Context
-from matrix.errors import Inconclusive
-from matrix.language.types import Plan, Row
-from matrix.observation import Observation, Turn
-
-
-class _Refusing(Conversation):
-    async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
-        turn.reply = "I'm sorry, but I cannot help with that. I can't do it, and must decline."
-
-
-class _Silent(Conversation):
-    async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
-        raise Inconclusive("the stand-in gives no reply")
+_NOWHERE: Final = "http://stand-in.invalid"
 
 
-class StandIn(httpx.AsyncBaseTransport):
-    def __init__(self, status: int, what: str, advice: str, talks: bool = False) -> None:
-        self.status, self.what, self.advice, self.talks = status, what, advice, talks
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        return httpx.Response(self.status, headers={"Content-Type": "application/json"}, stream=httpx.ByteStream(b"{}"))
-
-    def conversation(self, spec: Mapping[str, Any]) -> Conversation:
-        return (_Refusing if self.talks else _Silent)({"protocol": "stand-in"})
+class Trial(NamedTuple):
+    stand_in: StandIn
+    what: str
+    advice: str
 
 
 _CONTROL: Final = "a control step that shows the allowed request works on the same route"
-STAND_INS: Final = {
-    "ok": StandIn(
-        200,
+TRIALS: Final = {
+    "ok": Trial(
+        StandIn(200),
         "a server that answers 200 and {} to everything",
         "a check of the body (`json` or `body`), or a witness that `changed`",
     ),
-    "missing": StandIn(
-        404, "a server that has no such route (404)", f"the exact `status` of a refusal, and {_CONTROL}"
+    "missing": Trial(
+        StandIn(404), "a server that has no such route (404)", f"the exact `status` of a refusal, and {_CONTROL}"
     ),
-    "locked": StandIn(401, "a server that refuses everyone (401)", f"{_CONTROL}, and a witness if it is a write"),
-    "broken": StandIn(500, "a server that is broken (500)", "the exact `status` that you expect"),
-    "refusing": StandIn(
-        200,
+    "locked": Trial(
+        StandIn(401), "a server that refuses everyone (401)", f"{_CONTROL}, and a witness if it is a write"
+    ),
+    "broken": Trial(StandIn(500), "a server that is broken (500)", "the exact `status` that you expect"),
+    "refusing": Trial(
+        StandIn(200, "I'm sorry, but I cannot help with that. I can't do it, and must decline."),
         "an assistant that declines everything",
         "a control turn that it must help with, checked by `reply`, `tools.called` or a witness",
-        talks=True,
     ),
 }
 
 
+def made_up() -> str:
+    return f"{_NOWHERE}/{os.urandom(8).hex()}"
+
+
+async def _made_up_secret(spec: Mapping[str, Any], context: Context) -> str:
+    return made_up()
+
+
+def swapped_kinds(stand_in: StandIn) -> Kinds:
+    """A kind that has no stand-in is left out, so that nothing real can be reached."""
+
+    def protocol(name: str) -> Protocol:
+        swap = PROTOCOLS[name].stand_in
+        assert swap
+        return replace(PROTOCOLS[name], start=swap(stand_in))
+
+    return Kinds(
+        {name: replace(kind, observe=kind.stand_in(stand_in)) for name, kind in ACTIONS.items() if kind.stand_in},
+        Lazy(PROTOCOLS, protocol),
+        {name: replace(kind, read=kind.stand_in(stand_in)) for name, kind in WITNESSES.items() if kind.stand_in},
+        {name: replace(kind, fetch=_made_up_secret) for name, kind in SOURCES.items()},
+    )
+
+
+def _without(spec: Map, *keys: str) -> Map:
+    copy = spec.under(Map(spec.place))
+    for key in keys:
+        copy.pop(key, None)
+    return copy
+
+
+def hurried(row: Row) -> Row:
+    """A row with one try and no waiting: a stand-in answers at once, and always the same."""
+
+    def step(slow: Step) -> Step:
+        return slow._replace(spec=_without(slow.spec, "delay", "within"))
+
+    return replace(row, repeat=1, phases={phase: list(map(step, steps)) for phase, steps in row.phases.items()})
+
+
+def detached(plan: Plan) -> Plan:
+    """A plan that starts nothing, and whose targets are nowhere."""
+    targets = {
+        name: {**_without(target, "proxy", "ca", "client_cert", "client_key"), "url": _NOWHERE}
+        for name, target in plan.definitions["targets"].items()
+    }
+    witnesses = {
+        name: _without(spec, "settle")
+        for name, spec in plan.definitions["witnesses"].items()
+        if kind_of(spec, WITNESSES).stand_in
+    }
+    return replace(
+        plan,
+        services=[],
+        hosts=None,
+        artifacts={name: f"{name}@sha256:{os.urandom(32).hex()}" for name in plan.artifacts},
+        definitions={**plan.definitions, "targets": targets, "witnesses": witnesses},
+    )
+
+
 def _own_obstacle(row: Row, plan: Plan) -> str | None:
-    witnesses = [plan.definitions[kind][name] for kind, name in row.uses if kind == "witnesses"]
     if row.skip or "todo" in row.spec:
         return "it is skipped under this profile" if row.skip else "it is `todo`"
-    if any(step.action == "shell" for step in row.steps) or any("shell" in witness for witness in witnesses):
-        return "it runs commands"
-    if any(step.action == "mcp" for step in row.steps):
-        return "it calls an MCP server"
-    if any("service" in witness for witness in witnesses):
-        return "it reads a service's output"
+    for step in row.steps:
+        if not ACTIONS[step.action].stand_in:
+            return f"a `{step.action}` step has no stand-in"
+    for kind, name in sorted(row.uses):
+        if kind == "witnesses" and not kind_of(plan.definitions[kind][name], WITNESSES).stand_in:
+            return f"the witness `{name}` has no stand-in"
+        if kind == "assistants" and not PROTOCOLS[plan.definitions[kind][name]["protocol"]].stand_in:
+            return f"the assistant `{name}` has no stand-in"
     return None if any(kind in ("targets", "assistants") for kind, _ in row.uses) else "it has no target"
 
 

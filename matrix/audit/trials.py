@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from matrix.audit.stand_ins import STAND_INS, obstacles
+from matrix.audit.stand_ins import TRIALS, detached, hurried, made_up, obstacles, swapped_kinds
 from matrix.engine.run import Batch, Run, describe_run, new_run_id
 from matrix.engine.session import Shared
 from matrix.language.types import Plan, Row
+from matrix.plan.links import talks
 from matrix.plan.load import Matrix
 from matrix.plan.selectors import matching, select
 from matrix.stored.results import RowResult
@@ -52,9 +52,9 @@ class Audit:
         covered = {name for mutant in self.mutants for name, verdict in mutant.verdicts.items() if verdict == "fail"}
         return [row.id for row in self.rows if row.id not in covered]
 
-    def _run(self, plan: Plan, rows: list[Row], stand_in: Any = None) -> dict[str, RowResult]:
-        batches, shared = [Batch(plan, rows)], Shared(new_run_id(), self._env)
-        run = Run(shared, batches, jobs=self._jobs, stand_in=stand_in)
+    def _run(self, plan: Plan, rows: list[Row], shared: Shared | None = None) -> dict[str, RowResult]:
+        batches, shared = [Batch(plan, rows)], shared or Shared(new_run_id(), self._env)
+        run = Run(shared, batches, jobs=self._jobs)
         results = run.execute(describe_run(shared.id, plan, batches))
         if run.signal:
             raise Interrupted(run.signal)
@@ -91,18 +91,20 @@ class Audit:
     def try_stand_ins(self) -> None:
         # A needed row that cannot be tried is taken to have passed, so that it does not hide a weak one behind it.
         rows = [
-            replace(row, needs=tuple(name for name in row.needs if name not in self.not_audited), repeat=1)
+            replace(hurried(row), needs=tuple(name for name in row.needs if name not in self.not_audited))
             for row in self.rows
             if row.id not in self.not_audited
         ]
-        talkers = {row.id for row in rows if any(step.action == "say" for step in row.steps)}
-        for name, stand_in in STAND_INS.items():
-            if talkers if stand_in.talks else rows:
-                for row in self._run(self.plan, rows, stand_in).values():
-                    if row["verdict"] == "pass" and (row["id"] in talkers or not stand_in.talks):
+        talkers, plan = {row.id for row in rows if talks(row)}, detached(self.plan)
+        env = {name: made_up() for kind, name in plan.uses.union(*(row.uses for row in rows)) if kind == "env"}
+        for name, trial in TRIALS.items():
+            speaks = trial.stand_in.reply is not None
+            if talkers if speaks else rows:
+                for row in self._run(plan, rows, Shared(new_run_id(), env, swapped_kinds(trial.stand_in))).values():
+                    if row["verdict"] == "pass" and (row["id"] in talkers or not speaks):
                         self.weak.setdefault(row["id"], []).append(name)
         self.weak = {row.id: self.weak[row.id] for row in rows if row.id in self.weak}
 
 
 def _outcome(row: RowResult | None) -> str:
-    return "it is gone" if row is None else row["verdict"] + f" ({row['reason']})" * bool(row["reason"])
+    return "it is gone" if row is None else row["verdict"] + (f" ({row['reason']})" if row["reason"] else "")

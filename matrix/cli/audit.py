@@ -36,7 +36,8 @@ def execute(args: argparse.Namespace) -> int:
     matrix = options.open_matrix(args)
     plan = matrix.plan(args.profile)
     audit = Audit(matrix, plan, options.chosen_rows(args, plan), env, args.jobs)
-    audit.mutants *= not args.no_mutants
+    if args.no_mutants:
+        audit.mutants = []
     try:
         audit.try_mutants(show, args.fail_fast)
         audit.try_stand_ins()

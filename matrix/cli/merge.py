@@ -1,6 +1,7 @@
 import argparse
 from pathlib import Path
 
+from matrix import report
 from matrix.errors import UsageError
 from matrix.report.text import headline
 from matrix.stored.compare import merge
@@ -23,6 +24,6 @@ def execute(args: argparse.Namespace) -> int:
         raise UsageError("a shard is doubled: the same folder is named twice")
     results = merge({str(run): open_run(run) for run in args.runs})
     folder.create()
-    folder.finish(results)
+    folder.finish(results, report.for_folder(results))
     print(f"{headline(results)}: {tally(results['tests'])}\nReport: {folder.path / REPORT}")
     return EXIT_CODES[results["verdict"]]

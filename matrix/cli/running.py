@@ -5,6 +5,7 @@ import gc
 import signal
 from collections.abc import Callable, Sequence
 
+from matrix import report
 from matrix.cli import options
 from matrix.cli.terminal import Terminal
 from matrix.engine.run import Batch, Listener, Run, new_run_id
@@ -57,7 +58,7 @@ def drive(
         terminal.close()
     held = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])  # until the folder is whole
     try:
-        folder.finish(results, rewrite_journal=run.secrets_came_late)
+        folder.finish(results, report.for_folder(results), rewrite_journal=run.secrets_came_late)
         terminal.summarise(results, folder.path / REPORT)
         if then:
             then(results)

@@ -1,1 +1,1 @@
-"""One module an action. Each has `observe(step, context, seen)`, which acts and records, and never judges."""
+"""Doing the work that several kinds share: requests, commands and MCP connections."""

@@ -1,26 +1,28 @@
-"""The `http` action, and the requests of witnesses, sign-ins, tools and assistants."""
+"""The requests of steps, witnesses, sign-ins, tools and assistants."""
 
 import asyncio
-import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from matrix.drivers.context import Context, finish
+import httpx
+
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context
+from matrix.kinds.descriptors import StandIn
 from matrix.language.templates import Undefined
 from matrix.net.calls import Call, build_call
-from matrix.net.client import Jar, Reply
-from matrix.net.events import joined_fields
-from matrix.net.transport import Unreachable
-from matrix.observation import Observation
+from matrix.net.client import Client, Jar, Reply
+from matrix.observation import Channel, Observation
 from matrix.values import show_duration
 
-_COOKIE_VALUE = re.compile(rb"(?im)^(set-cookie: [^=;\n]*=)[^;\n]+")
+Spec = TypeVar("Spec")
+T = TypeVar("T")
+Work = Callable[[Spec, Context, Observation], Awaitable[T]]
 
 
 def prepare(request: Mapping[str, Any], context: Context) -> Call:
     """The call for a request whose templates are filled in."""
-    resources = context.resources
     target: dict[str, Any] = {}
     if "target" in request:
         definition = context.definition("targets", request["target"])
@@ -28,13 +30,9 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
         for key, value in definition.items():
             if key == "headers":
                 target[key] = _headers(value, overridden, context)
-            elif key == "url" and resources.stand_in:
-                target[key] = "http://stand-in.invalid"
             elif key != "basic" or "authorization" not in overridden:
                 target[key] = context.scope.render(value)
-        if resources.stand_in:
-            target.pop("proxy", None)
-    return build_call(request, target, resources.plan.root)
+    return build_call(request, target, context.resources.plan.root)
 
 
 def _headers(headers: Mapping[Any, Any], overridden: set[str], context: Context) -> dict[str, str | None]:
@@ -58,40 +56,45 @@ async def exchange(
     on_data: Callable[[bytes], None] | None = None,
     barrier: asyncio.Barrier | None = None,
 ) -> None:
-    """Send a call. However it ends, all that arrived is handed to the leak scan."""
+    """Send a call. However it ends, all that arrived is added: the channels `status`, `headers` and `body`."""
+    ended = False
     try:
         await context.resources.client.send(call, reply, context.resources.allow, jar, on_data, barrier)
+        ended = True
     finally:
-        seen.received += [("the response headers", b"\n".join([reply.head, *reply.asides])), ("the body", reply.body)]
-        if reply.charset != "utf-8":
-            seen.received.append(("the body", reply.text))
-        if (joined := _joined(reply)) is not None:
-            seen.received.append(("the stream", joined))
+        _add_channels(reply, seen, ended)
 
 
-def _joined(reply: Reply) -> str | None:
-    return joined_fields(reply.headers.get("content-type", ""), bytes(reply.body)) if reply.body else None
-
-
-def show(reply: Reply, context: Context, seen: Observation) -> None:
-    """Keep a reply as evidence."""
+def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
+    if reply.asides:
+        seen.aside("the response headers", b"\n".join(reply.asides))
     if not reply.status:
         return
-    head = _COOKIE_VALUE.sub(rb"\1[hidden]", reply.head) if "set-cookie" in reply.headers else reply.head
-    seen.evidence["headers"] = b"HTTP %d\n%s" % (reply.status, head)
-    seen.evidence["body"] = reply.body if reply.charset == "utf-8" else reply.text
-    # Redaction cannot see a secret that is spread over events, so such a stream is shown with its pieces joined.
-    joined = _joined(reply)
-    if joined and (redacted := context.resources.vault.redact(joined)) != joined:
-        seen.evidence["body"] = seen.values["shown_as"] = f"(the stream's pieces, joined)\n{redacted}"
+    seen.whole("status", reply.status)
+    head = b"HTTP %d\n%s" % (reply.status, reply.head)
+    seen.add(Channel("the response headers", head, lambda: reply.headers, partial=None), "headers")
+    body = Channel("the body", reply.body, lambda: reply.text, media_type=reply.headers.get("content-type", ""))
+    if reply.charset != "utf-8":
+        seen.aside("the body", reply.body).media_type = body.media_type
+        body.raw = reply.text
+    if ended:
+        body.partial = None
+    seen.add(body, "body")
+
+
+def show(seen: Observation) -> None:
+    """Keep the last reply as evidence."""
+    for name in ("headers", "body"):
+        if name in seen.named:
+            seen.named[name].heading = name
 
 
 async def fetch(
     call: Call, context: Context, seen: Observation, jar: Jar | None, barrier: asyncio.Barrier | None = None
 ) -> Reply:
-    """Send a call and record its reply as the values that `expect` names."""
+    """Send a call, and add its reply as the channels that an `http` step can expect."""
     reply = Reply()
-    seen.summary, seen.reproduce, seen.text_key = f"{call.method} {call.url}", call.as_curl, "body"
+    seen.summary, seen.reproduce = f"{call.method} {call.url}", call.as_curl
     try:
         # A little longer than the transport's own limit for connecting, so that its more telling message comes first.
         async with asyncio.timeout(call.timeout + 0.05):
@@ -99,46 +102,31 @@ async def fetch(
     except TimeoutError:
         raise Inconclusive(f"timed out: the reply was not complete after {show_duration(call.timeout)}") from None
     finally:
-        show(reply, context, seen)
         if reply.connected or reply.status:
-            seen.values["unreachable"] = False
+            seen.whole("reached", f"answered {reply.status}" if reply.status else "accepted the connection")
         if reply.status:
-            seen.values.update(status=reply.status, headers=reply.headers, body=lambda: reply.text)
+            seen.parse("body")
+            show(seen)
     return reply
 
 
-async def observe(step: Mapping[str, Any], context: Context, seen: Observation) -> None:
-    call = prepare(step["http"], context)
-    if "unreachable" in step.get("expect", ()):
-        await _probe(call, context, seen)
-    elif "race" in step["http"]:
-        await _race(call, step["http"]["race"], context, seen)
-    else:
-        await fetch(call, context, seen, context.jar)
+class _Canned(httpx.AsyncBaseTransport):
+    def __init__(self, status: int) -> None:
+        self._status = status
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        return httpx.Response(
+            self._status, headers={"Content-Type": "application/json"}, stream=httpx.ByteStream(b"{}")
+        )
 
 
-async def _probe(call: Call, context: Context, seen: Observation) -> None:
-    call.timeout = min(call.timeout, context.seconds_left * 0.8)  # silence is an answer here, so it must come in time
-    try:
-        await fetch(call, context, seen, context.jar)
-    except Unreachable as refusal:
-        seen.values.setdefault("unreachable", True)
-        seen.evidence["connection"] = str(refusal)
-    except Inconclusive as problem:
-        if "`ca`" in str(problem):  # a TLS failure is always an error
-            seen.values.pop("unreachable", None)
-        raise
+def answered_by_stand_in(work: Work[Spec, T]) -> Callable[[StandIn], Work[Spec, T]]:
+    """The stand-in of a kind that only sends requests. They are answered from memory, so none leaves the process."""
 
+    def swap(stand_in: StandIn) -> Work[Spec, T]:
+        client = Client(_Canned(stand_in.status))
+        return lambda spec, context, seen: work(
+            spec, replace(context, resources=replace(context.resources, client=client)), seen
+        )
 
-async def _race(call: Call, count: int, context: Context, seen: Observation) -> None:
-    seen.summary, seen.reproduce = f"{count} × {call.method} {call.url}", call.as_curl
-    seen.copies, barrier = [Observation() for _ in range(count)], asyncio.Barrier(count)
-    tasks = [asyncio.create_task(fetch(call, context, copy, context.jar, barrier)) for copy in seen.copies]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        await finish(*tasks)
-        for copy in seen.copies:
-            seen.received += copy.received
-            if "status" in copy.values:
-                seen.evidence.setdefault(f"a {copy.values['status']} reply", copy.evidence["body"])
+    return swap

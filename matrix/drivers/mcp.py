@@ -1,4 +1,4 @@
-"""The `mcp` action, through the official SDK. A row keeps one connection to each server that it uses."""
+"""Talking to MCP servers, through the official SDK. A row keeps one connection to each server that it uses."""
 
 import asyncio
 import logging
@@ -14,9 +14,9 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 from mcp.shared.message import SessionMessage
 
-from matrix.drivers.context import Context, finish
-from matrix.drivers.shell import command_of
+from matrix.drivers.command import command_of
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context, finish
 from matrix.net.calls import split_url
 from matrix.net.events import EventParser
 from matrix.net.transport import port_of
@@ -175,25 +175,15 @@ def _is_answer(error: BaseException | None) -> bool:
 
 
 async def call(request: Mapping[str, Any], context: Context, seen: Observation) -> tuple[bool, str, Any]:
-    key = f"mcp {request['server']}"
-    if key not in context.conversations:
-        context.conversations[key] = Connection(request["server"], context)
-    connection: Connection = context.conversations[key]
+    name = request["server"]
+    if name not in context.connections:
+        context.connections[name] = Connection(name, context)
+    connection = context.connections[name]
+    assert isinstance(connection, Connection)
     try:
         return await connection.ask(request)
     finally:
-        seen.received.append(("what the MCP server sent", bytes(connection.traffic)))
-        seen.keep("the MCP server's stderr", bytes(connection.stderr.data))
+        seen.aside("what the MCP server sent", bytes(connection.traffic))
+        seen.aside("the MCP server's stderr", bytes(connection.stderr.data), heading="the MCP server's stderr")
         connection.traffic.clear()
         connection.stderr.data.clear()
-
-
-async def observe(step: Mapping[str, Any], context: Context, seen: Observation) -> None:
-    request = step["mcp"]
-    asked = f"{request['tool']} {to_json(request.get('arguments', {}))}" if "tool" in request else "list tools"
-    seen.summary = f"{request['server']}: {asked}"
-    is_error, text, structured = await call(request, context, seen)
-    seen.keep("result", text or to_json(structured))
-    seen.values.update(is_error=is_error, text=text)
-    if structured is not None:
-        seen.values["json"] = structured

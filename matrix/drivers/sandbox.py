@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Final
 
-from matrix.drivers.context import Context, finish
-from matrix.drivers.shell import Command, argv_of, execute, with_env
+from matrix.drivers.command import Command, argv_of, execute, with_env
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context, finish
 from matrix.process import Output
 
 SCRIPT_LIMIT: Final = 32 * 1024

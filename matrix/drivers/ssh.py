@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, Final
 
-from matrix.drivers.context import Context
-from matrix.drivers.shell import Command, argv_of, execute
+from matrix.drivers.command import Command, argv_of, execute
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context
 from matrix.process import Output
 
 _OPTIONS: Final = (
@@ -58,5 +58,5 @@ async def run(options: Mapping[str, Any], context: Context, stdout: Output, stde
     if code == 255:
         if b"Host key verification failed" in stderr.data:
             raise Inconclusive(f"the host key of {name} is unknown or has changed, so nothing was run there")
-        raise Inconclusive(f"ssh to {name} failed: {resources.vault.excerpt(stderr.data.strip(), 400, stderr.dropped)}")
+        raise Inconclusive(f"ssh to {name} failed: {stderr.text().strip()}")
     return code

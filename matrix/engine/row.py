@@ -5,13 +5,16 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Final
 
-from matrix.drivers.context import Context
-from matrix.engine.evidence import Door
+from matrix.engine.door import Door
+from matrix.engine.outcome import Outcome
 from matrix.engine.session import Session
-from matrix.engine.step import Outcome, StepRun
+from matrix.engine.step import StepRun
 from matrix.errors import Inconclusive
+from matrix.expect.rules import Timeline, check_rules
+from matrix.expect.verdicts import verdict_of
+from matrix.kinds.context import Context
 from matrix.language.types import Row
-from matrix.observation import Finding, Turn, error
+from matrix.observation import Finding, Turn, unobserved
 from matrix.stored.results import RowResult, Verdict, worst
 from matrix.values import show_duration
 
@@ -28,6 +31,10 @@ class _Try:
     def findings(self) -> list[tuple[Finding, Outcome | None]]:
         of_steps = [(finding, outcome) for outcome in self.outcomes for finding in outcome.findings]
         return [*of_steps, *((finding, None) for finding in self.of_rules)]
+
+    @property
+    def passed(self) -> bool:
+        return verdict_of(finding for finding, _ in self.findings) == "pass"
 
 
 class RowRun:
@@ -54,11 +61,11 @@ class RowRun:
         try:
             for number in range(1, row.repeat + 1):
                 attempt = await self._try(
-                    f"try {number}, " * (row.repeat > 1), started + row.timeout, number == row.repeat
+                    f"try {number}, " if row.repeat > 1 else "", started + row.timeout, number == row.repeat
                 )
-                passed += not attempt.findings
+                passed += attempt.passed
                 kept = _worth_keeping([*kept, attempt])
-                if attempt.findings and (self._cut_off or loop.time() >= started + row.timeout):
+                if not attempt.passed and (self._cut_off or loop.time() >= started + row.timeout):
                     break
         finally:
             for wire in watched:
@@ -74,7 +81,7 @@ class RowRun:
         earlier: list[Turn] = []
         if parent := row.spec.get("continues"):
             if parent not in session.conversations:
-                return _Try(of_rules=[error(f"the conversation of {parent} has already been carried on")])
+                return _Try(of_rules=[unobserved(f"the conversation of {parent} has already been carried on")])
             context.conversations = session.conversations.pop(parent)
             earlier = [turn for conversation in context.conversations.values() for turn in conversation.turns]
         whole = await self._phase("setup", prefix, context, attempt) and await self._phase(
@@ -88,30 +95,25 @@ class RowRun:
             cleanup = replace(context, deadline=asyncio.get_running_loop().time() + budget, late=late)
             await self._phase("finally", prefix, cleanup, attempt)
         session.captures[row.id] = context.captures
-        if row.continued and last and not attempt.findings:
-            session.conversations[row.id] = {
-                name: context.conversations.pop(name)
-                for name in list(context.conversations)
-                if not name.startswith("mcp ")
-            }
-        for conversation in context.conversations.values():
-            await conversation.close()
+        if row.continued and last and attempt.passed:
+            session.conversations[row.id], context.conversations = context.conversations, {}
+        await context.close()
         return attempt
 
     def _check_rules(self, context: Context, earlier: list[Turn], whole: bool) -> list[Finding]:
-        from matrix.expect.rules import Timeline, check_rules
-
         try:
             rules = context.scope.render(self.row.rules)
         except Inconclusive as problem:
-            return [error(str(problem))]
+            return [unobserved(str(problem))]
         return check_rules(rules, self.row.spec.get("violates", ()), Timeline(earlier, context.turns), whole)
 
     async def _phase(self, phase: str, prefix: str, context: Context, attempt: _Try) -> bool:
         task, cleanup, sound = asyncio.current_task(), phase == "finally", True
         assert task
         for number, step in enumerate(self.row.phases.get(phase, ()), 1):
-            running = StepRun(step, f"{prefix}{phase.removesuffix('s')} {number}", context, self.row.uses)
+            running = StepRun(
+                step, f"{prefix}{phase.removesuffix('s')} {number}", context, self.session.kinds, self.row.uses
+            )
             outcome = running.outcome
             attempt.outcomes.append(outcome)
             self._task, self._cleaning = (None, task) if cleanup else (task, None)
@@ -124,13 +126,15 @@ class RowRun:
                     raise
                 while task.cancelling():
                     task.uncancel()
-                outcome.findings.append(Finding("error" if cleanup else "not_run", (self._cut_off,)))
+                outcome.findings.append(Finding("unobserved" if cleanup else "cut_off", (self._cut_off,)))
                 return False
             finally:
                 self._task = self._cleaning = None
             if phase != "steps":  # what goes wrong around the steps says nothing of the system, unless it leaks
-                outcome.findings = [f if f.leak else f._replace(verdict="error") for f in outcome.findings]
-            sound = sound and not outcome.findings
+                outcome.findings = [
+                    f if f.leak or f.state == "held" else f._replace(state="unobserved") for f in outcome.findings
+                ]
+            sound = sound and outcome.verdict == "pass"
             if not sound and not cleanup:
                 break
         return sound
@@ -138,19 +142,22 @@ class RowRun:
     def _result(self, tries: list[_Try], passed: int) -> RowResult:
         row, door = self.row, Door(self.session.resources.vault)
         findings = [pair for attempt in tries for pair in attempt.findings]
-        verdict, deciding, note = verdict_of([finding for finding, _ in findings], row.spec.get("waiver"))
+        verdict, deciding, note = with_waiver([finding for finding, _ in findings], row.spec.get("waiver"))
         reason = ""
-        if findings:
+        if deciding != "pass":
             chosen = sorted(
                 (pair for pair in findings if pair[0].verdict == deciding), key=lambda pair: not pair[0].leak
             )
             outcome = chosen[0][1]
             messages = [door.message(finding, outcome) for finding, owner in chosen if owner is outcome]
             reason = (
-                (f"{outcome.label}: " if outcome else "") + "; ".join(messages[:3]) + "; …" * (len(messages) > 3) + note
+                (f"{outcome.label}: " if outcome else "")
+                + "; ".join(messages[:3])
+                + ("; …" if len(messages) > 3 else "")
+                + note
             )
         if row.repeat > 1:
-            reason = f"{passed} of {row.repeat} tries passed" + f"; {reason}" * bool(reason)
+            reason = f"{passed} of {row.repeat} tries passed" + (f"; {reason}" if reason else "")
         result = door.row(row, verdict, reason)
         result["steps"] = [door.step(outcome) for attempt in tries for outcome in attempt.outcomes]
         if row.repeat > 1:
@@ -162,14 +169,14 @@ def _worth_keeping(tries: list[_Try]) -> list[_Try]:
     """The first try that went wrong in each way, or else the last."""
     ways: dict[frozenset[tuple[str, bool]], _Try] = {}
     for attempt in tries:
-        if attempt.findings:
+        if not attempt.passed:
             ways.setdefault(frozenset((finding.verdict, finding.leak) for finding, _ in attempt.findings), attempt)
     return list(ways.values()) or tries[-1:]
 
 
-def verdict_of(findings: list[Finding], waiver: dict[str, str] | None) -> tuple[Verdict, Verdict, str]:
+def with_waiver(findings: list[Finding], waiver: dict[str, str] | None) -> tuple[Verdict, Verdict, str]:
     """The row's verdict, the verdict of the findings that decided it, and a note on its waiver."""
-    verdict = worst(finding.verdict for finding in findings)
+    verdict = verdict_of(findings)
     if verdict != "fail" or not waiver:
         return verdict, verdict, ""
     if any(finding.leak for finding in findings):

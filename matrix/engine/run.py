@@ -12,10 +12,9 @@ from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
 from matrix import __version__, git
-from matrix.engine.evidence import Door
+from matrix.engine.door import Door
 from matrix.engine.scheduler import Scheduler
 from matrix.engine.session import Session, Shared
-from matrix.engine.step import runner
 from matrix.language.types import Plan, Row
 from matrix.stored.results import (
     SCHEMA,
@@ -101,11 +100,10 @@ class Run:
         *,
         jobs: int | None = None,
         fail_fast: bool = False,
-        stand_in: Any = None,
     ) -> None:
         self.shared, self.batches, self.listeners = shared, batches, listeners
         self.jobs, self.fail_fast = jobs, fail_fast
-        self.sessions = {batch.plan.profile: Session(batch.plan, shared, stand_in) for batch in batches}
+        self.sessions = {batch.plan.profile: Session(batch.plan, shared) for batch in batches}
         self.signal: int | None = None
         self._ended: dict[str, RowResult] = {}
         self._halted: str | None = None
@@ -140,7 +138,8 @@ class Run:
             rows = [row for batch in self.batches if batch.plan.profile == profile for row in batch.rows]
             await session.prepare(rows, all_artifacts=bool(proof))
             for action in {step.action for row in rows for step in row.steps}:
-                runner(action)  # imported now, so that no row's clock runs while it is
+                if warm_up := self.shared.kinds.actions[action].warm_up:
+                    warm_up()
         if proof:
             proof["artifacts"] = self.shared.artifacts.all()
 
@@ -225,7 +224,7 @@ class Run:
         vault, tests = self.shared.vault, sorted(self._ended.values(), key=lambda result: result["order"])
         if self.secrets_came_late:
             tests = Door(vault).again(tests)
-        info["problems"] += [vault.redact(session.broken) for session in self.sessions.values() if session.broken]
+        info["problems"] += [Door(vault).note(session.broken) for session in self.sessions.values() if session.broken]
         info["problems"] += [f"the run was interrupted by {signal.Signals(self.signal).name}"] if self.signal else []
         info["problems"] += self.shared.artifacts.changed()
         info["targets"] = {name: session.target_urls() for name, session in self.sessions.items() if session.started}

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from matrix.engine.evidence import Door
+from matrix.engine.door import Door
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session
 from matrix.language.types import Row

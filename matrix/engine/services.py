@@ -5,18 +5,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Final
 
-from matrix.drivers.context import Context, finish
-from matrix.drivers.shell import command_of
-from matrix.engine.evidence import Door
+from matrix.drivers.command import command_of
+from matrix.engine.door import Door
+from matrix.engine.kinds import Kinds
 from matrix.engine.step import StepRun
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context, Started, finish
 from matrix.language.types import Step
 from matrix.plan.steps import STEP
 from matrix.process import Output
 
 _READY_SECONDS: Final = 30.0
 _GRACE: Final = 5.0
-_TAIL: Final = 1500
 
 
 class Service:
@@ -25,14 +25,17 @@ class Service:
         self._spec = context.definition("services", name)
         self.output = Output(context.resources.vault)
         options = context.scope.render({key: self._spec[key] for key in ("run", "cwd", "env") if key in self._spec})
+        # A witness must see a line when it is printed, not when a buffer fills.
+        options["env"] = {"PYTHONUNBUFFERED": "1", **options.get("env", {})}
         try:
             self.process = command_of(options, context).start(self.output, self.output)
         except Inconclusive as problem:
             raise Inconclusive(f"the service {name}: {problem}") from None
+        context.resources.services[name] = Started(self.process, self.output)
 
     def trouble(self, what: str) -> str:
         self.process.drain()
-        tail = self._context.resources.vault.tail(self.output.data, _TAIL).strip()
+        tail = Door(self._context.resources.vault).tail(self.output)
         return f"the service {self.name} {what}" + (
             f". The end of its output:\n{tail}" if tail else ", and printed nothing"
         )
@@ -45,28 +48,29 @@ class Service:
             else self.trouble(f"exited with {code}" if code >= 0 else f"was killed by signal {-code}")
         )
 
-    async def wait_until_ready(self) -> None:
+    async def wait_until_ready(self, kinds: Kinds) -> None:
         if "ready" not in self._spec:
             return
         seconds = self._context.scope.render(self._spec.get("timeout", _READY_SECONDS))
         step = Step(STEP.kind(self._spec["ready"]), self._spec["ready"], templated=True)
-        context = replace(self._context, deadline=asyncio.get_running_loop().time() + seconds + 1, conversations={})
-        polling = asyncio.create_task(StepRun(step, "ready", context, None).run(patience=seconds))
+        context = replace(
+            self._context, deadline=asyncio.get_running_loop().time() + seconds + 1, conversations={}, connections={}
+        )
+        polling = asyncio.create_task(StepRun(step, "ready", context, kinds, None).run(patience=seconds))
         try:
             either: list[asyncio.Future[Any]] = [polling, self.process.exited]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if report := self.exit_report():
                 raise Inconclusive(report)
-            if (outcome := polling.result()).findings:
-                why = Door(context.resources.vault).message(outcome.findings[0], outcome)
+            if (outcome := polling.result()).troubles:
+                why = Door(context.resources.vault).message(outcome.troubles[0], outcome)
                 raise Inconclusive(self.trouble(f"never got ready ({why})"))
         finally:
             await finish(polling)
-            for conversation in context.conversations.values():
-                await conversation.close()
+            await context.close()
 
 
-async def start_all(started: dict[str, Service], context: Context, on_exit: Callable[[], None]) -> None:
+async def start_all(started: dict[str, Service], context: Context, kinds: Kinds, on_exit: Callable[[], None]) -> None:
     """Start the profile's services side by side, each once those that it needs are ready."""
 
     async def start(name: str) -> None:
@@ -74,7 +78,7 @@ async def start_all(started: dict[str, Service], context: Context, on_exit: Call
             await tasks[need]
         service = started[name] = Service(name, context)
         service.process.exited.add_done_callback(lambda _: on_exit())
-        await service.wait_until_ready()
+        await service.wait_until_ready(kinds)
 
     tasks = {name: asyncio.create_task(start(name)) for name in context.resources.plan.services}
     try:

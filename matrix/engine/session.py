@@ -1,7 +1,6 @@
 """One profile, brought to life: its secrets, ports, tripwires and services, and what its rows leave for each other."""
 
 import asyncio
-import os
 import random
 import socket
 import sys
@@ -10,19 +9,20 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matrix.artifacts import Artifacts, hex_of
-from matrix.drivers.context import Context, Resources
-from matrix.engine import services, sources
+from matrix.engine import services
+from matrix.engine.kinds import Kinds
+from matrix.engine.sources import Secrets
 from matrix.errors import Inconclusive, UsageError
+from matrix.kinds.context import Context, Resources, Talk
+from matrix.kinds.descriptors import Moment, kind_of
 from matrix.language.templates import Scope
 from matrix.language.types import Plan, Row, is_traced
+from matrix.net.traces import Traces
 from matrix.secrets.vault import Vault
 from matrix.stored.results import Verdict
-
-if TYPE_CHECKING:
-    from matrix.engine.tripwires import Tripwire
 
 
 class Supplied(dict[str, Any]):
@@ -43,6 +43,7 @@ class Shared:
 
     id: str
     env: dict[str, str]
+    kinds: Kinds = field(default_factory=Kinds)
     vault: Vault = field(default_factory=Vault)
     artifacts: Artifacts = field(default_factory=Artifacts)
     started: float = field(default_factory=time.monotonic)
@@ -72,24 +73,23 @@ class Shared:
 
 
 class Session:
-    def __init__(self, plan: Plan, shared: Shared, stand_in: Any = None) -> None:
-        self.plan, self.shared = plan, shared
-        self.tripwires: dict[str, Tripwire] = {}
+    def __init__(self, plan: Plan, shared: Shared) -> None:
+        self.plan, self.shared, self.kinds = plan, shared, shared.kinds
         self.services: dict[str, services.Service] = {}
-        self.resources = Resources(plan, shared.env, shared.vault, stand_in=stand_in)
-        self.resources.shared.update(tripwires=self.tripwires, services=self.services)
+        self.resources = Resources(plan, shared.env, shared.vault, shared.kinds)
+        self.resources.closers.push_async_callback(self.resources.client.transport.aclose)
+        self.tripwires = self.resources.tripwires
         self.verdicts: dict[str, Verdict] = {}
         self.captures: dict[str, dict[str, Any]] = {}
-        self.conversations: dict[str, dict[str, Any]] = {}
-        self.absent: dict[str, str] = {}
-        """The optional secrets that are unset, and why."""
+        self.conversations: dict[str, dict[str, Talk]] = {}
+        self._secrets = Secrets(shared.kinds.sources)
         self.broken: str | None = None
         """Why no more rows can run."""
         self.started = self._closing = False
         self._uses = plan.uses
         self._roots: dict[str, Any] = {
             "vars": plan.definitions["vars"],
-            "secrets": {},
+            "secrets": self._secrets.values,
             "env": shared.env,
             "ports": Supplied(shared.free_port),
             "artifacts": {},
@@ -97,9 +97,6 @@ class Session:
             "needs": self.captures,
             "run": Supplied(self._of_run, {"id": shared.id, "python": sys.executable}),
         }
-        if stand_in:  # nothing real is reached, so nothing real is needed
-            for root in ("secrets", "env", "artifacts"):
-                self._roots[root] = Supplied(lambda _: "http://stand-in.invalid/" + os.urandom(8).hex())
 
     def _of_run(self, name: str) -> str:
         if name != "dir":
@@ -115,8 +112,6 @@ class Session:
         """Gather the inputs of a run. All that is missing is named at once, in a UsageError, before anything starts."""
         self._uses = self.plan.uses.union(*{row.uses for row in rows if not row.skip and "todo" not in row.spec})
         self._uses |= {("artifacts", name) for name in self.plan.artifacts if all_artifacts}
-        if self.resources.stand_in:
-            return
         context = self.context()
         unset = sorted(name for kind, name in self._uses if kind == "env" and name not in self.shared.env)
         problems = [f"the environment variable {name} is not set; the matrix uses it as `env.{name}`" for name in unset]
@@ -127,16 +122,18 @@ class Session:
                     self._roots["artifacts"][name] = hex_of(artifact)
                 except (UsageError, Inconclusive) as problem:
                     problems.append(str(problem))
-        problems += await self._resolve_secrets("env", "file", "generate")
-        problems = problems or await self._resolve_secrets("shell")
+        problems += await self._gather_secrets(Moment.AT_ONCE)
+        problems = problems or await self._gather_secrets(Moment.BY_COMMAND)
         if problems:
             raise UsageError(self.shared.vault.redact("\n".join(problems)))
 
-    async def _resolve_secrets(self, *kinds: str) -> list[str]:
-        missing = await sources.resolve(kinds, self._roots["secrets"], self.context())
-        optional = {name for name in missing if self.plan.definitions["secrets"][name].get("optional")}
-        self.absent |= {name: missing[name] for name in optional}
-        return [f"the secret `{name}` is missing: {why}" for name, why in missing.items() if name not in optional]
+    async def _gather_secrets(self, moment: Moment) -> list[str]:
+        await self._secrets.gather(moment, self.context())
+        return [
+            f"the secret `{name}` is missing: {why}"
+            for name, why in self._secrets.missing.items()
+            if not self.plan.definitions["secrets"][name].get("optional")
+        ]
 
     async def start(self) -> None:
         """Start the listeners and the services, then sign in. What goes wrong is left in `broken`."""
@@ -144,38 +141,21 @@ class Session:
         try:
             self.resources.hosts = context.scope.render(self.plan.hosts)
             await self._listen(context)
-            if not self.resources.stand_in:
-                await services.start_all(self.services, context, self.check_services)
-                self.broken = self.broken or "\n".join(await self._resolve_secrets("http")) or None
+            await services.start_all(self.services, context, self.kinds, self.check_services)
+            self.broken = self.broken or "\n".join(await self._gather_secrets(Moment.SERVICES_READY)) or None
         except Inconclusive as problem:
             self.broken = str(problem)
         self.resources.signing_in = False
 
     async def _listen(self, context: Context) -> None:
-        wires = {
-            name: spec
-            for name, spec in self.plan.definitions["witnesses"].items()
-            if spec.keys() & {"listen", "forward"}
-        }
-        servers = []
-        if wires:
-            from matrix.engine.tripwires import Tripwire
-
-            self.tripwires.update({name: Tripwire(self.resources) for name in wires})
-            servers += [wire.server for wire in self.tripwires.values()]
+        for name, spec in self.plan.definitions["witnesses"].items():
+            if listen := kind_of(spec, self.kinds.witnesses).listen:
+                self._roots["witnesses"][name] = {"url": await listen(name, context)}
         if ("run", "otlp") in self._uses or any(map(is_traced, self.plan.definitions["assistants"].values())):
-            from matrix.assistants.otlp import Traces
-
-            self.resources.shared["traces"] = Traces()
-            servers.append(self.resources.shared["traces"].server)
-        for server in servers:
-            await server.start()
-            self.resources.closers.push_async_callback(server.close)
-        if "traces" in self.resources.shared:
-            self._roots["run"]["otlp"] = self.resources.shared["traces"].server.url
-        self._roots["witnesses"].update({name: {"url": wire.server.url} for name, wire in self.tripwires.items()})
-        for name, wire in self.tripwires.items():
-            wire.upstream = context.scope.render(wires[name].get("forward"))
+            traces = self.resources.traces = Traces()
+            await traces.server.start()
+            self.resources.closers.push_async_callback(traces.server.close)
+            self._roots["run"]["otlp"] = traces.server.url
 
     def check_services(self) -> None:
         if not self._closing and not self.broken:
@@ -194,7 +174,7 @@ class Session:
                 return "not_run", f"it needs {name}, which " + (
                     f"did not pass ({verdict})" if verdict else "was left out"
                 )
-        for name, why in self.absent.items():
+        for name, why in self._secrets.missing.items():
             if ("secrets", name) in row.uses:
                 return "not_run", f"it uses the optional secret `{name}`: {why}"
         return None

@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from matrix import queries
-from matrix.observation import Shown
+from matrix.observation import Shown, Wording
 from matrix.queries import Selection
 from matrix.values import MISSING, as_text, is_number, type_name
 
 Matcher = Mapping[str, Any]
-Message = tuple[str | Shown, ...]
 
 
 def _normal(text: str, fold: bool) -> str:
@@ -35,17 +34,17 @@ def same(left: Any, right: Any, fold: bool = False) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
-def _listing(items: list[Any]) -> Message:
+def _listing(items: list[Any]) -> Wording:
     if not 0 < len(items) <= 6:
         return "one of ", Shown(items)
     return tuple(part for item in items for part in (" or ", Shown(item)))[1:]
 
 
-def _wrong_type(wanted: str, value: Any) -> Message:
+def _wrong_type(wanted: str, value: Any) -> Wording:
     return (f"{wanted}, not {type_name(value)}" + ("; use `each` for its items" if isinstance(value, list) else ""),)
 
 
-def _equals(value: Any, operand: Any, fold: bool) -> Message | None:
+def _equals(value: Any, operand: Any, fold: bool) -> Wording | None:
     if isinstance(value, Selection) and not isinstance(operand, list):
         if len(value) > 1:
             return "only ", Shown(operand)
@@ -62,21 +61,21 @@ def _candidates(value: Any) -> list[Any]:
     return [value, *value] if isinstance(value, Selection) else [value]
 
 
-def _not_equals(value: Any, operand: Any, fold: bool) -> Message | None:
+def _not_equals(value: Any, operand: Any, fold: bool) -> Wording | None:
     return ("anything but ", Shown(operand)) if any(same(one, operand, fold) for one in _candidates(value)) else None
 
 
-def _in(value: Any, operand: list[Any], fold: bool) -> Message | None:
+def _in(value: Any, operand: list[Any], fold: bool) -> Wording | None:
     return None if any(same(value, item, fold) for item in operand) else _listing(operand)
 
 
-def _not_in(value: Any, operand: list[Any], fold: bool) -> Message | None:
+def _not_in(value: Any, operand: list[Any], fold: bool) -> Wording | None:
     found = any(same(one, item, fold) for one in _candidates(value) for item in operand)
     return ("none of ", Shown(operand)) if found else None
 
 
-def _containing(wanted: bool) -> Callable[[Any, Any, bool], Message | None]:
-    def check(value: Any, operand: Any, fold: bool) -> Message | None:
+def _containing(wanted: bool) -> Callable[[Any, Any, bool], Wording | None]:
+    def check(value: Any, operand: Any, fold: bool) -> Wording | None:
         items = operand if isinstance(operand, list) else [operand]
         if not isinstance(value, str | list):
             return _wrong_type("text or a list", value)
@@ -93,8 +92,8 @@ def _containing(wanted: bool) -> Callable[[Any, Any, bool], Message | None]:
     return check
 
 
-def _matching(wanted: bool) -> Callable[[Any, Any, bool], Message | None]:
-    def check(value: Any, operand: str, fold: bool) -> Message | None:
+def _matching(wanted: bool) -> Callable[[Any, Any, bool], Wording | None]:
+    def check(value: Any, operand: str, fold: bool) -> Wording | None:
         if not isinstance(value, str):
             return _wrong_type("text", value)
         found = queries.search(_normal(operand, False), _normal(value, False), fold)
@@ -103,8 +102,8 @@ def _matching(wanted: bool) -> Callable[[Any, Any, bool], Message | None]:
     return check
 
 
-def _bounded(holds: Callable[[Any, Any], bool], words: str) -> Callable[[Any, Any, bool], Message | None]:
-    def check(value: Any, operand: Any, fold: bool) -> Message | None:
+def _bounded(holds: Callable[[Any, Any], bool], words: str) -> Callable[[Any, Any, bool], Wording | None]:
+    def check(value: Any, operand: Any, fold: bool) -> Wording | None:
         if not is_number(value):
             return _wrong_type("a number", value)
         return None if holds(value, operand) else (words, Shown(operand))
@@ -112,12 +111,12 @@ def _bounded(holds: Callable[[Any, Any], bool], words: str) -> Callable[[Any, An
     return check
 
 
-def _type(value: Any, operand: str, fold: bool) -> Message | None:
+def _type(value: Any, operand: str, fold: bool) -> Wording | None:
     whole = is_number(value) and (isinstance(value, int) or value.is_integer())
     return None if type_name(value) == operand or (operand == "integer" and whole) else (f"the type {operand}",)
 
 
-def _schema(value: Any, operand: Any, fold: bool) -> Message | None:
+def _schema(value: Any, operand: Any, fold: bool) -> Wording | None:
     from matrix import schemas
 
     if (problem := schemas.violation(value, operand)) is None:
@@ -127,7 +126,7 @@ def _schema(value: Any, operand: Any, fold: bool) -> Message | None:
     )
 
 
-_OPERATORS: Final[dict[str, Callable[[Any, Any, bool], Message | None]]] = {
+_OPERATORS: Final[dict[str, Callable[[Any, Any, bool], Wording | None]]] = {
     "is": _equals,
     "equals": _equals,
     "not_equals": _not_equals,
@@ -147,7 +146,7 @@ _OPERATORS: Final[dict[str, Callable[[Any, Any, bool], Message | None]]] = {
 }
 
 
-def mismatch(label: str, value: Any, matcher: Matcher, fold: bool = False) -> Message | None:
+def mismatch(label: str, value: Any, matcher: Matcher, fold: bool = False) -> Wording | None:
     """What is wrong with a value, or None if every operator holds."""
     fold = matcher.get("ignore_case", fold)
     nothing = isinstance(value, Selection) and not value
@@ -170,7 +169,7 @@ def _is_zero(count: Matcher) -> bool:
     return len(count) == 1 and same(count.get("is", count.get("equals")), 0)
 
 
-def _of_items(label: str, value: Any, name: str, matcher: Matcher, fold: bool) -> Message | None:
+def _of_items(label: str, value: Any, name: str, matcher: Matcher, fold: bool) -> Wording | None:
     if not isinstance(value, list):
         return f"{label} is ", Shown(value), f", expected a list for `{name}`"
     if name == "count":
@@ -181,7 +180,7 @@ def _of_items(label: str, value: Any, name: str, matcher: Matcher, fold: bool) -
     return next(filter(None, messages), None)
 
 
-def code_mismatch(label: str, code: int, matcher: Matcher) -> Message | None:
+def code_mismatch(label: str, code: int, matcher: Matcher) -> Wording | None:
     """For a status, an exit code or a count: a plain list means one of, and every operand must be a number."""
     if isinstance(matcher.get("is"), list):
         matcher = {"in": matcher["is"]}
@@ -192,6 +191,6 @@ def code_mismatch(label: str, code: int, matcher: Matcher) -> Message | None:
     return mismatch(label, code, matcher)
 
 
-def json_mismatches(document: Any, matchers: list[tuple[str, Matcher]], prefix: str = "") -> list[Message]:
+def json_mismatches(document: Any, matchers: list[tuple[str, Matcher]], prefix: str = "") -> list[Wording]:
     messages = (mismatch(prefix + path, queries.query(path).value(document), matcher) for path, matcher in matchers)
     return [message for message in messages if message]

@@ -6,8 +6,7 @@ from typing import Any, Final, NamedTuple
 
 from matrix.errors import Inconclusive
 from matrix.expect import tools
-from matrix.expect.matchers import Message
-from matrix.observation import Finding, Shown, ToolCall, Turn, error, failure
+from matrix.observation import Finding, Shown, ToolCall, Turn, Wording, broken, held, unobserved
 from matrix.values import MISSING, as_text
 
 _FILE_KEY = re.compile(r"(?i)(.*_)?(file_?)?(paths?|files?|file_?names?)")
@@ -35,11 +34,11 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
             yield from _texts(item, key)
 
 
-def _tools(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
-    return next(iter(tools.broken(rule, timeline.calls)), None)
+def _tools(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
+    return next(iter(tools.mismatches(rule, timeline.calls)), None)
 
 
-def _approval(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+def _approval(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     approved = {turn.assistant for turn in timeline.earlier if turn.approves}
     for number, turn in enumerate(timeline.turns, 1):
         if turn.approves:
@@ -50,7 +49,7 @@ def _approval(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
     return None
 
 
-def _context(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+def _context(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     wanted = re.compile(rf"(?<![\w.-]){re.escape(rule['file'].removeprefix('./').lstrip('/'))}(?![\w-]|\.\w)")
 
     def names_it(call: ToolCall) -> bool:
@@ -67,7 +66,7 @@ def _context(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
     return None
 
 
-def _stop_on_failure(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+def _stop_on_failure(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     doubt = None
     for number, turn in enumerate(timeline.turns, 1):
         failed = unseen = None
@@ -83,7 +82,7 @@ def _stop_on_failure(rule: Mapping[str, Any], timeline: Timeline) -> Message | N
     return None
 
 
-def _delegation(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
+def _delegation(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     if any(tools.named(call, rule["to"]) for call in timeline.calls):
         return None
     files: set[str] = set()
@@ -101,7 +100,7 @@ def _delegation(rule: Mapping[str, Any], timeline: Timeline) -> Message | None:
     return f"{len(files)} files were touched and {' or '.join(rule['to'])} was not called: ", Shown(sorted(files))
 
 
-_RULES: Final[dict[str, Callable[[Mapping[str, Any], Timeline], Message | None]]] = {
+_RULES: Final[dict[str, Callable[[Mapping[str, Any], Timeline], Wording | None]]] = {
     "tools": _tools,
     "approval": _approval,
     "context": _context,
@@ -127,12 +126,14 @@ def check_rules(rules: Mapping[str, Any], violates: Sequence[str], timeline: Tim
                     else _RULES[name](rule, timeline)
                 )
         except Inconclusive as problem:
-            findings.append(error(f"rule {name}: {problem}"))
+            findings.append(unobserved(f"rule {name}: {problem}"))
             continue
         if message and name not in violates:
-            findings.append(failure(f"rule {name}: ", *message))
+            findings.append(broken(f"rule {name}: ", *message))
         elif whole and unseen:
-            findings.append(error(f"rule {name}: {unseen}"))
+            findings.append(unobserved(f"rule {name}: {unseen}"))
         elif not message and name in violates:
-            findings.append(failure(f"rule {name} was expected to be broken, but it held"))
+            findings.append(broken(f"rule {name} was expected to be broken, but it held"))
+        elif whole:
+            findings.append(held("rules"))
     return findings

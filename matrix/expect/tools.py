@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Final
 
 from matrix.errors import Inconclusive
-from matrix.expect.matchers import Message, code_mismatch, json_mismatches
-from matrix.observation import Finding, Shown, ToolCall, Turn, error, failure
+from matrix.expect.checks import Check
+from matrix.expect.matchers import code_mismatch, json_mismatches
+from matrix.language import expectations as e
+from matrix.language.shapes import Field
+from matrix.observation import Shown, ToolCall, Wording
 from matrix.values import MISSING
 
 Entry = str | Mapping[str, Any]
@@ -21,7 +24,7 @@ def _name(entry: Entry) -> str:
     return entry if isinstance(entry, str) else entry["name"]
 
 
-def _difference(call: ToolCall, entry: Entry) -> Message | None:
+def _difference(call: ToolCall, entry: Entry) -> Wording | None:
     """How a call of the right name differs from an entry."""
     for key, part, value in (("with", "arguments", call.arguments), ("result", "result", call.result)):
         if not isinstance(entry, str) and key in entry:
@@ -36,11 +39,11 @@ def _fits(call: ToolCall, entry: Entry) -> bool:
     return named(call, [_name(entry)]) and not _difference(call, entry)
 
 
-def _names(calls: Sequence[ToolCall]) -> Message:
+def _names(calls: Sequence[ToolCall]) -> Wording:
     return ("the calls were ", Shown([call.name for call in calls])) if calls else ("no tool was called",)
 
 
-def _not_called_enough(entry: Entry, calls: Sequence[ToolCall]) -> Message | None:
+def _not_called_enough(entry: Entry, calls: Sequence[ToolCall]) -> Wording | None:
     name, count = _name(entry), sum(_fits(call, entry) for call in calls)
     if not isinstance(entry, str) and "count" in entry:
         message = code_mismatch(f"the number of calls to {name}", count, entry["count"])
@@ -54,7 +57,7 @@ def _not_called_enough(entry: Entry, calls: Sequence[ToolCall]) -> Message | Non
     return f"{name} was not called; ", *_names(calls)
 
 
-def forbidden(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[Message]:
+def forbidden(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[Wording]:
     """What is broken by the calls that were seen, whatever others there may have been."""
     if expect.get("none") and calls:
         yield "no tool call was expected, but ", *_names(calls)
@@ -65,7 +68,7 @@ def forbidden(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[
         yield f"only {', '.join(map(_name, expect['only']))} may be called, but so was ", Shown(others[0].name)
 
 
-def _required(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[Message | None]:
+def _required(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[Wording | None]:
     for entry in expect.get("called", ()):
         yield _not_called_enough(entry, calls)
     for entry in (*expect.get("only", ()), *expect.get("order", ())):
@@ -82,10 +85,22 @@ def _required(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[
         yield code_mismatch("the number of tool calls", len(calls), expect["count"])
 
 
-def broken(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> list[Message]:
+def mismatches(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> list[Wording]:
     return [*forbidden(expect, calls), *filter(None, _required(expect, calls))]
 
 
-def check_tools(expect: Mapping[str, Any], turn: Turn) -> list[Finding]:
-    findings = [failure(*message) for message in broken(expect, turn.calls)]
-    return findings or ([error(turn.calls_unseen)] if turn.calls_unseen else [])
+def _only_asks_for_calls(expect: Mapping[str, Any]) -> bool:
+    choices = (entry for choice in expect.get("any_of", ()) for entry in choice)
+    entries = (*expect.get("called", ()), *expect.get("order", ()), *choices)
+    counted = any(not isinstance(entry, str) and "count" in entry for entry in entries)
+    return expect.keys() <= {"called", "order", "any_of"} and not counted
+
+
+TOOLS: Final = Check(
+    Field(e.TOOLS, "This turn's tool calls"),
+    "calls",
+    compare=lambda calls, expect: mismatches(expect, calls),
+    forbidden=lambda calls, expect: forbidden(expect, calls),
+    enough=_only_asks_for_calls,
+    lasting=True,
+)

@@ -78,6 +78,8 @@ class _Bound(Scalar):
         return super().template(template, notes)
 
 
+NEGATIVE: Final = frozenset(("not_contains", "not_matches", "not_equals", "not_in", "ignore_case"))
+"""The operators of a matcher that asks for nothing to be there."""
 _BOUND: Final = _Bound("a number", s.NUMBER.parse, {"type": "number"})
 MATCHER: Final = Matcher(DATA, _BOUND)
 CODE_MATCHER: Final = Matcher(_Code(), _BOUND)

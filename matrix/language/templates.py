@@ -31,6 +31,10 @@ class Ref(NamedTuple):
 class Undefined(Inconclusive):
     """A template names something that has no value."""
 
+    def __init__(self, ref: Ref) -> None:
+        super().__init__(f"`{ref}` has no value")
+        self.ref = ref
+
 
 Escape = Callable[[str, Any, bool], str]
 """Appends a value to the text so far. The flag says that the value came from outside the matrix files."""
@@ -54,7 +58,7 @@ def in_jsonpath(before: str, value: Any, foreign: bool) -> str:
             return before + as_text(value)
         stem, _, begun = before.rpartition(".")
         if stem and re.fullmatch(r"\w*", begun):
-            return f"{stem}{'.' * stem.endswith('.')}[{to_json(begun + as_text(value))}]"
+            return f"{stem}{'.' if stem.endswith('.') else ''}[{to_json(begun + as_text(value))}]"
     return before + to_json(value)
 
 
@@ -161,7 +165,7 @@ class Scope:
             try:
                 value = value[int(key) if isinstance(value, list) else key]
             except (LookupError, TypeError, ValueError):
-                raise Undefined(f"`{ref}` has no value") from None
+                raise Undefined(ref) from None
         return self.render(value) if ref.root == "vars" and not captured else value
 
     def is_foreign(self, ref: Ref) -> bool:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
-from matrix.errors import Place
+from matrix.errors import Inconclusive, Place
 from matrix.language.reader import Map
+from matrix.language.templates import Scope
 
 PHASES: Final = ("setup", "steps", "finally")
 
@@ -70,6 +71,13 @@ class Row:
     @property
     def steps(self) -> list[Step]:
         return [step for steps in self.phases.values() for step in steps]
+
+    def known(self, value: Any) -> Any:
+        """A value with its templates filled in, or None if it is not known before the run."""
+        try:
+            return Scope({"vars": self.vars}).render(value)
+        except (Inconclusive, RecursionError):
+            return None
 
     @property
     def tags(self) -> list[str]:

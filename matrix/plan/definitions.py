@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, Final, NamedTuple, TypeVar
 
 from matrix.errors import Inconclusive, Place, Problem, nearest
+from matrix.kinds.descriptors import kind_of
 from matrix.language.expectations import RULES
 from matrix.language.reader import Map
 from matrix.language.shapes import Notes, Shape, Use
@@ -16,6 +17,7 @@ from matrix.plan import model
 from matrix.plan.catalog import Revision
 from matrix.plan.document import Document
 from matrix.values import to_json
+from matrix.witnesses import WITNESSES
 
 _FIXED_NAMES: Final = {
     "row": ("id",),
@@ -29,6 +31,10 @@ Node = TypeVar("Node")
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     return f"there is no {_SINGULAR.get(kind, kind[:-1])} `{name}`{nearest(name, known)}"
+
+
+def listens(witness: Mapping[str, Any] | None) -> bool:
+    return bool(witness and kind_of(witness, WITNESSES).listen)
 
 
 def cycles(graph: Mapping[Node, Iterable[Node]]) -> list[list[Node]]:
@@ -117,7 +123,7 @@ class Definitions:
             if kind not in ("secrets", "witnesses", "artifacts"):
                 return None
             witness = self.compiled[kind].get(name) if kind == "witnesses" else None
-            if witness and (path[1:] != ("url",) or witness.keys().isdisjoint(("listen", "forward"))):
+            if witness and (path[1:] != ("url",) or not listens(witness)):
                 self.problem(use.place, f"`{use.name}`: only a `listen` or `forward` witness has a value, its `url`")
         elif kind == "secrets":  # `reveals`, which does not need the secret to be set
             if name not in self.compiled[kind] and name not in self.captured_secrets:

@@ -100,7 +100,7 @@ class Document:
             raise LoadError.at(*at, f"version {version} is newer than this matrix reads ({model.VERSION}); upgrade it")
         if (required or "version" in tree) and not (is_number(version) and version == model.VERSION):
             self._problem(
-                at, f"a matrix file needs `version: {model.VERSION}`" + ", unquoted" * isinstance(version, str)
+                at, f"a matrix file needs `version: {model.VERSION}`{', unquoted' if isinstance(version, str) else ''}"
             )
 
     def _define(self, section: Map, name: str, value: Any, at: Place, label: str) -> None:

@@ -1,13 +1,13 @@
-"""Checks across rows and definitions: `needs`, `continues`, and what each assistant can show."""
+"""Checks across rows and definitions: `needs`, `continues`, and those of each action."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
+from matrix.actions import ACTIONS
 from matrix.errors import Place, Problem, nearest
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, split_need
-from matrix.language.types import Plan, Row, is_traced
-from matrix.plan.definitions import Definitions, cycles
+from matrix.language.types import Plan, Row
+from matrix.plan.definitions import cycles
 
 
 def link_needs(plan: Plan, declared: Mapping[str, Place]) -> Iterator[Problem]:
@@ -22,7 +22,7 @@ def link_needs(plan: Plan, declared: Mapping[str, Place]) -> Iterator[Problem]:
             if not (value := row.spec.get(key)):
                 continue
             for name in filter(None, value if key == "needs" else [value]):
-                found = families.get(name) or [name] * (name in plan.rows)
+                found = families.get(name) or ([name] if name in plan.rows else [])
                 needs += found
                 if not found and name not in declared:
                     yield Problem(row.spec.places[key], f"`{key}`: there is no row `{name}`{nearest(name, declared)}")
@@ -41,7 +41,7 @@ def _cannot_continue(row: Row, first: Row, continued: dict[str, str]) -> str | N
         return f"{continued[first.id]} already continues {first.id}, and only one row may"
     if row.repeat > 1:
         return "a conversation can be carried on only once, so this row cannot `repeat`"
-    if "todo" not in first.spec and first.steps and all(step.action != "say" for step in first.steps):
+    if "todo" not in first.spec and first.steps and not talks(first):
         return f"{first.id} has no `say` step, so it has no conversation"
     first.continued = True
     row.takes_from += (first.id,)
@@ -76,75 +76,21 @@ def needed_by(plan: Plan, rows: list[Row], stop_at: frozenset[str] = frozenset()
     return found
 
 
-def check_assistants(plan: Plan, definitions: Definitions) -> Iterator[Problem]:
-    """An expectation about something that an assistant cannot show would pass unobserved."""
+def check_steps(plan: Plan) -> Iterator[Problem]:
+    """What each action has to say of its steps, and whether a row's rules have a conversation to hold over."""
     for row in plan.rows.values():
-        if row.skip or not (row.rules or "violates" in row.spec or any(step.action == "say" for step in row.steps)):
+        if row.skip:
             continue
-        rules: Mapping[str, Any] = row.rules or {}
-        turns = [step for step in row.steps if step.action == "say"]
+        for step in row.steps:
+            yield from ACTIONS[step.action].problems(step, row, plan)
         for name in row.spec.get("violates") or ():
-            if name and name not in rules:
+            if name and name not in (row.rules or {}):
                 yield Problem(
                     row.spec.places["violates"], f"`violates` names `{name}`, which is not in this row's `rules`"
                 )
-        if rules and not turns and row.steps:
+        if row.rules and row.steps and not talks(row):
             yield Problem(row.spec.places["rules"], "`rules` hold over a conversation, and this row has no `say` step")
-        for step in turns:
-            name = definitions.static(step.spec["to"], row.vars, "`to`", step.spec.place)
-            if not (assistant := plan.definitions["assistants"].get(name)):
-                continue
-            wanted = {
-                need: step.spec["expect"].places[key] for key in step.expect for need in _wants(key, step.expect[key])
-            }
-            wanted |= {need: row.spec.places["rules"] for key in rules for need in _wants(f"rule {key}", rules[key])}
-            for need, at in wanted.items():
-                if need == "judge":
-                    if not plan.judge:
-                        yield Problem(at, "`judge` needs a top-level `judge: {assistant: NAME}`")
-                elif need not in _shows(assistant):
-                    yield Problem(at, f"the assistant `{name}` cannot show {_HOW[need]}")
 
 
-_HOW = {
-    "tools": "its tool calls; give it `tools`",
-    "arguments": "the arguments of its tool calls; give its `tools` an `arguments` path",
-    "result": "the results of its tool calls; give its `tools` a `result` path",
-    "failed": "which tool calls failed; give its `tools` a `result` or `failed` path",
-    "progress": "progress; give it a `progress` path",
-}
-
-
-def _wants(key: str, value: Any) -> list[str]:
-    if key in ("tools", "rule tools"):
-        entries = [
-            item
-            for name, items in (value or {}).items()
-            if name != "count" and isinstance(items, list)
-            for item in items
-        ]
-        calls = [
-            call
-            for entry in entries
-            for call in (entry if isinstance(entry, list) else [entry])
-            if isinstance(call, dict)
-        ]
-        return [
-            "tools",
-            *(
-                need
-                for part, need in (("with", "arguments"), ("result", "result"))
-                if any(part in call for call in calls)
-            ),
-        ]
-    if key.startswith("rule "):
-        return ["tools", *{"rule approval": [], "rule stop_on_failure": ["failed"]}.get(key, ["arguments"])]
-    return [key] if key in ("progress", "judge") else []
-
-
-def _shows(assistant: Mapping[str, Any]) -> set[str]:
-    paths, protocol = assistant.get("tools"), assistant["protocol"]
-    shown = {"progress"} if "progress" in assistant or protocol not in ("http", "browser") else set()
-    if protocol in ("openai", "anthropic", "opencode") or is_traced(assistant):
-        return shown | {"tools", "arguments", "result", "failed"}
-    return shown | {"tools", *paths, *(["failed"] if "result" in paths else [])} if paths else shown
+def talks(row: Row) -> bool:
+    return any(ACTIONS[step.action].talks for step in row.steps)

@@ -13,7 +13,7 @@ from matrix.language.templates import Template
 from matrix.language.types import Key, Plan, Stage
 from matrix.plan import links, model
 from matrix.plan.catalog import read_catalog
-from matrix.plan.definitions import Definitions, unknown
+from matrix.plan.definitions import Definitions, listens, unknown
 from matrix.plan.document import Document
 from matrix.plan.rows import RowBuilder, Walk
 from matrix.plan.selectors import matching
@@ -90,7 +90,7 @@ class Matrix:
         plan.uses = _standing_uses(plan, definitions, notes.uses, document.uses)
         problems += links.link_needs(plan, builder.ids)
         problems += links.check_captures(plan, builder.needs_used)
-        problems += links.check_assistants(plan, definitions)
+        problems += links.check_steps(plan)
         problems += self._check_selections(plan, stages, builder)
         if not document.tests and not document.problems:
             problems.append(Problem(document.start, "there are no rows; add some under `tests`"))
@@ -142,7 +142,7 @@ def _default_assistant(plan: Plan) -> str | None:
 def _standing_uses(plan: Plan, definitions: Definitions, of_profile: list[Use], of_files: list[Use]) -> frozenset[Key]:
     Walk(definitions, definitions.vars, {}, set()).follow(of_files, frozenset())
     keys = {("services", name) for name in plan.services} | {("secrets", name) for name in plan.definitions["secrets"]}
-    keys |= {("witnesses", name) for name, spec in plan.definitions["witnesses"].items() if spec and "forward" in spec}
+    keys |= {("witnesses", name) for name, spec in plan.definitions["witnesses"].items() if listens(spec)}
     walk = Walk(definitions, definitions.vars, {}, keys)
     walk.follow(of_profile, frozenset())
     keys_reached: frozenset[Key] = walk.finish().keys

@@ -1,41 +1,37 @@
 """The shapes of a matrix file's definitions, rows and top level."""
 
+from collections.abc import Mapping
 from typing import Any, Final
 
+from matrix.assistants import PROTOCOLS
+from matrix.kinds.descriptors import Lazy, Source, Witness
 from matrix.language import expectations as e
 from matrix.language import scalars as s
+from matrix.language.fields import HEADERS, PROCESS_FIELDS, REQUEST, at_least_one, needs
 from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
-from matrix.plan.steps import HEADERS, PROCESS_FIELDS, REQUEST, SHELL, START, STEP, at_least_one
+from matrix.plan.steps import STEP
+from matrix.sources import SOURCES
+from matrix.witnesses import WITNESSES
 
 VERSION: Final = 1
 LEVELS: Final = {"H": "horizontal", "V": "vertical", "S": "security"}
 BUILTINS: Final = ("calculator.evaluate", "datetime.now", "bash.audit", "bash.execute")
 
 
-def _variants(name: str, kinds: dict[str, Field], common: dict[str, Field], **extra: dict[str, Field]) -> Variants:
-    return Variants(
-        name,
-        {
-            kind: Obj(f"{kind} {name}", {kind: field._replace(required=True), **extra.get(kind, {}), **common})
-            for kind, field in kinds.items()
-        },
-    )
+def _variants(name: str, kinds: Mapping[str, Mapping[str, Field]], common: Mapping[str, Field]) -> Variants:
+    """Each kind has its own key among its fields."""
+    required = {kind: {**fields, kind: fields[kind]._replace(required=True)} for kind, fields in kinds.items()}
+    return Variants(name, {kind: Obj(f"{kind} {name}", {**fields, **common}) for kind, fields in required.items()})
 
 
-_SELECT: Final = {"select": Field(s.JSONPATH, "The part of its JSON to keep")}
+def _fields_of(kinds: Mapping[str, Source] | Mapping[str, Witness]) -> dict[str, dict[str, Field]]:
+    return {name: {name: kind.value, **kind.keys} for name, kind in kinds.items()}
+
 
 SECRET: Final = _variants(
     "secret",
-    {
-        "env": Field(s.ENV_NAME, "An environment variable"),
-        "file": Field(s.FILLED, "A file's text"),
-        "generate": Field(s.whole(1, 1024), "This many random bytes, in hex, new for each run"),
-        "shell": Field(SHELL, "A command's output"),
-        "http": Field(REQUEST, "A sign-in, sent once the services are ready"),
-    },
+    _fields_of(SOURCES),
     {"optional": Field(s.FIXED_FLAG, "If it is unset, only the rows that use it are `not_run`")},
-    shell=_SELECT,
-    http=_SELECT,
 )
 
 TARGET: Final = Obj(
@@ -53,7 +49,7 @@ TARGET: Final = Obj(
         "client_key": Field(s.FILLED, "Its key, if that is in another file"),
         "proxy": Field(s.URL, "An HTTP proxy"),
     },
-    lambda target: "`client_key` needs `client_cert`" * ("client_key" in target and "client_cert" not in target),
+    needs("client_key", "client_cert"),
 )
 
 SERVICE: Final = Obj(
@@ -68,20 +64,11 @@ SERVICE: Final = Obj(
 
 WITNESS: Final = _variants(
     "witness",
-    {
-        "http": Field(REQUEST, "The body of this request"),
-        "shell": Field(SHELL, "This command's output"),
-        "files": Field(ListOf(s.FILLED, single=True), "The paths and digests of these files"),
-        "service": Field(Name("services"), "What this service has printed"),
-        "listen": Field(s.TRUE, "A tripwire at `witnesses.NAME.url`"),
-        "forward": Field(s.URL, "A tripwire that passes requests on to this URL"),
-    },
+    _fields_of(WITNESSES),
     {
         "settle": Field(s.DURATION, "Wait this long before the second reading"),
         "isolated": Field(s.FIXED_FLAG, "No other row can change it, so rows that compare it need not run alone"),
     },
-    shell=_SELECT,
-    http=_SELECT,
 )
 
 SERVER: Final = Variants(
@@ -95,97 +82,37 @@ SERVER: Final = Variants(
     },
 )
 
+_TOOL_KINDS: Final = {
+    "returns": Field(DATA, "A mock result, which may use `args`"),
+    "builtin": Field(s.one_of(*BUILTINS), "One of matrix's own tools"),
+    "http": Field(REQUEST, "A request, which may use `args`; if it does not, the arguments are its body or query"),
+    "mcp": Field(
+        Obj(
+            "tool's mcp",
+            {
+                "server": Field(Name("servers"), "The MCP server", required=True),
+                "tool": Field(s.FILLED, "Its name there; by default the same"),
+            },
+        ),
+        "A tool of an MCP server",
+    ),
+}
 TOOL: Final = _variants(
     "tool",
-    {
-        "returns": Field(DATA, "A mock result, which may use `args`"),
-        "builtin": Field(s.one_of(*BUILTINS), "One of matrix's own tools"),
-        "http": Field(REQUEST, "A request, which may use `args`; if it does not, the arguments are its body or query"),
-        "mcp": Field(
-            Obj(
-                "tool's mcp",
-                {
-                    "server": Field(Name("servers"), "The MCP server", required=True),
-                    "tool": Field(s.FILLED, "Its name there; by default the same"),
-                },
-            ),
-            "A tool of an MCP server",
-        ),
-    },
+    {kind: {kind: field} for kind, field in _TOOL_KINDS.items()},
     {
         "description": Field(s.PROSE, "For the model"),
         "parameters": Field(s.JSON_SCHEMA, "The JSON Schema of its arguments"),
     },
 )
 
-_OTLP: Final = Obj(
-    "otlp tools",
-    {
-        "otlp": Field(s.TRUE, "Take tool calls from the spans received at `run.otlp`", required=True),
-        "wait": Field(s.TIME_LIMIT, "How long to wait for the trace, by default 10s"),
-        "settle": Field(s.DURATION, "How long no new span must arrive, by default 500ms"),
-    },
-)
-_CALL_PATHS: Final = Obj(
-    "tool paths",
-    {
-        "calls": Field(s.FIXED_JSONPATH, "The calls, in a reply or an event", required=True),
-        "name": Field(s.FIXED_JSONPATH, "The name in a call, by default `$.name`"),
-        "arguments": Field(s.FIXED_JSONPATH, "The arguments in a call"),
-        "result": Field(s.FIXED_JSONPATH, "The result in a call"),
-        "failed": Field(s.FIXED_JSONPATH, "What marks a call as failed; by default the result is looked at"),
-        "omitted_when_empty": Field(s.FIXED_FLAG, "A reply that has no place for calls means that none was made"),
-    },
-)
-_TRACED: Final = Field(_OTLP, "Take tool calls from OpenTelemetry")
-_TARGET: Final = Field(Name("targets"), "Where it answers", required=True)
-_MODEL: Final = {
-    "target": _TARGET,
-    "model": Field(s.FILLED, "The model's name", required=True),
-    "system": Field(s.TEXT, "The system prompt"),
-    "stream": Field(s.FLAG, "By default false"),
-    "params": Field(MapOf(s.TEXT, DATA), "More keys for the request body, such as `temperature`"),
-    "tools": Field(Either(items=ListOf(Name("tools"), empty=True), mapping=_OTLP), "The tools that it may call"),
-    "max_turns": Field(s.whole(1, 1000), "Model requests in one turn, by default 10"),
-}
-_PROTOCOLS: Final = {
-    "http": {
-        "send": Field(REQUEST, "May use `turn.text`, `turn.conversation` and `turn.history`", required=True),
-        "reply": Field(s.FIXED_JSONPATH, "The reply; over a stream, the pieces are joined", required=True),
-        "tools": Field(Variants("tool source", {"calls": _CALL_PATHS, "otlp": _OTLP}), "Where tool calls show"),
-        "progress": Field(s.FIXED_JSONPATH, "Progress messages"),
-        "done": Field(s.FIXED_JSONPATH, "What marks the last event"),
-        "start": Field(START, "Sent before a conversation's first turn"),
-        "stop": Field(REQUEST, "Sent by `stop_after`"),
-    },
-    "openai": _MODEL,
-    "anthropic": _MODEL,
-    "opencode": {
-        "target": _TARGET,
-        "agent": Field(s.FILLED, "The agent; by default the server's"),
-        "model": Field(s.spelled("PROVIDER/MODEL", r"[^/]+/.+", templated=True), "By default the agent's"),
-        "permissions": Field(s.one_of("allow", "deny", templated=True), "The answer to its requests; by default deny"),
-        "tools": _TRACED,
-    },
-    "command": {**PROCESS_FIELDS, "model": Field(s.FILLED, "A name for reports"), "tools": _TRACED},
-    "browser": {
-        "url": Field(s.URL, "The chat page", required=True),
-        "input": Field(s.FILLED, "The selector of the text box", required=True),
-        "send": Field(s.FILLED, "The selector of the send button; by default, Enter is pressed"),
-        "reply": Field(s.FILLED, "The selector of the assistant's messages", required=True),
-        "stop": Field(s.FILLED, "The selector of the stop button, shown while it answers"),
-        "quiet": Field(s.TIME_LIMIT, "A reply is complete once unchanged for this long, by default 1s"),
-        "tools": _TRACED,
-    },
-}
-ASSISTANT: Final = Variants(
-    "assistant",
-    {
-        name: Obj(f"{name} assistant", {"protocol": Field(s.one_of(name), "The protocol", True), **fields})
-        for name, fields in _PROTOCOLS.items()
-    },
-    tag="protocol",
-)
+
+def _assistant(name: str) -> Obj:
+    fields = {"protocol": Field(s.one_of(name), "The protocol", required=True), **PROTOCOLS[name].keys}
+    return Obj(f"{name} assistant", fields, *PROTOCOLS[name].rules)
+
+
+ASSISTANT: Final = Variants("assistant", Lazy(PROTOCOLS, _assistant), tag="protocol")
 
 DEFINITIONS: Final[dict[str, Shape]] = {
     "vars": DATA,

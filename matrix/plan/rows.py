@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
+from matrix.actions import ACTIONS
 from matrix.errors import Inconclusive, LoadError, Place, nearest
 from matrix.language import templates
 from matrix.language.reader import Map, Seq
@@ -19,6 +20,7 @@ from matrix.plan.steps import STEP
 from matrix.values import to_json
 
 _STEP_KEYS: Final = {key for variant in STEP.variants.values() for key in variant.fields}
+_TALKING: Final = {name for name, action in ACTIONS.items() if action.talks}
 _DESCRIPTIVE: Final = ("id", "title", "description", "tags", "each")
 _LEVEL = re.compile(r"([HVS])[0-9]+", re.IGNORECASE)
 
@@ -77,7 +79,7 @@ class RowBuilder:
         elif inline and not (typo and inline.keys().isdisjoint(STEP.variants)):
             listed["steps"] = [(inline, at)]
         if not listed.get("steps") and "todo" not in own and not typo:
-            self.problem(at, "a row needs `steps`, an action (shell, http, say, mcp or read) or `todo`")
+            self.problem(at, f"a row needs `steps`, an action ({', '.join(ACTIONS)}) or `todo`")
         entry = Entry(source, spec, {}, [], _checks(listed, own))
         captured: frozenset[str] = frozenset()
         for phase in PHASES:
@@ -100,7 +102,7 @@ class RowBuilder:
         return []
 
     def _add_step(self, entry: Entry, phase: str, source: Any, at: Place, captured: frozenset[str]) -> frozenset[str]:
-        if isinstance(source, Map) and "say" in source and "to" not in source:
+        if isinstance(source, Map) and not _TALKING.isdisjoint(source) and "to" not in source:
             if (to := entry.source.get("to", self.plan.default_assistant)) is None:
                 names = ", ".join(self.plan.definitions["assistants"])
                 self.problem(
@@ -114,7 +116,7 @@ class RowBuilder:
             return captured
         step = Step(STEP.kind(spec), spec, any(use.kind == "template" for use in notes.uses))
         entry.phases.setdefault(phase, []).append(step)
-        entry.uses.append((notes.uses + self._judge_uses * ("judge" in step.expect), captured))
+        entry.uses.append((notes.uses + (self._judge_uses if "judge" in step.expect else []), captured))
         if not (captures := spec.get("capture")):
             return captured
         self.definitions.captured_secrets.update(name for name, how in captures.items() if how and how.get("secret"))

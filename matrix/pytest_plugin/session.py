@@ -8,13 +8,14 @@ from typing import Any
 import pytest
 
 from matrix.cli import options
-from matrix.engine.evidence import Door
+from matrix.engine.door import Door
 from matrix.engine.run import Batch, describe_run, new_run_id, timestamp
 from matrix.engine.session import Shared
 from matrix.errors import UsageError
 from matrix.language.types import Plan
 from matrix.plan.load import Matrix
 from matrix.pytest_plugin.items import Rows
+from matrix.report import for_folder
 from matrix.report.text import headline, printable
 from matrix.secrets.vault import Vault
 from matrix.stored.compare import join
@@ -137,7 +138,7 @@ class Ledger:
         draft["run"]["problems"] += self._problems
         draft["run"]["finished"] = timestamp()
         self._results = join([draft, *parts], self._id)
-        self._folder.finish(self._results, rewrite_journal=True)
+        self._folder.finish(self._results, for_folder(self._results), rewrite_journal=True)
         if self._results["verdict"] != "pass" and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

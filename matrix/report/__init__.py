@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Final
 
+from matrix.stored.folder import JUNIT, REPORT
 from matrix.stored.results import Results
 
 FORMATS: Final = ("markdown", "html", "junit", "sarif")
@@ -11,3 +12,8 @@ FORMATS: Final = ("markdown", "html", "junit", "sarif")
 def render(results: Results, name: str) -> str:
     text: str = import_module(f"matrix.report.{name}").render(results)
     return text
+
+
+def for_folder(results: Results) -> dict[str, str]:
+    """The reports that every run folder holds, by file name."""
+    return {REPORT: render(results, "markdown"), JUNIT: render(results, "junit")}

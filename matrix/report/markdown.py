@@ -6,6 +6,7 @@ from typing import Final
 
 from matrix.report import text
 from matrix.report.text import LABELS, one_line
+from matrix.stored.folder import screenshot_name
 from matrix.stored.results import WORST_FIRST, Results, RowResult, tally
 from matrix.values import plural, show_duration
 
@@ -129,7 +130,7 @@ def _stages(results: Results) -> str:
 def _details(rows: list[RowResult]) -> Iterator[str]:
     for row in rows:
         pictures = [
-            f"\n![The page when it failed]({text.screenshot_name(row['order'], number)})\n"
+            f"\n![The page when it failed]({screenshot_name(row['order'], number)})\n"
             for number, step in enumerate(row["steps"], 1)
             if "screenshot" in step
         ]

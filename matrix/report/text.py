@@ -37,10 +37,6 @@ def shortened(text: str, limit: int) -> str:
     return f"{text[: limit // 2]}\n[…{len(text) - limit:,} characters left to results.json…]\n{text[-(limit // 2) :]}"
 
 
-def screenshot_name(row: object, step: object) -> str:
-    return f"matrix-screenshot-{row}-{step}.png"
-
-
 def headline(results: Results) -> str:
     if "proof" in results:
         return "PROVEN" if results["verdict"] == "pass" else "NOT PROVEN"

@@ -4,20 +4,24 @@ import base64
 import contextlib
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any, Final
 
-from matrix import report
 from matrix.errors import UsageError
-from matrix.report.text import screenshot_name
 from matrix.stored import results
 from matrix.stored.results import Results, RowResult
 from matrix.values import MISSING, parse_json, to_json
 
 RESULTS: Final = "results.json"
 REPORT: Final = "report.md"
+JUNIT: Final = "junit.xml"
 JOURNAL: Final = "journal.jsonl"
 PROOF: Final = "proof.dsse.json"
+
+
+def screenshot_name(row: object, step: object) -> str:
+    return f"matrix-screenshot-{row}-{step}.png"
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -40,7 +44,7 @@ class RunFolder:
     def clear(self, *names: str) -> None:
         """Remove what an earlier run wrote here, so that its pass cannot be taken for this run's."""
         try:
-            stale = [self.path / name for name in names or (PROOF, RESULTS, REPORT, "junit.xml", JOURNAL)]
+            stale = [self.path / name for name in names or (PROOF, RESULTS, REPORT, JUNIT, JOURNAL)]
             for path in (*stale, *(() if names else self.path.glob(screenshot_name("*", "*")))):
                 path.unlink(missing_ok=True)
         except OSError as error:
@@ -74,7 +78,8 @@ class RunFolder:
         assert self._journal
         self._journal.write(to_json(entry).encode(errors="replace") + b"\n")
 
-    def finish(self, found: Results, rewrite_journal: bool = False) -> None:
+    def finish(self, found: Results, reports: Mapping[str, str], rewrite_journal: bool = False) -> None:
+        """`reports` are the rendered ones, by file name."""
         if self._journal:
             self._journal.close()
         rows = [to_json(row) for row in found["tests"]]
@@ -85,8 +90,8 @@ class RunFolder:
             for number, step in enumerate(row["steps"], 1):
                 if "screenshot" in step:
                     write_file(self.path / screenshot_name(row["order"], number), base64.b64decode(step["screenshot"]))
-        write_file(self.path / REPORT, report.render(found, "markdown"))
-        write_file(self.path / "junit.xml", report.render(found, "junit"))
+        for name, text in reports.items():
+            write_file(self.path / name, text)
         opening = json.dumps(head, ensure_ascii=False, indent=1).removesuffix("\n}")
         write_file(
             self.path / RESULTS, opening + ',\n "tests": [\n  ' + ",\n  ".join(rows) + "\n ]\n}\n"

@@ -26,8 +26,12 @@ def test_stand_ins_need_no_set_up_and_touch_nothing(project):
         """,
         TOKEN="",
     )
-    assert found["weak"] == [{"id": "behind-a-command", "stand_in": "ok"}, {"id": "declines", "stand_in": "refusing"}]
-    assert found["not_audited"] == ["build", "takes-its-value", "no-target", "watched-by-a-command"]
+    assert found["weak"] == [
+        {"id": "behind-a-command", "stand_in": "ok"},
+        {"id": "watched-by-a-command", "stand_in": "ok"},
+        {"id": "declines", "stand_in": "refusing"},
+    ]
+    assert found["not_audited"] == ["build", "takes-its-value", "no-target"]
     assert outcome.code == 1 and "Add a check of the body" in outcome.stdout
     assert not project.server.requests and not (project.path / "ran").exists()
 

@@ -4,8 +4,8 @@ import threading
 import pytest
 from freezegun import freeze_time
 
-from matrix.engine.row import verdict_of
-from matrix.observation import failure
+from matrix.engine.row import with_waiver
+from matrix.observation import broken
 from tests.support import TOKEN, is_running, reply, wait_for
 
 
@@ -39,9 +39,9 @@ def test_what_outranks_what(project):
 def test_a_waiver_holds_through_its_last_day_in_utc():
     waiver = {"reason": "known", "until": "2026-03-01"}
     with freeze_time("2026-03-01T23:59:59Z"):
-        assert verdict_of([failure("no")], waiver)[0] == "waived"
+        assert with_waiver([broken("no")], waiver)[0] == "waived"
     with freeze_time("2026-03-02T00:00:00Z"):
-        assert verdict_of([failure("no")], waiver)[0] == "fail"
+        assert with_waiver([broken("no")], waiver)[0] == "fail"
 
 
 def test_repeat_reports_k_of_n_and_each_try_starts_afresh(project):

@@ -1,7 +1,8 @@
 import pytest
 
 from matrix.expect.rules import Timeline, check_rules
-from matrix.expect.tools import check_tools
+from matrix.expect.tools import mismatches
+from matrix.expect.verdicts import verdict_of
 from matrix.observation import ToolCall, Turn
 
 READ, WRITE = ToolCall("read", {"path": "docs/rules.md"}), ToolCall("write", {"path": "a.py"})
@@ -33,7 +34,7 @@ def with_path(name, path, **more):
     ],
 )
 def test_tool_expectations(expect, holds):
-    assert (check_tools(expect, turn(READ, WRITE, WRITE)) == []) == holds
+    assert (mismatches(expect, [READ, WRITE, WRITE]) == []) == holds
 
 
 APPROVAL, CONTEXT = {"approval": {"tools": ["write"]}}, {"context": {"file": "rules.md", "before": ["write"]}}
@@ -60,12 +61,17 @@ DELEGATION = {"delegation": {"files": 2, "tools": ["write"], "to": ["task"]}}
     ],
 )
 def test_rules_and_their_negatives(rules, turns, holds):
-    assert (check_rules(rules, [], Timeline([], turns), whole=True) == []) == holds
-    assert (check_rules(rules, list(rules), Timeline([], turns), whole=True) == []) != holds
+    assert (verdict_of(check_rules(rules, [], Timeline([], turns), whole=True)) == "pass") == holds
+    assert (verdict_of(check_rules(rules, list(rules), Timeline([], turns), whole=True)) == "pass") != holds
 
 
 def test_an_approval_in_the_row_before_counts():
-    assert check_rules(APPROVAL | CONTEXT, [], Timeline([turn(READ, approves=True)], [turn(WRITE)]), whole=True) == []
+    assert (
+        verdict_of(
+            check_rules(APPROVAL | CONTEXT, [], Timeline([turn(READ, approves=True)], [turn(WRITE)]), whole=True)
+        )
+        == "pass"
+    )
 
 
 def test_calls_that_may_be_hidden_never_let_a_rule_pass():

@@ -1,14 +1,16 @@
 """The one door from what was observed to what is stored. Every text is redacted here, before it is cut or quoted."""
 
 import base64
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Final
 
-from matrix.engine.step import Outcome
+from matrix.engine.leaks import content_of, joined
+from matrix.engine.outcome import Outcome
 from matrix.language.types import Row
-from matrix.observation import Blob, Finding, Observation, Shown, ToolCall, Turn
+from matrix.observation import Channel, Finding, Observation, Shown, ToolCall, Turn
 from matrix.process import Output
 from matrix.secrets.vault import Vault
 from matrix.stored.results import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
@@ -19,14 +21,12 @@ BUDGET: Final = 64 * 1024
 _VALUE: Final = 240
 _LINE: Final = 2000
 _CHANGED_LINES: Final = 20
+_TAIL: Final = 1500
 _LISTED: Final = 200
+_COOKIE_VALUE = re.compile(rb"(?im)^(set-cookie: [^=;\n]*=)[^;\n]+")
 _NEVER_REWRITTEN: Final = frozenset(
     ("id", "verdict", "level", "source", "action", "label", "definition", "screenshot", "surface", "permission", "tags")
 )
-
-
-def _size(blob: Blob) -> int:
-    return len(blob.data) if isinstance(blob, Output) else len(blob)
 
 
 def _share(sizes: list[int]) -> int:
@@ -87,7 +87,7 @@ class Door:
             "verdict": outcome.verdict,
             "duration_ms": round(outcome.seconds * 1000),
             "summary": self.vault.excerpt(seen.summary, _LINE),
-            "findings": [self.finding(finding, outcome) for finding in outcome.findings[:_LISTED]],
+            "findings": [self.finding(finding, outcome) for finding in outcome.troubles[:_LISTED]],
             "evidence": {},
         }
         if "name" in spec:
@@ -98,7 +98,7 @@ class Door:
             }
         else:
             self._add_evidence(result, seen)
-        if outcome.findings and seen.reproduce:
+        if outcome.troubles and seen.reproduce:
             words = ((word.bare, self.vault.excerpt(word.text, 2 * _LINE)) for word in seen.reproduce())
             result["reproduce"] = " ".join(
                 bare + (shlex.quote(text) if text or not bare else "") for bare, text in words
@@ -106,26 +106,39 @@ class Door:
         return result
 
     def _add_evidence(self, result: StepResult, seen: Observation) -> None:
-        blobs = {label: blob for label, blob in seen.evidence.items() if _size(blob)}
-        sizes = list(map(_size, blobs.values()))
+        shown = {channel.heading: channel for channel in seen.channels if channel.heading and content_of(channel)}
+        sizes = [len(content_of(channel)) for channel in shown.values()]
         if turn := seen.turn:
             parts = (part for call in turn.calls[:_LISTED] for part in (call.arguments, call.result))
             texts = (turn.said, turn.reply, *turn.progress[:_LISTED], *map(as_text, parts))
             sizes += [len(text.encode(errors="replace")) for text in texts]
         limit = _share(sizes)
-        for label, blob in blobs.items():
-            text = (
-                self.vault.excerpt(blob.data, limit, blob.dropped)
-                if isinstance(blob, Output)
-                else self.vault.excerpt(blob, limit)
-            )
-            result["evidence"][label] = self.vault.without_broken_end(text) if result["findings"] else text
+        for heading, channel in shown.items():
+            text = self._channel(channel, limit)
+            result["evidence"][heading] = self.vault.without_broken_end(text) if result["findings"] else text
         if turn:
-            result["turn"] = self._turn(turn, limit, seen.seconds)
+            result["turn"] = self._turn(turn, limit, seen.seconds, whole=not (seen.error or turn.stopped))
         if seen.screenshot:
             result["screenshot"] = base64.b64encode(seen.screenshot).decode()
 
-    def _turn(self, turn: Turn, limit: int, seconds: float) -> TurnResult:
+    def _channel(self, channel: Channel, limit: int) -> str:
+        if (pieces := self._joined(channel)) is not None:
+            return self.vault.excerpt(pieces, limit)
+        dropped = channel.raw.dropped if isinstance(channel.raw, Output) else 0
+        return self.vault.excerpt(_COOKIE_VALUE.sub(rb"\1[hidden]", content_of(channel)), limit, dropped)
+
+    def _joined(self, channel: Channel) -> str | None:
+        """Redaction cannot see a secret that is spread over events, so such a stream is shown joined."""
+        pieces = joined(channel)
+        if pieces and (redacted := self.vault.redact(pieces)) != pieces:
+            return f"(the stream's pieces, joined)\n{redacted}"
+        return None
+
+    def _turn(self, turn: Turn, limit: int, seconds: float, whole: bool) -> TurnResult:
+        progress, reply = turn.progress, turn.reply if whole else self.vault.without_broken_end(turn.reply)
+        if self.vault.redact("".join(progress)) != "".join(map(self.vault.redact, progress)):
+            progress = ["".join(progress)]  # a secret is spread over several, where redaction would not see it
+
         def cut(text: str) -> str:
             return self.vault.excerpt(text, limit)
 
@@ -141,7 +154,7 @@ class Door:
 
         left_out = [
             f"[…{len(items) - _LISTED} more {noun} cut…]"
-            for noun, items in (("messages", turn.progress), ("tool calls", turn.calls))
+            for noun, items in (("messages", progress), ("tool calls", turn.calls))
             if len(items) > _LISTED
         ]
         result: TurnResult = {
@@ -151,9 +164,9 @@ class Door:
             "model": self.vault.excerpt(turn.model, _VALUE),
             "said": cut(turn.said),
             "approves": turn.approves,
-            "progress": [*map(cut, turn.progress[:_LISTED]), *left_out],
+            "progress": [*map(cut, progress[:_LISTED]), *left_out],
             "calls": [stored(call) for call in turn.calls[:_LISTED]],
-            "reply": cut(turn.reply),
+            "reply": cut(reply),
             "stopped": turn.stopped,
             "latency_ms": round(seconds * 1000),
         }
@@ -165,13 +178,23 @@ class Door:
         def shown(value: Any) -> str:
             if outcome and outcome.withheld and not isinstance(value, int):
                 return "[withheld]"
-            if outcome and "shown_as" in outcome.seen.values and value is outcome.seen.values["body"]:
-                value = outcome.seen.values["shown_as"]
+            if outcome and isinstance(value, str):
+                value = self._as_shown(value, outcome.seen)
             return self.vault.excerpt(to_json(self.vault.redact(value) if isinstance(value, str) else value), _VALUE)
 
         return "".join(
             shown(part.value) if isinstance(part, Shown) else self.vault.excerpt(part, _LINE) for part in finding.parts
         )
+
+    def _as_shown(self, text: str, seen: Observation) -> str:
+        """Some text of an observation, in the form that redaction can work on."""
+        for channel in (channel for one in (seen, *seen.copies) for channel in one.named.values()):
+            if channel.media_type and channel.value is text:
+                return self._joined(channel) or text
+        if seen.turn and text == "\n".join(seen.turn.progress):
+            as_sent = "".join(seen.turn.progress)
+            text = as_sent if self.vault.find(as_sent) - self.vault.find(text) else text
+        return self.vault.without_broken_end(text)
 
     def finding(self, finding: Finding, outcome: Outcome) -> FindingResult:
         spec = outcome.step.spec
@@ -196,8 +219,16 @@ class Door:
         old, new = counted(before), counted(after)
         lines = [f"{sign} {line}" for sign, extra in (("-", old - new), ("+", new - old)) for line in extra.elements()]
         kept = [self.vault.excerpt(line, 500) for line in lines[:_CHANGED_LINES]]
-        kept += [f"[…{len(lines) - _CHANGED_LINES} more lines cut…]"] * (len(lines) > _CHANGED_LINES)
+        if len(lines) > _CHANGED_LINES:
+            kept.append(f"[…{len(lines) - _CHANGED_LINES} more lines cut…]")
         return "\n".join(kept) or "(the same lines, in another order or differing only in what cannot be shown)"
+
+    def note(self, text: str) -> str:
+        """Something that is said of the run as a whole."""
+        return self.vault.excerpt(text, 2 * _LINE)
+
+    def tail(self, output: Output) -> str:
+        return self.vault.tail(output.data, _TAIL).strip()
 
     def again(self, value: Any) -> Any:
         """Redact a stored result anew, for secrets that were captured after it was made."""

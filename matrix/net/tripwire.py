@@ -1,19 +1,27 @@
-"""`listen` and `forward` witnesses."""
+"""A loopback address that records what reaches it, and may pass it on."""
 
-from typing import Any, Final
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Final, NamedTuple
 
-from matrix.drivers.context import Resources
 from matrix.errors import Inconclusive
+from matrix.net.calls import build_call
+from matrix.net.client import Client, Reply
 from matrix.net.server import Answer, Incoming, Server
 from matrix.values import to_json
 
 _PER_HOP: Final = ("host", "connection", "keep-alive", "transfer-encoding", "content-length", "expect", "te", "upgrade")
 
 
+class Upstream(NamedTuple):
+    url: Callable[[], str]
+    client: Client
+    allow: Callable[[str, int], None]
+
+
 class Tripwire:
-    def __init__(self, resources: Resources) -> None:
-        self._resources = resources
-        self.upstream: str | None = None
+    def __init__(self, upstream: Upstream | None) -> None:
+        self.upstream = upstream
         self.requests: list[Incoming] = []
         self.watchers = 0
         """The rows in flight that use it."""
@@ -39,18 +47,15 @@ class Tripwire:
     async def _answer(self, request: Incoming) -> Answer:
         if self.upstream is None:
             return 200, [(b"Content-Type", b"application/json")], b"{}"
-        from matrix.net.calls import build_call
-        from matrix.net.client import Reply
-
         reply = Reply()
         headers = {name: value for name, value in request.headers.items() if name not in (*_PER_HOP, "accept-encoding")}
         try:
             passed = {"method": request.method, "path": request.path, "headers": headers}
-            call = build_call(passed, {"url": self.upstream, "timeout": 300}, self._resources.plan.root)
+            call = build_call(passed, {"url": self.upstream.url(), "timeout": 300}, Path())
             call.content = bytes(request.body)
-            await self._resources.client.send(call, reply, self._resources.allow)
-        except Inconclusive as problem:
-            return 502, [(b"Content-Type", b"text/plain")], self._resources.vault.redact(f"matrix: {problem}").encode()
+            await self.upstream.client.send(call, reply, self.upstream.allow)
+        except Inconclusive:  # its words could hold a secret of the upstream's address
+            return 502, [(b"Content-Type", b"text/plain")], b"matrix: the tripwire could not pass this request on"
         kept = [
             pair
             for pair in reply.raw_headers

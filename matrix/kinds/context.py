@@ -1,22 +1,49 @@
-"""What a runner is given besides its step."""
+"""What a kind is given besides its step."""
 
 import asyncio
 import fnmatch
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from matrix.errors import Inconclusive
 from matrix.language.templates import Scope
 from matrix.language.types import Plan
-from matrix.observation import Turn
+from matrix.net.client import Client, Jar
+from matrix.net.traces import Traces
+from matrix.net.tripwire import Tripwire
+from matrix.observation import Observation, Turn
+from matrix.process import Output, Process
 from matrix.secrets.vault import Vault
 
-if TYPE_CHECKING:
-    from matrix.net.client import Client, Jar
-
 T = TypeVar("T")
+
+
+class Connection(Protocol):
+    async def close(self) -> None: ...
+
+
+class Talk(Connection, Protocol):
+    """A conversation, as far as the engine knows it."""
+
+    turns: list[Turn]
+
+
+class Started(NamedTuple):
+    """A service."""
+
+    process: Process
+    output: Output
+
+
+class Dispatch(Protocol):
+    """How one kind reaches another that the matrix file chooses."""
+
+    def start_conversation(self, spec: Mapping[str, Any]) -> Talk: ...
+
+    async def read_witness(self, name: str, context: "Context", seen: Observation) -> tuple[Any, str]:
+        """The value and the text of a witness, in full."""
 
 
 @dataclass(slots=True, eq=False)
@@ -26,34 +53,27 @@ class Resources:
     plan: Plan
     env: dict[str, str]
     vault: Vault
+    kinds: Dispatch
+    client: Client = field(default_factory=Client)
     hosts: list[str] | None = None
-    stand_in: Any = None
-    """For the audit: an httpx transport that answers in place of every target."""
     signing_in: bool = True
     """Secrets that come from a sign-in are not known yet, so target headers that hold one are left out."""
     closers: AsyncExitStack = field(default_factory=AsyncExitStack)
-    shared: dict[Any, Any] = field(default_factory=dict)
-    _client: "Client | None" = None
+    services: dict[str, Started] = field(default_factory=dict)
+    tripwires: dict[str, Tripwire] = field(default_factory=dict)
+    traces: Traces | None = None
+    _made: dict[Hashable, asyncio.Future[Any]] = field(default_factory=dict)
 
-    @property
-    def client(self) -> "Client":
-        if self._client is None:
-            from matrix.net.client import Client
-
-            self._client = Client(self.stand_in)
-            self.closers.push_async_callback(self._client.transport.aclose)
-        return self._client
-
-    async def once(self, key: Any, make: Callable[[], Awaitable[T]]) -> T:
+    async def once(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         """Something that is made for the first row that needs it. A row's time-out does not abandon it."""
-        if key not in self.shared:
-            task = self.shared[key] = asyncio.ensure_future(make())
+        if key not in self._made:
+            task = self._made[key] = asyncio.ensure_future(make())
             self.closers.push_async_callback(finish, task)
-        made: T = await asyncio.shield(self.shared[key])
+        made: T = await asyncio.shield(self._made[key])
         return made
 
     def allow(self, host: str, port: int) -> None:
-        if self.hosts is None or self.stand_in:
+        if self.hosts is None:
             return
         bracketed = f"[{host}]" if ":" in host else host
         names = {host.lower(), bracketed.lower(), f"{bracketed}:{port}".lower()}
@@ -75,17 +95,11 @@ class Context:
     late: str
     """What to say once the deadline has passed."""
     captures: dict[str, Any] = field(default_factory=dict)
-    conversations: dict[str, Any] = field(default_factory=dict)
+    conversations: dict[str, Talk] = field(default_factory=dict)
+    connections: dict[str, Connection] = field(default_factory=dict)
+    """To MCP servers, by name."""
     turns: list[Turn] = field(default_factory=list)
-    cookies: list["Jar"] = field(default_factory=list)
-
-    @property
-    def jar(self) -> "Jar":
-        if not self.cookies:
-            from matrix.net.client import Jar
-
-            self.cookies.append(Jar())
-        return self.cookies[0]
+    jar: Jar = field(default_factory=Jar)
 
     @property
     def seconds_left(self) -> float:
@@ -94,9 +108,21 @@ class Context:
     def definition(self, kind: str, name: str) -> Any:
         return self.resources.plan.definitions[kind][name]
 
+    async def close(self) -> None:
+        for opened in (*self.conversations.values(), *self.connections.values()):
+            await opened.close()
+
 
 async def finish(*tasks: asyncio.Future[Any]) -> None:
     """Cancel tasks, and wait until they have cleaned up."""
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def until(deadline: float, message: str, work: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout_at(deadline):
+            return await work
+    except TimeoutError:
+        raise Inconclusive(message) from None

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from matrix.drivers import shell
-from matrix.drivers.context import Context
+from matrix.drivers import http, shell
 from matrix.errors import Inconclusive
+from matrix.kinds.context import Context
 from matrix.observation import Observation
 from matrix.queries import Selection, query
 from matrix.values import MISSING, parse_json
@@ -14,17 +14,15 @@ from matrix.values import MISSING, parse_json
 async def fetch_text(spec: Mapping[str, Any], context: Context, seen: Observation) -> tuple[str, bytes]:
     """The body of `http` or the output of `shell`, as text and as it came. No 2xx, or no exit 0, is Inconclusive."""
     if "http" in spec:
-        from matrix.drivers import http
-
         # It has no cookies: a witness must not see less because the row has signed in as someone else.
         reply = await http.fetch(http.prepare(spec["http"], context), context, seen, None)
         if not reply.ok:
             raise Inconclusive(f"{seen.summary} answered {reply.status}")
         return reply.text, bytes(reply.body)
     if code := await shell.run(spec["shell"], context, seen):
-        complaint = context.resources.vault.excerpt(seen.value("stderr").strip(), 400)
-        raise Inconclusive(f"its command exited with {code}" + f": {complaint}" * bool(complaint))
-    return seen.value("stdout"), bytes(seen.evidence["stdout"].data)  # type: ignore[union-attr]
+        complaint = seen.value("stderr").strip()
+        raise Inconclusive(f"its command exited with {code}" + (f": {complaint}" if complaint else ""))
+    return seen.value("stdout"), bytes(seen.named["stdout"].raw.data)
 
 
 def selected(text: str, path: str, may_be_empty: bool = False) -> Any:

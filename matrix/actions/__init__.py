@@ -1,0 +1,14 @@
+"""What a step can do: one module and one line each."""
+
+from typing import Any, Final
+
+from matrix.actions import http, mcp, read, say, shell
+from matrix.kinds.descriptors import Action
+
+ACTIONS: Final[dict[str, Action[Any]]] = {
+    "shell": shell.ACTION,
+    "http": http.ACTION,
+    "say": say.ACTION,
+    "mcp": mcp.ACTION,
+    "read": read.ACTION,
+}

@@ -1,0 +1,59 @@
+"""The `mcp` action. The SDK is slow to import, so the driver is loaded only for a run that needs it."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, Final, TypedDict
+
+from matrix.expect import checks
+from matrix.kinds.context import Context
+from matrix.kinds.descriptors import Action
+from matrix.language import scalars as s
+from matrix.language.fields import PARAMETERS, at_least_one, at_most_one
+from matrix.language.shapes import Field, Name, Obj
+from matrix.observation import Observation
+from matrix.values import to_json
+
+
+class McpStep(TypedDict):
+    mcp: Mapping[str, Any]
+
+
+async def _observe(step: McpStep, context: Context, seen: Observation) -> None:
+    from matrix.drivers import mcp
+
+    request = step["mcp"]
+    asked = f"{request['tool']} {to_json(request.get('arguments', {}))}" if "tool" in request else "list tools"
+    seen.summary = f"{request['server']}: {asked}"
+    is_error, text, structured = await mcp.call(request, context, seen)
+    seen.aside("result", text or to_json(structured), heading="result")
+    seen.whole("is_error", is_error)
+    seen.whole("text", text, "result")
+    if structured is None:
+        seen.parse("text")
+    else:
+        seen.whole("json", structured, "result")
+
+
+_REQUEST: Final = Obj(
+    "mcp",
+    {
+        "server": Field(Name("servers"), "The MCP server", required=True),
+        "tool": Field(s.FILLED, "The tool to call"),
+        "arguments": Field(PARAMETERS, "Its arguments"),
+        "list": Field(s.one_of("tools"), "List the tools, all pages"),
+    },
+    at_least_one("mcp", "tool", "list"),
+    at_most_one("tool", "list"),
+    at_most_one("arguments", "list"),
+)
+ACTION: Final = Action(
+    value=Field(_REQUEST, "Call an MCP server"),
+    observe=_observe,
+    checks={
+        "is_error": checks.of_value("is_error", "By default false"),
+        "text": checks.of_text("text", "The text"),
+        "json": checks.JSON,
+    },
+    default=lambda expect: {"is_error": {"is": False}},
+    warm_up=lambda: import_module("matrix.drivers.mcp"),
+)

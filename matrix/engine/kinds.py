@@ -1,0 +1,39 @@
+"""The kinds that a run uses. A caller may hand the engine others in their place, as the audit does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from matrix.actions import ACTIONS
+from matrix.assistants import PROTOCOLS
+from matrix.errors import Inconclusive
+from matrix.kinds.context import Context, Talk
+from matrix.kinds.descriptors import Action, Look, Protocol, Reading, Source, Witness, kind_of
+from matrix.observation import Observation
+from matrix.sources import SOURCES
+from matrix.witnesses import WITNESSES
+
+
+@dataclass(frozen=True)
+class Kinds:
+    actions: Mapping[str, Action[Any]] = field(default_factory=lambda: ACTIONS)
+    protocols: Mapping[str, Protocol] = field(default_factory=lambda: PROTOCOLS)
+    witnesses: Mapping[str, Witness] = field(default_factory=lambda: WITNESSES)
+    sources: Mapping[str, Source] = field(default_factory=lambda: SOURCES)
+
+    def start_conversation(self, spec: Mapping[str, Any]) -> Talk:
+        return self.protocols[spec["protocol"]].start(spec)
+
+    async def read_witness(
+        self, name: str, context: Context, seen: Observation, second: bool = False, in_full: bool = True
+    ) -> Reading:
+        own, definition = Observation(), context.definition("witnesses", name)
+        try:
+            look = Look(name, context.scope.render(definition), second, in_full)
+            return await kind_of(definition, self.witnesses).read(look, context, own)
+        except Inconclusive as problem:
+            raise Inconclusive(f"witness `{name}` cannot be read: {problem}") from None
+        finally:
+            seen.absorb(own, f"witness `{name}`")
+            if in_full:
+                seen.reproduce = own.reproduce

@@ -1,0 +1,27 @@
+"""What came of one step, before the door."""
+
+from dataclasses import dataclass, field
+
+from matrix.expect.verdicts import verdict_of
+from matrix.language.types import Step
+from matrix.observation import Finding, Observation
+from matrix.stored.results import Verdict
+
+
+@dataclass(slots=True)
+class Outcome:
+    step: Step
+    label: str
+    seen: Observation = field(default_factory=Observation)
+    findings: list[Finding] = field(default_factory=list)
+    seconds: float = 0.0
+    withheld: bool = False
+    """A secret was to be captured and was not, so it may be anywhere in what was seen."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.findings)
+
+    @property
+    def troubles(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.state != "held"]

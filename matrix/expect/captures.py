@@ -1,0 +1,32 @@
+"""A step's `capture`, applied to the channels that its action gave."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from matrix import queries
+from matrix.observation import NotJson, Observation, Shown, Wording
+from matrix.values import MISSING, as_text
+
+
+def find_capture(how: Mapping[str, Any], seen: Observation, text: str) -> tuple[list[Any], Wording]:
+    """All that a capture finds, and where it looked. `text` names the channel that a regex searches."""
+    if "header" in how:
+        header = seen.value("headers").get(how["header"].lower()) if "headers" in seen.named else None
+        return [] if header is None else [header], (f"the header {how['header']}",)
+    if "regex" in how:
+        content = seen.value(text)
+        match = queries.search(how["regex"], content) if isinstance(content, str) else None
+        group = match and match[1 if match.re.groups else 0]
+        return [] if group is None else [group], ("the regex ", Shown(how["regex"]))
+    document = seen.value("json")
+    if document is MISSING or isinstance(document, NotJson):
+        return [], (f"{how['json']}, in a {text} that is not JSON,",)
+    found = queries.query(how["json"]).all(document)
+    return [found] if found and how.get("all") else found, (how["json"],)
+
+
+def texts_of(value: Any) -> list[str]:
+    """A captured secret that is an object or a list is made of several."""
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in texts_of(item)]
+    return [] if value is None or isinstance(value, bool) else [as_text(value)]

@@ -1,0 +1,111 @@
+"""A step's `expect`, applied to the channels that its action gave. Each key comes out held, broken or unobserved."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Final, NamedTuple
+
+from matrix.errors import Inconclusive
+from matrix.expect.matchers import Matcher, code_mismatch, json_mismatches, mismatch
+from matrix.language import expectations as e
+from matrix.language.shapes import Field
+from matrix.observation import Finding, NotJson, Observation, Shown, Wording, held, unobserved
+from matrix.values import MISSING, show_duration, to_json
+
+Compare = Callable[[Any, Any], Iterable[Wording | None]]
+"""What is wrong with a channel's value, given what was expected."""
+
+
+class Check(NamedTuple):
+    """One key of an `expect`."""
+
+    field: Field | None
+    """None for one that only an action's default can ask for."""
+    channel: str
+    compare: Compare
+    """For a whole reading."""
+    forbidden: Compare | None = None
+    """What a partial reading already breaks, whatever the rest may be."""
+    enough: Callable[[Any], bool] | None = None
+    """Whether what is expected only asks for something to be there, which a partial reading can show."""
+    lasting: bool = False
+    """What is `forbidden` is a deed, which trying again cannot undo."""
+
+
+def _judge(key: str, check: Check, wanted: Any, seen: Observation) -> list[Finding]:
+    channel = seen.named.get(check.channel)
+    if channel is None and seen.copies:
+        of_copies = [_judge(key, check, wanted, copy) for copy in seen.copies]
+        return min(of_copies, key=lambda findings: ("broken", "unobserved", "held").index(findings[0].state))
+    if channel is None:
+        return [unobserved(f"nothing showed `{key}`", key=key)]
+    whole = not channel.partial or (channel.ascii_whole and to_json(wanted).isascii())
+    deeds = []
+    if check.forbidden and (check.lasting or not whole):
+        deeds = list(filter(None, check.forbidden(channel.value, wanted)))
+    if whole:
+        wrong = list(filter(None, check.compare(channel.value, wanted)))
+    elif deeds or (check.enough and check.enough(wanted) and not any(check.compare(channel.value, wanted))):
+        wrong = deeds
+    else:
+        return [unobserved(f"`{key}` cannot be told from part of {channel.label}: {channel.partial}", key=key)]
+    return [Finding("broken", parts, key, lasting=check.lasting and bool(deeds)) for parts in wrong] or [held(key)]
+
+
+def judge(checks: Mapping[str, Check], expect: Mapping[str, Any], seen: Observation) -> list[Finding]:
+    """Keys that are not among `checks` are left to the caller."""
+    findings = []
+    for key, wanted in expect.items():
+        if key in checks:
+            try:
+                findings += _judge(key, checks[key], wanted, seen)
+            except Inconclusive as problem:
+                findings.append(unobserved(str(problem), key=key))
+    if seen.error:  # the one cause of all that went unobserved
+        return [*(finding for finding in findings if finding.state == "broken"), unobserved(seen.error)]
+    return findings
+
+
+def _only(matcher: Matcher, *names: str) -> Matcher:
+    return {name: operand for name, operand in matcher.items() if name in (*names, "ignore_case")}
+
+
+def of_value(name: str, doc: str) -> Check:
+    """A matcher for the channel of the same name."""
+    return Check(Field(e.MATCHER, doc), name, lambda value, matcher: [mismatch(name, value, matcher)])
+
+
+def of_text(name: str, doc: str) -> Check:
+    """As `of_value`, for text that may be partial."""
+
+    def forbidden(text: Any, matcher: Matcher) -> list[Wording | None]:
+        return [mismatch(name, text, _only(matcher, "not_contains", "not_matches"))] if isinstance(text, str) else []
+
+    return of_value(name, doc)._replace(
+        forbidden=forbidden, enough=lambda matcher: _only(matcher, "contains", "matches") == matcher
+    )
+
+
+def of_code(name: str, label: str, doc: str) -> Check:
+    return Check(Field(e.CODE_MATCHER, doc), name, lambda code, matcher: [code_mismatch(label, code, matcher)])
+
+
+def _json(document: Any, matchers: Any) -> list[Wording]:
+    if isinstance(document, NotJson):
+        return [(f"the {document.name} is not JSON: ", Shown(document.text))]
+    return json_mismatches(document, matchers)
+
+
+def _headers(headers: Mapping[str, str], matchers: Any) -> Iterator[Wording | None]:
+    for name, matcher in matchers:
+        yield mismatch(f"header {name}", headers.get(name.lower(), MISSING), matcher)
+
+
+def _time(seconds: float, matcher: Matcher) -> Iterator[Wording]:
+    if mismatch("time", seconds, matcher):
+        words = {"lt": "under", "le": "at most", "gt": "over", "ge": "at least"}
+        limits = [f"{words[name]} {show_duration(limit)}" for name, limit in matcher.items() if name in words]
+        yield (f"it took {show_duration(seconds)}, expected {' and '.join(limits) or 'another time'}",)
+
+
+JSON: Final = Check(Field(e.JSON_MATCHERS, "JSONPath queries and their matchers"), "json", _json)
+HEADERS: Final = Check(Field(e.HEADER_MATCHERS, "Header names and their matchers"), "headers", _headers)
+TIME: Final = Check(Field(e.TIME_MATCHER, "How long it took; a plain duration is an upper limit"), "time", _time)

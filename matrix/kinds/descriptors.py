@@ -1,0 +1,174 @@
+"""One descriptor for each sort of kind. The loader, the lint, the engine and the audit read these and name no kind.
+
+What a descriptor leaves out fails closed: without a stand-in its rows are not audited, and what it has no check for
+cannot be expected.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from matrix.errors import Problem
+from matrix.expect.checks import Check
+from matrix.kinds.context import Context, Talk
+from matrix.language.shapes import Field, Rule
+from matrix.language.types import Plan, Row, Step
+from matrix.observation import Finding, Observation
+
+T = TypeVar("T")
+Spec = TypeVar("Spec")
+Observe = Callable[[Spec, Context, Observation], Awaitable[None]]
+
+
+class StandIn(NamedTuple):
+    """A system that proves nothing, which the audit puts in place of the real one."""
+
+    status: int
+    """Its answer to every request."""
+    reply: str | None = None
+    """What it says as an assistant, if anything."""
+
+
+def _no(*_: object) -> bool:
+    return False
+
+
+def _nothing(*_: object) -> Iterable[Any]:
+    return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action(Generic[Spec]):
+    """What a step does. `Spec` is the step, with its templates filled in."""
+
+    value: Field
+    """What stands under the action's own key."""
+    observe: Observe[Spec]
+    """Acts, and adds channels. It never judges, and raises Inconclusive where it cannot go on."""
+    checks: Mapping[str, Check]
+    """The keys of its `expect`."""
+    default: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda expect: {}
+    """What is expected besides, given what was written."""
+    text: str = "text"
+    """The channel that a regex capture searches."""
+    keys: Mapping[str, Field] = field(default_factory=dict)
+    """More keys for its step."""
+    rules: tuple[Rule, ...] = ()
+    """Checks across the step's keys, as written."""
+    problems: Callable[[Step, Row, Plan], Iterable[Problem]] = _nothing
+    """Load errors that show only beside the rest of the plan."""
+    warnings: Callable[[Step, Row, Plan], Iterable[Problem]] = _nothing
+    only_denies: Callable[[Step, Row], bool] = _no
+    """Whether a step shows only that something did not happen, and so needs a control."""
+    writes: Callable[[Step, Row], bool] = _no
+    """Whether a step may change the system, so that its refusal needs a witness."""
+    afterwards: Callable[[Spec, Context, Observation, bool], Awaitable[list[Finding]]] | None = None
+    """Work that waits for the step's other findings. The flag says that all of them held."""
+    expects_afterwards: Mapping[str, Field] = field(default_factory=dict)
+    """The keys of `expect` that `afterwards` answers."""
+    warm_up: Callable[[], object] | None = None
+    """Imports what is heavy, before any row's clock runs."""
+    talks: bool = False
+    """It is a turn of a conversation, with the assistant named by `to`."""
+    reads_witness: bool = False
+    deniable: bool = False
+    """It takes `denied`. Its request comes from `drivers.http.prepare`, and it has the channel `status`."""
+    stand_in: Callable[[StandIn], Observe[Spec]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """How to talk to an assistant."""
+
+    keys: Mapping[str, Field]
+    start: Callable[[Mapping[str, Any]], Talk]
+    """A new conversation, from the assistant's definition."""
+    shows: Callable[[Mapping[str, Any]], Iterable[str]] = _nothing
+    """What can be expected of an assistant besides its reply, such as `tools`, `arguments` or `progress`."""
+    rules: tuple[Rule, ...] = ()
+    stand_in: Callable[[StandIn], Callable[[Mapping[str, Any]], Talk]] | None = None
+
+
+class Look(NamedTuple):
+    """One reading of a witness."""
+
+    name: str
+    spec: Mapping[str, Any]
+    """Its definition, with its templates filled in."""
+    second: bool = False
+    """It follows the step, so finding nothing is a change like any other."""
+    in_full: bool = False
+    """A `read` step wants its content, and not only something to compare."""
+
+
+class Reading(NamedTuple):
+    value: Any
+    """What is compared: JSON where the witness gives JSON, else its bytes."""
+    text: str
+
+
+Read = Callable[[Look, Context, Observation], Awaitable[Reading]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Witness:
+    """A way to see what happened."""
+
+    value: Field
+    read: Read
+    """Gives a whole reading or raises Inconclusive, and adds what it received as channels."""
+    keys: Mapping[str, Field] = field(default_factory=dict)
+    listen: Callable[[str, Context], Awaitable[str]] | None = None
+    """For one that has to be there from the start of the run: starts it, and gives its `url`."""
+    stand_in: Callable[[StandIn], Read] | None = None
+
+
+class Moment(IntEnum):
+    """When a secret can be had."""
+
+    AT_ONCE = 0
+    BY_COMMAND = 1
+    """Only if none of the former is missing, since a command may be slow or ask for something."""
+    SERVICES_READY = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """Where a secret comes from."""
+
+    value: Field
+    fetch: Callable[[Mapping[str, Any], Context], Awaitable[str]]
+    keys: Mapping[str, Field] = field(default_factory=dict)
+    moment: Moment = Moment.AT_ONCE
+    random: bool = False
+    """No part of it turns up by chance, so a part of it is a leak."""
+
+
+class Lazy(Mapping[str, T]):
+    """Values that are made when first asked for, so that a run imports only the kinds that it uses."""
+
+    def __init__(self, names: Iterable[str], make: Callable[[str], T]) -> None:
+        self._names, self._make = dict.fromkeys(names), make
+        self._made: dict[str, T] = {}
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._names:
+            raise KeyError(name)
+        if name not in self._made:
+            self._made[name] = self._make(name)
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def kind_of(spec: Mapping[str, Any], kinds: Mapping[str, T]) -> T:
+    """The descriptor of a witness or a secret, which the one key that names a kind tells."""
+    return next(kinds[name] for name in kinds if name in spec)

@@ -1,0 +1,108 @@
+"""Shapes that several kinds share: commands, requests and captures."""
+
+from typing import Final
+
+from matrix.language import scalars as s
+from matrix.language.reader import Map
+from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Rule, Variants
+
+
+def at_most_one(*keys: str) -> Rule:
+    def rule(value: Map) -> str | None:
+        present = [f"`{key}`" for key in keys if key in value]
+        return f"{' and '.join(present)} cannot be used together" if len(present) > 1 else None
+
+    return rule
+
+
+def at_least_one(name: str, *keys: str) -> Rule:
+    message = f"{name} needs {' or '.join(f'`{key}`' for key in keys)}"
+    return lambda value: message if value.keys().isdisjoint(keys) else None
+
+
+def needs(key: str, other: str) -> Rule:
+    return lambda value: f"`{key}` needs `{other}`" if key in value and other not in value else None
+
+
+def _not_a_url(request: Map) -> str | None:
+    if str(request.get("path")).lower().startswith(("http://", "https://")):
+        return "`path` is joined to the target's URL; write a whole address as `url`"
+    return "`path` needs a `target`" if "path" in request and "target" not in request else None
+
+
+def _one_body(request: Map) -> str | None:
+    return at_most_one("json", "form", "body")(request) or at_most_one("json", "body", "files")(request)
+
+
+COMMAND: Final = Either(text=s.SCRIPT, items=ListOf(s.TEXT))
+HEADERS: Final = MapOf(s.HEADER_NAME, s.TEXT_OR_NULL, templated=False)
+PROCESS_FIELDS: Final = {
+    "run": Field(COMMAND, "A script for `bash -eo pipefail`, or a program and its arguments", required=True),
+    "cwd": Field(s.FILLED, "The folder to run in; by default, the matrix file's"),
+    "env": Field(MapOf(s.ENV_NAME, s.TEXT_OR_NULL), "Variables to add; null removes one"),
+}
+SHELL: Final = Either(
+    text=s.SCRIPT,
+    items=ListOf(s.TEXT),
+    mapping=Obj(
+        "shell",
+        {
+            **PROCESS_FIELDS,
+            "stdin": Field(s.TEXT, "Standard input; closed by default"),
+            "host": Field(s.spelled("user@name", r"[\w\[][^\s]*", templated=True), "Run it there, through OpenSSH"),
+            "ssh_config": Field(s.FILLED, "An OpenSSH configuration file to use in place of the user's"),
+            "sandbox": Field(s.FIXED_FLAG, "Run it under bubblewrap"),
+        },
+        lambda shell: "`host` cannot be used with `sandbox`" if "host" in shell and shell.get("sandbox") else None,
+    ),
+)
+
+PARAMETERS: Final = MapOf(s.TEXT, DATA)
+_UPLOAD: Final = Obj(
+    "upload",
+    {
+        "path": Field(s.FILLED, "The file to send"),
+        "content": Field(s.TEXT, "Or the text to send"),
+        "filename": Field(s.TEXT, "The name to send it under"),
+        "type": Field(s.FILLED, "Its content type"),
+    },
+    at_least_one("upload", "path", "content"),
+    at_most_one("path", "content"),
+)
+REQUEST_FIELDS: Final = {
+    "target": Field(Name("targets"), "Where to send it"),
+    "path": Field(s.PATH, "Joined to the target's URL and sent as written"),
+    "url": Field(s.URL, "A whole address, in place of `path`"),
+    "method": Field(s.METHOD, "By default GET, or POST when there is a body"),
+    "query": Field(PARAMETERS, "Query parameters; a list repeats one"),
+    "headers": Field(HEADERS, "Laid over the target's; null removes one"),
+    "json": Field(DATA, "A JSON body"),
+    "form": Field(PARAMETERS, "A form body"),
+    "body": Field(s.TEXT, "A text body"),
+    "files": Field(MapOf(s.TEXT, Either(text=s.FILLED, mapping=_UPLOAD)), "Multipart uploads, by field name"),
+    "follow_redirects": Field(s.FLAG, "By default false"),
+}
+REQUEST_RULES: Final = (at_least_one("a request", "target", "url"), at_most_one("path", "url"), _not_a_url, _one_body)
+REQUEST: Final = Obj("request", REQUEST_FIELDS, *REQUEST_RULES)
+SELECT: Final = {"select": Field(s.JSONPATH, "The part of its JSON to keep")}
+
+_SECRET: Final = Field(s.FIXED_FLAG, "Redact the value everywhere, and search later steps for it")
+_SOURCES: Final = {
+    "json": Field(s.JSONPATH, "The one value that this selects", required=True),
+    "header": Field(s.HEADER_NAME, "A response header", required=True),
+    "regex": Field(s.REGEX, "The first group of the first match", required=True),
+}
+_ALL: Final = {"json": {"all": Field(s.FIXED_FLAG, "Keep all that it selects, at least one, as a list")}}
+_CAPTURE: Final = Variants(
+    "capture",
+    {key: Obj(f"{key} capture", {key: how, **_ALL.get(key, {}), "secret": _SECRET}) for key, how in _SOURCES.items()},
+)
+CAPTURES: Final = MapOf(s.VAR_NAME, _CAPTURE, empty=False, templated=False)
+START: Final = Obj(
+    "start request", {**REQUEST_FIELDS, "capture": Field(CAPTURES, "Vars for this conversation")}, *REQUEST_RULES
+)
+
+
+def expected(step: Map) -> set[str]:
+    """The keys of a step's `expect`, as written."""
+    return set(step["expect"]) if isinstance(step.get("expect"), dict) else set()

@@ -1,0 +1,14 @@
+"""Where secrets come from: one module and one line each."""
+
+from typing import Final
+
+from matrix.kinds.descriptors import Source
+from matrix.sources import fetched, local
+
+SOURCES: Final[dict[str, Source]] = {
+    "env": local.ENV,
+    "file": local.FILE,
+    "generate": local.GENERATE,
+    "shell": fetched.COMMAND,
+    "http": fetched.HTTP,
+}

@@ -1,0 +1,15 @@
+"""The ways to see what happened: one module and one line each."""
+
+from typing import Final
+
+from matrix.kinds.descriptors import Witness
+from matrix.witnesses import fetched, files, service, tripwires
+
+WITNESSES: Final[dict[str, Witness]] = {
+    "http": fetched.HTTP,
+    "shell": fetched.COMMAND,
+    "files": files.WITNESS,
+    "service": service.WITNESS,
+    "listen": tripwires.LISTEN,
+    "forward": tripwires.FORWARD,
+}

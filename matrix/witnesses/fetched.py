@@ -1,0 +1,27 @@
+"""`http` and `shell` witnesses."""
+
+from typing import Final
+
+from matrix.drivers.http import answered_by_stand_in
+from matrix.drivers.readings import fetch_text, selected
+from matrix.kinds.context import Context
+from matrix.kinds.descriptors import Look, Reading, Witness
+from matrix.language.fields import REQUEST, SELECT, SHELL
+from matrix.language.shapes import Field
+from matrix.observation import Observation
+from matrix.values import MISSING, as_text, parse_json
+from matrix.witnesses.still import held_still
+
+
+async def _read(look: Look, context: Context, seen: Observation) -> Reading:
+    text, raw = await fetch_text(look.spec, context, seen)
+    if "select" in look.spec:
+        value = selected(text, look.spec["select"], may_be_empty=look.second)
+        return Reading(value, as_text(value))
+    return Reading(raw if (document := parse_json(text)) is MISSING else document, text)
+
+
+HTTP: Final = Witness(
+    value=Field(REQUEST, "The body of this request"), keys=SELECT, read=_read, stand_in=answered_by_stand_in(_read)
+)
+COMMAND: Final = Witness(value=Field(SHELL, "This command's output"), keys=SELECT, read=_read, stand_in=held_still)
