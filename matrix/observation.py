@@ -98,6 +98,8 @@ class Observation:
     turn: Turn | None = None
     screenshot: bytes | None = None
     seconds: float = 0.0
+    waited: float = 0.0
+    """Seconds for which matrix itself held it back, which are not the target's."""
     error: str | None = None
 
     def add(self, channel: Channel, name: str = "") -> Channel:

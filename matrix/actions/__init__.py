@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from matrix.actions import http, mcp, read, say, shell
+from matrix.actions import http, mcp, read, say, shell, sql
 from matrix.kinds.descriptors import Action
 
 ACTIONS: Final[dict[str, Action[Any]]] = {
@@ -11,4 +11,5 @@ ACTIONS: Final[dict[str, Action[Any]]] = {
     "say": say.ACTION,
     "mcp": mcp.ACTION,
     "read": read.ACTION,
+    "sql": sql.ACTION,
 }

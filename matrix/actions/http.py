@@ -1,15 +1,16 @@
 """The `http` action."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NotRequired, TypedDict
 
 from matrix.drivers import http
-from matrix.errors import Problem
+from matrix.errors import Problem, nearest
 from matrix.expect import checks
 from matrix.expect.checks import Check
-from matrix.expect.matchers import Matcher, code_mismatch
+from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, mismatch, spelled_mismatch
 from matrix.kinds.context import Context, finish
 from matrix.kinds.descriptors import Action
 from matrix.language import expectations as e
@@ -19,8 +20,10 @@ from matrix.language.reader import Map
 from matrix.language.shapes import Field, Obj
 from matrix.language.types import Plan, Row, Step
 from matrix.net.calls import Call
-from matrix.net.transport import TlsFailure, Unreachable
+from matrix.net.cookies import Cookie
+from matrix.net.transport import Tls, TlsFailure, Unreachable
 from matrix.observation import Observation, Wording
+from matrix.values import MISSING, show_duration
 
 
 class HttpStep(TypedDict):
@@ -86,6 +89,32 @@ def _unreachable(reached: str, _: bool) -> Iterator[Wording]:
         yield (f"it {reached}, expected it to be unreachable",)
 
 
+def _cookies(cookies: list[Cookie], wanted: list[tuple[str, Mapping[str, Matcher]]]) -> Iterator[Wording | None]:
+    for name, matchers in wanted:
+        namesakes = [cookie for cookie in cookies if cookie.name == name]
+        if not namesakes and matchers != {"value": {"exists": False}}:
+            yield (f"the reply sets no cookie `{name}`{nearest(name, [cookie.name for cookie in cookies])}",)
+        # A server often clears a cookie under one path or domain while it sets it under another.
+        lasting = [cookie for cookie in namesakes if cookie.max_age is None or cookie.max_age > 0]
+        for cookie in lasting or namesakes:
+            for key, matcher in matchers.items():
+                value, fold = getattr(cookie, key), key in ("same_site", "domain")
+                yield mismatch(f"`{key}` of the cookie {name}", MISSING if value is None else value, matcher, fold)
+
+
+def _tls(tls: Tls | None, wanted: Mapping[str, Any]) -> Iterator[Wording | None]:
+    if tls is None:
+        yield ("the reply came over plain HTTP, expected TLS",)
+        return
+    if "valid_for" in wanted and (left := tls.expires - time.time()) < wanted["valid_for"]:
+        least = show_duration(wanted["valid_for"])
+        yield (f"the certificate expires in {show_duration(left)}, expected it to be valid for {least}",)
+    if "version" in wanted:
+        numeric = (*BOUNDS, "is", "equals", "not_equals", "in", "not_in")
+        number = float(tls.version.partition("v")[2])
+        yield spelled_mismatch("the TLS version", tls.version, number, wanted["version"], numeric)
+
+
 def _default(expect: Mapping[str, Any]) -> Mapping[str, Any]:
     return {} if "statuses" in expect or "unreachable" in expect else {"status": None}
 
@@ -135,8 +164,10 @@ CHECKS: Final = {
     "status": Check(Field(e.CODE_MATCHER, "By default any 2xx; a list means one of"), "status", _status),
     "statuses": Check(Field(e.STATUS_COUNTS, "How many replies of a race had each status"), "statuses", _statuses),
     "headers": checks.HEADERS,
-    "body": checks.of_text("body", "The text"),
+    "body": checks.of_text("body", "The text", exact="body bytes"),
     "json": checks.JSON,
+    "cookies": Check(Field(e.COOKIES, "The cookies that the reply sets, by name"), "cookies", _cookies),
+    "tls": Check(Field(e.TLS, "The connection's TLS"), "tls", _tls),
     "unreachable": Check(Field(s.TRUE, "The connection is refused, or never accepted"), "reached", _unreachable),
 }
 _RACE: Final = Field(s.whole(2, 1000), "Release this many copies at the same instant")

@@ -43,8 +43,8 @@ ACTION: Final = Action(
     observe=_observe,
     checks={
         "exit": checks.of_code("exit", "the exit code", "By default 0; a list means one of"),
-        "stdout": checks.of_text("stdout", "Without one final newline"),
-        "stderr": checks.of_text("stderr", "Without one final newline"),
+        "stdout": checks.of_text("stdout", "Without one final newline", exact="stdout bytes"),
+        "stderr": checks.of_text("stderr", "Without one final newline", exact="stderr bytes"),
         "json": checks.JSON,
     },
     default=lambda expect: {"exit": {"is": 0}},

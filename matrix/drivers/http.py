@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import httpx
 
 from matrix.errors import Inconclusive
+from matrix.expect.files import Exact
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import StandIn
 from matrix.language.templates import Undefined
@@ -55,17 +56,21 @@ async def exchange(
     jar: Jar | None,
     on_data: Callable[[bytes], None] | None = None,
     barrier: asyncio.Barrier | None = None,
+    limit: asyncio.Timeout | None = None,
 ) -> None:
     """Send a call. However it ends, all that arrived is added: the channels `status`, `headers` and `body`."""
     ended = False
     try:
-        await context.resources.client.send(call, reply, context.resources.allow, jar, on_data, barrier)
+        await context.resources.client.send(call, reply, context.resources.allow, jar, on_data, barrier, limit)
         ended = True
     finally:
         _add_channels(reply, seen, ended)
 
 
 def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
+    seen.waited += reply.waited
+    if reply.cookie_notes:
+        seen.add(Channel("the cookies", "\n".join(reply.cookie_notes), searched=False), "cookie notes")
     if reply.asides:
         seen.aside("the response headers", b"\n".join(reply.asides))
     if not reply.status:
@@ -73,12 +78,17 @@ def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
     seen.whole("status", reply.status)
     head = b"HTTP %d\n%s" % (reply.status, reply.head)
     seen.add(Channel("the response headers", head, lambda: reply.headers, partial=None), "headers")
+    seen.add(Channel("the cookies", None, lambda: reply.cookies, partial=None, searched=False), "cookies")
+    seen.add(Channel("the connection", None, lambda: reply.tls, partial=None, searched=False), "tls")
     body = Channel("the body", reply.body, lambda: reply.text, media_type=reply.headers.get("content-type", ""))
+    exact = Channel("the body", None, lambda: Exact(bytes(reply.body)), searched=False)
     if reply.charset != "utf-8":
         seen.aside("the body", reply.body).media_type = body.media_type
         body.raw = reply.text
     if ended:
-        body.partial = None
+        exact.partial, body.partial = None, reply.undecoded
+        body.ascii_whole = bool(body.partial) and not reply.declares_charset
+    seen.add(exact, "body bytes")
     seen.add(body, "body")
 
 
@@ -87,6 +97,8 @@ def show(seen: Observation) -> None:
     for name in ("headers", "body"):
         if name in seen.named:
             seen.named[name].heading = name
+    if "cookie notes" in seen.named:
+        seen.named["cookie notes"].heading = "cookies"
 
 
 async def fetch(
@@ -97,8 +109,8 @@ async def fetch(
     seen.summary, seen.reproduce = f"{call.method} {call.url}", call.as_curl
     try:
         # A little longer than the transport's own limit for connecting, so that its more telling message comes first.
-        async with asyncio.timeout(call.timeout + 0.05):
-            await exchange(call, reply, context, seen, jar, barrier=barrier)
+        async with asyncio.timeout(call.timeout + 0.05) as limit:
+            await exchange(call, reply, context, seen, jar, barrier=barrier, limit=limit)
     except TimeoutError:
         raise Inconclusive(f"timed out: the reply was not complete after {show_duration(call.timeout)}") from None
     finally:
@@ -106,7 +118,7 @@ async def fetch(
             seen.whole("reached", f"answered {reply.status}" if reply.status else "accepted the connection")
         if reply.status:
             seen.parse("body")
-            show(seen)
+        show(seen)
     return reply
 
 

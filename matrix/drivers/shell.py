@@ -5,6 +5,7 @@ from typing import Any
 
 from matrix.drivers import sandbox, ssh
 from matrix.drivers.command import argv_of, command_of, execute, options_of
+from matrix.expect.files import Exact
 from matrix.kinds.context import Context
 from matrix.observation import Channel, Observation, Word
 from matrix.process import Output
@@ -24,6 +25,11 @@ def _trimmed(output: Output) -> str:
     return text.removesuffix("\n").removesuffix("\r") if text.endswith("\n") else text
 
 
+def _exact(output: Output) -> Exact:
+    output.text()  # refuses what is over the limit
+    return Exact(bytes(output.data), final_newline_optional=True)
+
+
 async def run(shell: Any, context: Context, seen: Observation) -> int:
     """Run a command, and add the channels `stdout`, `stderr`, `json` and `exit`."""
     options, vault = options_of(shell), context.resources.vault
@@ -33,6 +39,8 @@ async def run(shell: Any, context: Context, seen: Observation) -> int:
     streams = [
         seen.add(Channel("stdout", stdout, lambda: _trimmed(stdout), heading="stdout"), "stdout"),
         seen.add(Channel("stderr", stderr, lambda: _trimmed(stderr), heading="stderr"), "stderr"),
+        seen.add(Channel("stdout", None, lambda: _exact(stdout), searched=False), "stdout bytes"),
+        seen.add(Channel("stderr", None, lambda: _exact(stderr), searched=False), "stderr bytes"),
     ]
     if options.get("sandbox"):
         code = await sandbox.run_step(options, context, stdout, stderr)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from matrix.artifacts import Artifacts, hex_of
+from matrix.drivers import sql
 from matrix.engine import services
 from matrix.engine.kinds import Kinds
 from matrix.engine.sources import Secrets
@@ -94,6 +95,7 @@ class Session:
             "ports": Supplied(shared.free_port),
             "artifacts": {},
             "witnesses": {},
+            "files": plan.definitions["files"],
             "needs": self.captures,
             "run": Supplied(self._of_run, {"id": shared.id, "python": sys.executable}),
         }
@@ -129,6 +131,7 @@ class Session:
 
     async def _gather_secrets(self, moment: Moment) -> list[str]:
         await self._secrets.gather(moment, self.context())
+        sql.declare_passwords(self.context())
         return [
             f"the secret `{name}` is missing: {why}"
             for name, why in self._secrets.missing.items()

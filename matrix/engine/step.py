@@ -100,7 +100,7 @@ class StepRun:
             await until(deadline, late, action.observe(self.spec, context, seen))
         except Inconclusive as problem:
             seen.error = str(problem)
-        seen.seconds = seen.seconds or self.clock() - started
+        seen.seconds = seen.seconds or self.clock() - started - seen.waited
         findings = outcome.findings = self._judge()
         findings += self._capture(sound=_sound(findings))
         if watch:

@@ -1,15 +1,18 @@
 """A step's `expect`, applied to the channels that its action gave. Each key comes out held, broken or unobserved."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
 from matrix.errors import Inconclusive
-from matrix.expect.matchers import Matcher, code_mismatch, json_mismatches, mismatch
+from matrix.expect.files import as_change
+from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, json_mismatches, mismatch, spelled_mismatch
 from matrix.language import expectations as e
 from matrix.language.shapes import Field
 from matrix.observation import Finding, NotJson, Observation, Shown, Wording, held, unobserved
-from matrix.values import MISSING, show_duration, to_json
+from matrix.values import MISSING, read_float, show_duration, to_json
 
+_GRAVEST_FIRST: Final = ("broken", "unobserved", "held")
 Compare = Callable[[Any, Any], Iterable[Wording | None]]
 """What is wrong with a channel's value, given what was expected."""
 
@@ -28,13 +31,26 @@ class Check(NamedTuple):
     """Whether what is expected only asks for something to be there, which a partial reading can show."""
     lasting: bool = False
     """What is `forbidden` is a deed, which trying again cannot undo."""
+    exact: str = ""
+    """The channel that has the same as bytes, which `equals_file` reads."""
+
+
+def _judge_bytes(key: str, check: Check, matcher: Matcher, seen: Observation) -> list[Finding]:
+    file = matcher["equals_file"]
+    (finding,) = _judge(key, Check(None, check.exact, check.compare), {"equals_file": file}, seen)
+    if finding.state == "broken":
+        finding = finding._replace(change=as_change(seen.value(check.exact), file))
+    rest = {name: operand for name, operand in matcher.items() if name != "equals_file"}
+    return [finding, *_judge(key, check, rest, seen)] if rest.keys() - {"ignore_case"} else [finding]
 
 
 def _judge(key: str, check: Check, wanted: Any, seen: Observation) -> list[Finding]:
+    if check.exact in seen.named and "equals_file" in wanted:
+        return _judge_bytes(key, check, wanted, seen)
     channel = seen.named.get(check.channel)
     if channel is None and seen.copies:
         of_copies = [_judge(key, check, wanted, copy) for copy in seen.copies]
-        return min(of_copies, key=lambda findings: ("broken", "unobserved", "held").index(findings[0].state))
+        return min(of_copies, key=lambda findings: min(_GRAVEST_FIRST.index(finding.state) for finding in findings))
     if channel is None:
         return [unobserved(f"nothing showed `{key}`", key=key)]
     whole = not channel.partial or (channel.ascii_whole and to_json(wanted).isascii())
@@ -73,14 +89,14 @@ def of_value(name: str, doc: str) -> Check:
     return Check(Field(e.MATCHER, doc), name, lambda value, matcher: [mismatch(name, value, matcher)])
 
 
-def of_text(name: str, doc: str) -> Check:
+def of_text(name: str, doc: str, exact: str = "") -> Check:
     """As `of_value`, for text that may be partial."""
 
     def forbidden(text: Any, matcher: Matcher) -> list[Wording | None]:
         return [mismatch(name, text, _only(matcher, "not_contains", "not_matches"))] if isinstance(text, str) else []
 
     return of_value(name, doc)._replace(
-        forbidden=forbidden, enough=lambda matcher: _only(matcher, "contains", "matches") == matcher
+        exact=exact, forbidden=forbidden, enough=lambda matcher: _only(matcher, "contains", "matches") == matcher
     )
 
 
@@ -96,7 +112,12 @@ def _json(document: Any, matchers: Any) -> list[Wording]:
 
 def _headers(headers: Mapping[str, str], matchers: Any) -> Iterator[Wording | None]:
     for name, matcher in matchers:
-        yield mismatch(f"header {name}", headers.get(name.lower(), MISSING), matcher)
+        text = headers.get(name.lower())
+        if text and re.fullmatch(r"-?[0-9]{1,100}(\.[0-9]+)?", text):
+            number = read_float(text) if "." in text else int(text)
+            yield spelled_mismatch(f"header {name}", text, number, matcher, BOUNDS)
+        else:
+            yield mismatch(f"header {name}", MISSING if text is None else text, matcher)
 
 
 def _time(seconds: float, matcher: Matcher) -> Iterator[Wording]:

@@ -2,15 +2,17 @@
 
 import operator
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Final
 
 from matrix import queries
+from matrix.expect.files import file_mismatch
 from matrix.observation import Shown, Wording
 from matrix.queries import Selection
 from matrix.values import MISSING, as_text, is_number, type_name
 
 Matcher = Mapping[str, Any]
+BOUNDS: Final = ("lt", "le", "gt", "ge")
 
 
 def _normal(text: str, fold: bool) -> str:
@@ -160,9 +162,19 @@ def mismatch(label: str, value: Any, matcher: Matcher, fold: bool = False) -> Wo
         if name in ("count", "each"):
             if message := _of_items(label, value, name, operand, fold):
                 return message
+        elif name == "equals_file":
+            if message := file_mismatch(label, value, operand, lambda left, right: same(left, right, fold)):
+                return message
         elif expected := _OPERATORS[name](value, operand, fold):
             return f"{label} is ", Shown(value), ", expected ", *expected
     return None
+
+
+def spelled_mismatch(label: str, text: str, number: Any, matcher: Matcher, numeric: Collection[str]) -> Wording | None:
+    """For text that spells a number: the `numeric` operators read the number, and the rest the text."""
+    of_number = {name: operand for name, operand in matcher.items() if name in numeric}
+    of_text = {name: operand for name, operand in matcher.items() if name not in numeric}
+    return mismatch(label, number, of_number) or mismatch(label, text, of_text)
 
 
 def _is_zero(count: Matcher) -> bool:

@@ -63,6 +63,8 @@ class Action(Generic[Spec]):
     """Whether a step shows only that something did not happen, and so needs a control."""
     writes: Callable[[Step, Row], bool] = _no
     """Whether a step may change the system, so that its refusal needs a witness."""
+    declares_writes: Callable[[Step], bool] = _no
+    """Whether a step says that it changes real data, which marks its row `writes`."""
     afterwards: Callable[[Spec, Context, Observation, bool], Awaitable[list[Finding]]] | None = None
     """Work that waits for the step's other findings. The flag says that all of them held."""
     expects_afterwards: Mapping[str, Field] = field(default_factory=dict)

@@ -1,12 +1,15 @@
 """The shapes of matchers, tool expectations and rules."""
 
+import re
+from dataclasses import dataclass
 from typing import Any, Final
 
 from matrix.errors import Place, nearest
 from matrix.language import scalars as s
 from matrix.language.reader import Map
-from matrix.language.shapes import DATA, Data, Either, Field, ListOf, MapOf, Notes, Obj, Scalar, Schema, Shape
-from matrix.language.templates import Template
+from matrix.language.shapes import DATA, Data, Either, Field, ListOf, MapOf, Notes, Obj, Scalar, Schema, Shape, Use
+from matrix.language.templates import Ref, Scope, Template, as_is
+from matrix.values import as_text
 
 
 class _Code(Data):
@@ -27,6 +30,40 @@ class _Items(Data):
         return super().convert(value, key, at, notes)
 
 
+@dataclass(frozen=True, slots=True)
+class ExpectedFile:
+    name: str
+    data: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class _FileContent(Template):
+    """Gives an ExpectedFile. The loader has read them all, into the scope's `files`."""
+
+    def __init__(self, path: str | Template, place: Place) -> None:
+        super().__init__(str(path), [], place, as_is, lambda value: value)
+        self._path = path
+
+    def render(self, scope: Scope) -> Any:
+        return scope.get(Ref("files", (scope.render(self._path),)))
+
+
+class _File(Shape):
+    label = "a file's path"
+
+    def compile(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
+        if (path := s.FILLED.compile(value, key, at, notes)) is None:
+            return None
+        named = Use("files", path, at) if isinstance(path, Template) else Use("template", Ref("files", (path,)), at)
+        notes.uses.append(named)
+        return _FileContent(path, at)
+
+    def schema(self) -> Schema:
+        return {"type": "string"}
+
+
 class Matcher(Shape):
     """Compiles to a mapping of operators. A plain value becomes the operator `plain`, so that a mapping which arrives
     through a template is compared, never obeyed."""
@@ -45,6 +82,7 @@ class Matcher(Shape):
             **dict.fromkeys(("count", "each"), self),
             "type": s.one_of("string", "number", "integer", "boolean", "null", "array", "object", templated=True),
             "schema": s.CHECKING_SCHEMA,
+            "equals_file": _File(),
         }
 
     def compile(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
@@ -87,6 +125,37 @@ TIME_MATCHER: Final = Matcher(s.DURATION, s.DURATION, plain="le")
 JSON_MATCHERS: Final = MapOf(s.JSONPATH, MATCHER, pairs=True, empty=False, templated=False)
 HEADER_MATCHERS: Final = MapOf(s.HEADER_NAME, MATCHER, pairs=True, empty=False, templated=False)
 STATUS_COUNTS: Final = MapOf(s.whole(100, 999), CODE_MATCHER, pairs=True, empty=False, templated=False)
+
+
+def _tls_version(value: Any) -> float:
+    if not (found := re.fullmatch(r"(?i)(?:TLS ?v?)?(1(?:\.[0-9])?)", as_text(value))):
+        raise ValueError("must be a TLS version, such as 1.3 or TLSv1.3")
+    return float(found[1])
+
+
+_VERSION: Final = Scalar("a TLS version", _tls_version, {"type": ["string", "number"]})
+TLS: Final = Obj(
+    "tls expectation",
+    {
+        "valid_for": Field(s.DURATION, "The server's certificate lasts at least this much longer"),
+        "version": Field(Matcher(_VERSION, _VERSION), "Such as 1.3 or TLSv1.3"),
+    },
+    empty=False,
+)
+_COOKIE: Final = Obj(
+    "cookie expectation",
+    {
+        "value": Field(MATCHER, "Its value; `exists: false` holds if there is no such cookie"),
+        "http_only": Field(MATCHER, "True or false"),
+        "secure": Field(MATCHER, "True or false"),
+        "same_site": Field(MATCHER, "Strict, Lax or None"),
+        "path": Field(MATCHER, "Its `Path`"),
+        "domain": Field(MATCHER, "Its `Domain`, without a leading dot"),
+        "max_age": Field(Matcher(s.OFFSET, s.OFFSET), "Its life, from `Max-Age` or else `Expires`"),
+    },
+    empty=False,
+)
+COOKIES: Final = MapOf(s.FILLED, _COOKIE, pairs=True, empty=False, templated=False)
 
 _CALL: Final = Either(
     text=s.FILLED,

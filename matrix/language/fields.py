@@ -4,7 +4,7 @@ from typing import Final
 
 from matrix.language import scalars as s
 from matrix.language.reader import Map
-from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Rule, Variants
+from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Rule
 
 
 def at_most_one(*keys: str) -> Rule:
@@ -69,6 +69,15 @@ _UPLOAD: Final = Obj(
     at_least_one("upload", "path", "content"),
     at_most_one("path", "content"),
 )
+_SIGN: Final = Obj(
+    "sign",
+    {
+        "hmac": Field(s.one_of("sha1", "sha256", "sha384", "sha512", templated=True), "The hash", required=True),
+        "key": Field(s.FILLED, "The shared secret", required=True),
+        "header": Field(s.HEADER_NAME, "The header to send it in", required=True),
+        "prefix": Field(s.TEXT, "What goes before it there, such as `sha256=`"),
+    },
+)
 REQUEST_FIELDS: Final = {
     "target": Field(Name("targets"), "Where to send it"),
     "path": Field(s.PATH, "Joined to the target's URL and sent as written"),
@@ -80,22 +89,30 @@ REQUEST_FIELDS: Final = {
     "form": Field(PARAMETERS, "A form body"),
     "body": Field(s.TEXT, "A text body"),
     "files": Field(MapOf(s.TEXT, Either(text=s.FILLED, mapping=_UPLOAD)), "Multipart uploads, by field name"),
+    "sign": Field(_SIGN, "Sign the body as it is sent, in hex"),
     "follow_redirects": Field(s.FLAG, "By default false"),
 }
 REQUEST_RULES: Final = (at_least_one("a request", "target", "url"), at_most_one("path", "url"), _not_a_url, _one_body)
 REQUEST: Final = Obj("request", REQUEST_FIELDS, *REQUEST_RULES)
 SELECT: Final = {"select": Field(s.JSONPATH, "The part of its JSON to keep")}
-
-_SECRET: Final = Field(s.FIXED_FLAG, "Redact the value everywhere, and search later steps for it")
-_SOURCES: Final = {
-    "json": Field(s.JSONPATH, "The one value that this selects", required=True),
-    "header": Field(s.HEADER_NAME, "A response header", required=True),
-    "regex": Field(s.REGEX, "The first group of the first match", required=True),
+QUERY_FIELDS: Final = {
+    "database": Field(Name("databases"), "Where to run it", required=True),
+    "query": Field(s.SQL, "One statement, with `:name` for each value", required=True),
+    "params": Field(PARAMETERS, "The values, by name"),
 }
-_ALL: Final = {"json": {"all": Field(s.FIXED_FLAG, "Keep all that it selects, at least one, as a list")}}
-_CAPTURE: Final = Variants(
+
+_CAPTURE: Final = Obj(
     "capture",
-    {key: Obj(f"{key} capture", {key: how, **_ALL.get(key, {}), "secret": _SECRET}) for key, how in _SOURCES.items()},
+    {
+        "json": Field(s.JSONPATH, "The one value that this selects"),
+        "header": Field(s.HEADER_NAME, "A response header"),
+        "regex": Field(s.REGEX, "The first group of the first match: in the `json` or `header`, or else in the text"),
+        "all": Field(s.FIXED_FLAG, "Keep all that `json` selects, at least one, as a list"),
+        "secret": Field(s.FIXED_FLAG, "Redact the value everywhere, and search later steps for it"),
+    },
+    at_least_one("a capture", "json", "header", "regex"),
+    at_most_one("json", "header"),
+    needs("all", "json"),
 )
 CAPTURES: Final = MapOf(s.VAR_NAME, _CAPTURE, empty=False, templated=False)
 START: Final = Obj(

@@ -13,6 +13,7 @@ from matrix.values import DURATION_PATTERN, as_text, is_number, parse_duration
 
 _TEXT_SCHEMA: Final = {"type": ["string", "number", "boolean"]}
 _DURATION_SCHEMA: Final = {"type": ["string", "number"], "pattern": DURATION_PATTERN, "minimum": 0}
+_RATE_PATTERN: Final = r"^([0-9]{1,9}(?:\.[0-9]{1,9})?) ?/ ?(s|m|h)$"
 _TOKEN: Final = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 
 
@@ -89,6 +90,33 @@ def _url(value: Any) -> str:
     return text
 
 
+def _offset(value: Any) -> float:
+    if isinstance(value, str) and value.startswith("-"):
+        return -parse_duration(value[1:])
+    return -parse_duration(-value) if is_number(value) and value < 0 else parse_duration(value)
+
+
+def _address(value: Any) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9_.-]+)):([0-9]{1,5})", _text(value).strip())
+    if not found or not 0 < int(found[3]) < 65536:
+        raise ValueError("must be HOST:PORT, with an IPv6 address in brackets")
+    return found[1] or found[2], int(found[3])
+
+
+def _rate(value: Any) -> float:
+    """Requests a second."""
+    found = re.fullmatch(_RATE_PATTERN, _text(value))
+    if not found or not float(found[1]):
+        raise ValueError("must be a rate above zero, such as 10/s, 30/m or 100/h")
+    return float(found[1]) / parse_duration(f"1{found[2]}")
+
+
+def _database_url(value: Any) -> str:
+    if not re.match(r"(sqlite|postgres|postgresql|mysql|mariadb)(\+\w+)?://", text := _text(value).strip()):
+        raise ValueError("must be sqlite:///PATH, postgresql://… or mysql://…")
+    return text
+
+
 def whole(low: int, high: int) -> Scalar:
     def parse(value: Any) -> int:
         if isinstance(value, str) and re.fullmatch(r"[0-9]{1,12}", value):
@@ -127,6 +155,14 @@ class _Script(Scalar):
         )
 
 
+class _Sql(Scalar):
+    def template(self, template: Template, notes: Notes) -> Any:
+        raise ValueError(
+            "has a template in its SQL, where data could become code. Write :name there, and pass the value in "
+            f'`params`: {{name: "${{{{ {template.refs[0]} }}}}"}}'
+        )
+
+
 class _CheckingSchema(Scalar):
     """A schema that a verdict rests on. A misspelt keyword in it would check nothing."""
 
@@ -152,6 +188,7 @@ FILLED: Final = Scalar("text", _filled, _TEXT_SCHEMA)
 FIXED: Final = Scalar("text", _filled, _TEXT_SCHEMA, templated=False)
 PROSE: Final = _Prose("text", _filled, _TEXT_SCHEMA, templated=False)
 SCRIPT: Final = _Script("a script", _filled, _TEXT_SCHEMA, templated=False)
+SQL: Final = _Sql("SQL", _filled, _TEXT_SCHEMA, templated=False)
 TEXT_OR_NULL: Final = Scalar(
     "text or null",
     lambda value: None if value is None else _text(value),
@@ -163,6 +200,8 @@ TRUE: Final = Scalar("true", _true, {"const": True}, templated=False)
 NUMBER: Final = Scalar("a number", _number, {"type": "number"})
 DURATION: Final = Scalar("a duration", parse_duration, _DURATION_SCHEMA)
 TIME_LIMIT: Final = Scalar("a duration", _positive_duration, _DURATION_SCHEMA)
+OFFSET: Final = Scalar("a duration, which may be negative", _offset, {"type": ["string", "number"]})
+RATE: Final = Scalar("a rate such as 10/s", _rate, {"type": "string", "pattern": _RATE_PATTERN})
 DATE: Final = Scalar("a date", _date, {"type": "string", "format": "date"}, templated=False)
 REGEX: Final = Scalar("a regex", _regex, _TEXT_SCHEMA, in_regex)
 JSONPATH: Final = Scalar("a JSONPath", _jsonpath, {"type": "string"}, in_jsonpath)
@@ -170,6 +209,8 @@ FIXED_JSONPATH: Final = Scalar("a JSONPath", _jsonpath, {"type": "string"}, temp
 JSON_SCHEMA: Final = Scalar("a JSON Schema", _json_schema, {"type": "object"}, templated=False)
 CHECKING_SCHEMA: Final = _CheckingSchema("a JSON Schema", _json_schema, {"type": "object"}, templated=False)
 URL: Final = Scalar("a URL", _url, {"type": "string"})
+DATABASE_URL: Final = Scalar("a database URL", _database_url, {"type": "string"})
+ADDRESS: Final = Scalar("HOST:PORT", _address, {"type": "string"})
 PATH: Final = Scalar("text", _text, _TEXT_SCHEMA, in_path)
 METHOD: Final = spelled("an HTTP method", _TOKEN, templated=True)
 HEADER_NAME: Final = spelled("a header name", _TOKEN, templated=True)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Final, NamedTuple, TypeVar
 
-from matrix.errors import Inconclusive, Place, Problem, nearest
+from matrix.errors import Inconclusive, Place, Problem, UsageError, nearest
 from matrix.kinds.descriptors import kind_of
-from matrix.language.expectations import RULES
+from matrix.language.expectations import RULES, ExpectedFile
 from matrix.language.reader import Map
 from matrix.language.shapes import Notes, Shape, Use
 from matrix.language.templates import Ref, Scope, Template
@@ -79,6 +79,8 @@ class Definitions:
             section = _overlaid(kind, document.sections[kind], profile)
             for name, source in section.items():
                 self._compile((kind, name), shape, source, section.places[name])
+        self.captured_secrets |= {f"databases.{name}" for name in self.compiled["databases"]}  # their passwords
+        self._document, self.compiled["files"] = document, {}
         for key, revision in catalog.items():
             if key[0] == "datasets":
                 self.compiled["datasets"][key[1]] = revision.body
@@ -120,7 +122,7 @@ class Definitions:
                 self.problem(use.place, f"there is no `{kind}.{name}`{nearest(name, _FIXED_NAMES[kind])}")
             if kind in ("env", "run"):
                 return kind, name
-            if kind not in ("secrets", "witnesses", "artifacts"):
+            if kind not in ("secrets", "witnesses", "artifacts", "files"):
                 return None
             witness = self.compiled[kind].get(name) if kind == "witnesses" else None
             if witness and (path[1:] != ("url",) or not listens(witness)):
@@ -129,10 +131,23 @@ class Definitions:
             if name not in self.compiled[kind] and name not in self.captured_secrets:
                 self.problem(use.place, unknown(kind, str(name), self.compiled[kind]))
             return None
+        if kind == "files":
+            return self._expected_file(str(name), use.place)
         if name not in self.compiled[kind]:
             self.problem(use.place, unknown(kind, str(name), self.compiled[kind]))
             return None
         return kind, str(name)
+
+    def _expected_file(self, name: str, at: Place) -> Key | None:
+        """The file of an `equals_file` is a part of the matrix, so it is read now, and digested."""
+        if name not in self.compiled["files"]:
+            try:
+                self.compiled["files"][name] = ExpectedFile(name, self._document.read_bytes(name))
+            except UsageError as error:
+                self.problem(at, f"`equals_file`: {error}")
+                return None
+            self._sources["files", name] = self._document.digests[name]
+        return "files", name
 
     def edges(self, key: Key) -> tuple[set[Key], list[Use]]:
         """The definitions that one names, and what it leaves open for a row to supply."""
@@ -198,7 +213,7 @@ class Definitions:
                 self.problem(self.places[kind, cycle[0]], f"these {kind} make a cycle: {' → '.join(cycle)}")
 
 
-_CHECKING: Final = ("witnesses", "policies", "tools", "assistants")
+_CHECKING: Final = ("files", "witnesses", "policies", "tools", "assistants")
 
 
 def is_open(use: Use) -> bool:

@@ -49,6 +49,9 @@ class Document:
 
     def read(self, name: str, data: bytes | None = None) -> str:
         """The text of a file that the matrix is made of."""
+        return files.decode(self.read_bytes(name, data), name)
+
+    def read_bytes(self, name: str, data: bytes | None = None) -> bytes:
         if data is None:
             data = files.read_bytes(self.root / name, name)
         if name not in self.digests:
@@ -56,7 +59,7 @@ class Document:
             if self._size > files.SIZE_LIMIT:
                 raise LoadError.at(name, 1, "the matrix files together are larger than the limit of 64 MiB")
         self.digests[name] = hashlib.sha256(data).hexdigest()
-        return files.decode(data, name)
+        return data
 
     def _problem(self, place: Place, message: str) -> None:
         self.problems.append(Problem(place, message))

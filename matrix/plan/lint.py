@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import Any
 
 from matrix.actions import ACTIONS
 from matrix.errors import Problem
+from matrix.language.reader import Map
 from matrix.language.types import Plan, Row
 
 
@@ -13,12 +15,27 @@ def warnings(plan: Plan) -> list[Problem]:
     return sorted(found)
 
 
+def _unknown_keywords(expected: Any) -> Iterator[Problem]:
+    if isinstance(expected, dict):
+        if isinstance(schema := expected.get("schema"), Map):  # any other mapping there has been compiled to a dict
+            from matrix import schemas
+
+            for holder, keyword, _ in schemas.strangers(schema):
+                place = holder.places[keyword] if isinstance(holder, Map) else schema.place
+                yield Problem(place, f"has a schema with the unknown keyword `{keyword}`, which checks nothing")
+        expected = [item for key, item in expected.items() if key != "schema"]
+    if isinstance(expected, list | tuple):
+        for item in expected:
+            yield from _unknown_keywords(item)
+
+
 def _of_row(row: Row, plan: Plan) -> Iterator[Problem]:
     waiver = row.spec.get("waiver")
     if waiver and waiver["until"] < datetime.now(UTC).date().isoformat():
         yield Problem(waiver.place, f"has a waiver that expired on {waiver['until']}")
     if "todo" in row.spec:
         return
+    yield from _unknown_keywords([row.rules, *(step.expect for step in row.steps)])
     steps = [(step, ACTIONS[step.action]) for step in row.phases.get("steps", [])]
     for step, action in steps:
         yield from action.warnings(step, row, plan)

@@ -48,6 +48,8 @@ TARGET: Final = Obj(
         "client_cert": Field(s.FILLED, "A PEM client certificate"),
         "client_key": Field(s.FILLED, "Its key, if that is in another file"),
         "proxy": Field(s.URL, "An HTTP proxy"),
+        "connect_to": Field(s.ADDRESS, "Connect there, in place of where the URL's name points"),
+        "max_rate": Field(s.RATE, "Space its requests, but for the copies of a race"),
     },
     needs("client_key", "client_cert"),
 )
@@ -77,10 +79,17 @@ SERVER: Final = Variants(
         "run": Obj("stdio server", PROCESS_FIELDS),
         "url": Obj(
             "HTTP server",
-            {"url": Field(s.URL, "A streamable HTTP endpoint", True), "headers": Field(HEADERS, "Sent with requests")},
+            {
+                "url": Field(s.URL, "A streamable HTTP endpoint", True),
+                "headers": Field(HEADERS, "Sent with requests"),
+                **{key: TARGET.fields[key] for key in ("ca", "client_cert", "client_key", "proxy")},
+            },
+            needs("client_key", "client_cert"),
         ),
     },
 )
+
+DATABASE: Final = Obj("database", {"url": Field(s.DATABASE_URL, "sqlite:///PATH, postgresql://… or mysql://…", True)})
 
 _TOOL_KINDS: Final = {
     "returns": Field(DATA, "A mock result, which may use `args`"),
@@ -122,9 +131,10 @@ DEFINITIONS: Final[dict[str, Shape]] = {
     "witnesses": WITNESS,
     "assistants": ASSISTANT,
     "servers": SERVER,
+    "databases": DATABASE,
     "tools": TOOL,
 }
-OVERRIDABLE: Final = ("vars", "secrets", "targets", "assistants", "witnesses", "servers")
+OVERRIDABLE: Final = ("vars", "secrets", "targets", "assistants", "witnesses", "servers", "databases")
 
 
 class Later(Shape):

@@ -186,7 +186,7 @@ class RowBuilder:
             row.rules = self.definitions.compiled["policies"].get(option("rules", None))
         if (profiles := row.spec.get("profiles")) and self.plan.profile not in profiles:
             row.skip = f"only for the profile {' or '.join(map(str, profiles))}"
-        elif option("writes", False) and self.read_only:
+        elif (option("writes", False) or _declares_writes(row)) and self.read_only:
             row.skip = f"it writes, and the profile {self.plan.profile} is read-only"
 
     def _link(self, row: Row, entry: Entry, keys: set[Key]) -> None:
@@ -264,6 +264,10 @@ class Walk:
             if len(self.keys) == count:
                 self.values = own
                 return reach
+
+
+def _declares_writes(row: Row) -> bool:
+    return any(ACTIONS[step.action].declares_writes(step) for step in row.steps)
 
 
 def _template_uses(value: Any) -> Iterator[Use]:

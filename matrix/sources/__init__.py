@@ -3,12 +3,13 @@
 from typing import Final
 
 from matrix.kinds.descriptors import Source
-from matrix.sources import fetched, local
+from matrix.sources import fetched, jwt, local
 
 SOURCES: Final[dict[str, Source]] = {
     "env": local.ENV,
     "file": local.FILE,
     "generate": local.GENERATE,
+    "jwt": jwt.SOURCE,
     "shell": fetched.COMMAND,
     "http": fetched.HTTP,
 }

@@ -3,11 +3,12 @@
 from typing import Final
 
 from matrix.kinds.descriptors import Witness
-from matrix.witnesses import fetched, files, service, tripwires
+from matrix.witnesses import fetched, files, service, sql, tripwires
 
 WITNESSES: Final[dict[str, Witness]] = {
     "http": fetched.HTTP,
     "shell": fetched.COMMAND,
+    "sql": sql.WITNESS,
     "files": files.WITNESS,
     "service": service.WITNESS,
     "listen": tripwires.LISTEN,

@@ -4,6 +4,7 @@ from typing import Final
 
 from matrix.drivers.http import answered_by_stand_in
 from matrix.drivers.readings import fetch_text, selected
+from matrix.errors import Inconclusive
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Look, Reading, Witness
 from matrix.language.fields import REQUEST, SELECT, SHELL
@@ -15,6 +16,10 @@ from matrix.witnesses.still import held_still
 
 async def _read(look: Look, context: Context, seen: Observation) -> Reading:
     text, raw = await fetch_text(look.spec, context, seen)
+    if "body" in seen.named and (undecoded := seen.named["body"].partial):
+        if look.in_full or "select" in look.spec:
+            raise Inconclusive(undecoded)
+        return Reading(raw, text)
     if "select" in look.spec:
         value = selected(text, look.spec["select"], may_be_empty=look.second)
         return Reading(value, as_text(value))
