@@ -1,5 +1,6 @@
 """From a request in the matrix file to a Call: where it goes, its path as written, its headers and its body."""
 
+import asyncio
 import hmac
 import re
 import ssl
@@ -56,6 +57,8 @@ class Call:
     """The least time between two requests to its target."""
     jar_cookies: str = ""
     """The `Cookie` header that a jar gave it when it was sent."""
+    upgrade: asyncio.Protocol | None = None
+    """Takes over the connection if the answer is 101."""
 
     @property
     def diverted(self) -> tuple[str, int] | None:

@@ -138,7 +138,7 @@ class Client:
             if jar:
                 _add_cookies(call, jar, reply)
             tls = tls_context(*call.trust) if call.origin.scheme == "https" else None
-            route = Route(call.target.encode(), call.timeout, tls, call.proxy, barrier, call.diverted)
+            route = Route(call.target.encode(), call.timeout, tls, call.proxy, barrier, call.diverted, call.upgrade)
             try:
                 response = await self.transport.handle_async_request(_request(call, route))
             finally:

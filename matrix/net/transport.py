@@ -54,6 +54,7 @@ class Route:
     barrier: asyncio.Barrier | None = None
     address: tuple[str, int] | None = None
     """Where to connect, in place of the URL's host and port."""
+    upgrade: asyncio.Protocol | None = None
     connected: bool = False
 
 
@@ -72,6 +73,8 @@ class _Connection(asyncio.Protocol):
         self.closed = False
         self.complete = True
         self.tls: Tls | None = None
+        self.upgrade: asyncio.Protocol | None = None
+        self._handed_over = False
         self._waiter: asyncio.Future[None] | None = None
 
     def expect_reply(self, bodiless: bool) -> None:
@@ -114,7 +117,11 @@ class _Connection(asyncio.Protocol):
         if not self.status:
             data, start = (self._head + data).lstrip(b"\r\n"), 0
             while not self.status and (end := _HEAD_END.search(data, start)):
-                self._parser.feed_data(_with_one_length(data[start : end.end()]))
+                try:
+                    self._parser.feed_data(_with_one_length(data[start : end.end()]))
+                except httptools.HttpParserUpgrade:
+                    self._hand_over(data[end.end() :])
+                    raise
                 start = end.end()
             data = data[start:]
         if self.status:
@@ -124,6 +131,13 @@ class _Connection(asyncio.Protocol):
             self._head = data
         else:
             self._fail("the reply is not valid HTTP: it does not start with `HTTP/`")
+
+    def _hand_over(self, rest: bytes) -> None:
+        if self.upgrade and self.status == 101:
+            self._handed_over = True
+            self.transport.set_protocol(self.upgrade)
+            self.upgrade.connection_made(self.transport)
+            self.upgrade.data_received(rest)
 
     def _fail(self, reason: str) -> None:
         self.failure = self.failure or Inconclusive(reason)
@@ -204,7 +218,8 @@ class _Connection(asyncio.Protocol):
 
     def close(self) -> None:
         self.closed = True
-        self.transport.abort()
+        if not self._handed_over:
+            self.transport.abort()
 
 
 class _Body(httpx.AsyncByteStream):
@@ -267,7 +282,7 @@ class Transport(httpx.AsyncBaseTransport):
                 idle.pop()
             kept = repeatable and bool(idle)
             connection = idle.pop() if kept else await self._connect(url, route)
-            route.connected = True
+            route.connected, connection.upgrade = True, route.upgrade
             try:
                 if route.barrier:
                     await route.barrier.wait()
