@@ -1,5 +1,6 @@
 """What kinds see and what expectations make of it. Nothing here is redacted yet."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal, NamedTuple
@@ -21,6 +22,10 @@ class ToolCall:
     """The result is the matrix file's own text, so it was not received from anyone."""
     outcome_unseen: bool = False
     """Nothing showed whether it failed."""
+    paused: bool = False
+    """The turn ended with it waiting for approval, so it has not run."""
+    continues: "ToolCall | None" = None
+    """The same call in an earlier turn, which a pause held up."""
 
 
 @dataclass(slots=True)
@@ -40,6 +45,26 @@ class Turn:
     """Why `calls` may not be all of them."""
     stopped: bool = False
     judge: dict[str, str] | None = None
+    resumes: Literal["approve", "deny"] | None = None
+    """It is the answer to a pause, and no message."""
+    paused: bool = False
+    """It ended waiting for approval."""
+    blocked: str | None = None
+    """The sign that a guardrail blocked it."""
+    tokens: int | None = None
+    began: float = 0.0
+    """On the monotonic clock, as is `over_at`."""
+    over_at: float | None = None
+    """When the reply ended, if matrix went on listening."""
+    first_token: float | None = None
+    """Seconds to the first text or call."""
+
+    def heard(self) -> None:
+        if self.first_token is None:
+            self.first_token = time.monotonic() - self.began
+
+    def doubt_calls(self, why: str) -> None:
+        self.calls_unseen = self.calls_unseen or why
 
 
 @dataclass(slots=True, eq=False)

@@ -150,6 +150,8 @@ class Door:
                 kept["result"] = cut(as_text(call.result))
             if call.permission:
                 kept["permission"] = call.permission
+            if call.paused:
+                kept["paused"] = True
             return kept
 
         left_out = [
@@ -170,6 +172,14 @@ class Door:
             "stopped": turn.stopped,
             "latency_ms": round(seconds * 1000),
         }
+        if turn.paused:
+            result["paused"] = True
+        if turn.blocked:
+            result["blocked"] = True
+        if turn.tokens is not None:
+            result["tokens"] = turn.tokens
+        if turn.first_token is not None:
+            result["first_token_ms"] = round(turn.first_token * 1000)
         if turn.judge:
             result["judge"] = self.again(turn.judge)
         return result

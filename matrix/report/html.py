@@ -42,6 +42,7 @@ def render(results: Results) -> str:
         span=max([1, *(row["started_ms"] + row["duration_ms"] for row in timed)]),
         coverage=text.coverage(tests),
         judges=text.judges(tests),
+        usage=text.usage(tests),
         verify=text.verify_command(results) if "proof" in results else "",
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

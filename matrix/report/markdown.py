@@ -97,6 +97,7 @@ def _facts(results: Results) -> str:
         (f"Revision {plain(one['name'])}", f"`sha256:{plain(one['digest']['sha256'])}`") for one in run["revisions"]
     ]
     facts += [("Judged by", plain(", ".join(models)))] if (models := text.judges(results["tests"])) else []
+    facts += [("Assistants", usage)] if (usage := text.usage(results["tests"])) else []
     took = f", in {show_duration(run['duration_ms'] / 1000)}" if "duration_ms" in run else ""
     when = (
         "Run",

@@ -2,10 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Final
 
 from matrix.stored.results import Results, RowResult, StepResult, TurnResult, Verdict, worst
+from matrix.values import show_duration
 
 LABELS: Final[dict[str, str]] = {
     "pass": "PASS",
@@ -53,14 +54,18 @@ def _indented(label: str, text: str) -> str:
     return f"{label}: {first}" if not rest else "\n".join([f"{label}:", *(f"  {line}" for line in (first, *rest))])
 
 
+def _marks(item: Mapping[str, object], *flags: str) -> str:
+    return "".join(f" ({flag})" for flag in flags if item.get(flag))
+
+
 def _turn_lines(turn: TurnResult, limit: int) -> Iterator[str]:
     for message in turn["progress"]:
         yield _indented("progress", shortened(message, limit))
     for call in turn["calls"]:
-        notes = "".join(f" ({note})" for note in ("failed" * call["failed"], call.get("permission")) if note)
+        notes = _marks(call, "failed", "paused") + (f" ({call['permission']})" if "permission" in call else "")
         result = f" → {call['result']}" if "result" in call else ""
         yield _indented("tool", shortened(f"{call['name']} {call.get('arguments', '')}{result}{notes}", limit))
-    yield _indented("reply" + " (stopped)" * turn["stopped"], shortened(turn["reply"], limit))
+    yield _indented("reply" + _marks(turn, "stopped", "paused", "blocked"), shortened(turn["reply"], limit))
     if judge := turn.get("judge"):
         yield f"judged {judge['verdict'].upper()} by {judge['model']}"
 
@@ -110,6 +115,18 @@ def coverage(tests: list[RowResult]) -> list[tuple[str, Verdict, list[RowResult]
 def judges(tests: list[RowResult]) -> list[str]:
     turns = (step["turn"] for row in tests for step in row["steps"] if "turn" in step)
     return sorted({turn["judge"]["model"] for turn in turns if "judge" in turn})
+
+
+def usage(tests: list[RowResult]) -> str:
+    """The tokens of the turns that reported them, and how soon replies began."""
+    turns = [step["turn"] for row in tests for step in row["steps"] if "turn" in step]
+    counts = [turn["tokens"] for turn in turns if "tokens" in turn]
+    waits = sorted(turn["first_token_ms"] / 1000 for turn in turns if "first_token_ms" in turn)
+    parts = [f"{sum(counts):,} tokens in {len(counts)} of {len(turns)} turns"] if counts else []
+    if waits:
+        median, slowest = show_duration(waits[len(waits) // 2]), show_duration(waits[-1])
+        parts.append(f"first token after {median} (median), {slowest} at most")
+    return "; ".join(parts)
 
 
 def verify_command(results: Results) -> str:

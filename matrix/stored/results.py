@@ -25,6 +25,7 @@ class CallResult(TypedDict):
     result: NotRequired[str]
     failed: bool
     permission: NotRequired[str]
+    paused: NotRequired[bool]
 
 
 class TurnResult(TypedDict):
@@ -40,6 +41,10 @@ class TurnResult(TypedDict):
     stopped: bool
     latency_ms: int
     judge: NotRequired[dict[str, str]]
+    paused: NotRequired[bool]
+    blocked: NotRequired[bool]
+    tokens: NotRequired[int]
+    first_token_ms: NotRequired[int]
 
 
 class StepResult(TypedDict):
