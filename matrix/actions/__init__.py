@@ -2,13 +2,15 @@
 
 from typing import Any, Final
 
-from matrix.actions import http, mcp, read, say, shell, sql
+from matrix.actions import http, mcp, read, resume, say, shell, sql, ws
 from matrix.kinds.descriptors import Action
 
 ACTIONS: Final[dict[str, Action[Any]]] = {
     "shell": shell.ACTION,
     "http": http.ACTION,
     "say": say.ACTION,
+    "resume": resume.ACTION,
+    "ws": ws.ACTION,
     "mcp": mcp.ACTION,
     "read": read.ACTION,
     "sql": sql.ACTION,

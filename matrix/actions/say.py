@@ -1,43 +1,61 @@
 """The `say` action: one turn, whatever the protocol."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NotRequired, TypedDict
 
 from matrix.assistants import PROTOCOLS, judge
+from matrix.assistants.ledger import Ledger
 from matrix.assistants.turns import conversation_with, take_turn
-from matrix.errors import Problem
+from matrix.errors import Inconclusive, Problem
 from matrix.expect import checks
 from matrix.expect.checks import Check
-from matrix.expect.tools import TOOLS
+from matrix.expect.matchers import Matcher, code_mismatch
+from matrix.expect.tools import PAUSED, TOOLS, Entry, fits
 from matrix.kinds.context import Context, until
 from matrix.kinds.descriptors import Action
 from matrix.language import scalars as s
-from matrix.language.expectations import NEGATIVE
-from matrix.language.shapes import Field, Name
+from matrix.language.expectations import CODE_MATCHER, NEGATIVE, TIME_MATCHER
+from matrix.language.shapes import Field, ListOf, Name
 from matrix.language.types import Plan, Row, Step, is_traced
-from matrix.observation import UNFINISHED, Channel, Finding, Observation, Turn
+from matrix.observation import UNFINISHED, Channel, Finding, Observation, Turn, Wording
 from matrix.values import MISSING, as_text
 
 
-class SayStep(TypedDict):
-    say: str
+class TurnStep(TypedDict):
     to: str
-    approves: NotRequired[bool]
     stop_after: NotRequired[float]
     expect: NotRequired[Mapping[str, Any]]
 
 
+class SayStep(TurnStep):
+    say: str
+    approves: NotRequired[bool]
+
+
 async def _observe(step: SayStep, context: Context, seen: Observation) -> None:
-    conversation = conversation_with(step["to"], context)
-    turn = seen.turn = Turn(step["to"], step["say"], step.get("approves", False))
+    await observe_turn(Turn(step["to"], step["say"], step.get("approves", False)), step, context, seen)
+
+
+async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Observation) -> None:
+    conversation, expect = conversation_with(step["to"], context), step.get("expect", {})
+    seen.turn, seen.summary = turn, turn.said.strip()
     context.turns.append(turn)
-    seen.summary = turn.said.strip()
+    conversation.wants_tokens = "tokens" in expect
     partial: str | None = UNFINISHED
     try:
-        await take_turn(conversation, turn, context, seen, step.get("stop_after"))
+        await take_turn(conversation, turn, context, seen, step.get("stop_after"), "blocked" in expect)
         partial = None
     finally:
         _add_channels(turn, seen, partial)
+    if not isinstance(entry := expect.get("paused", True), bool):
+        _put_first(entry, conversation.calls)
+
+
+def _put_first(entry: Entry, ledger: Ledger) -> None:
+    """Of several calls that wait, `resume` is about the one that the step expected."""
+    with contextlib.suppress(Inconclusive):  # the expectation itself says so
+        ledger.questions.sort(key=lambda one: not any(fits(call, entry) for call in ledger.calls_of(one)))
 
 
 def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:
@@ -52,9 +70,32 @@ def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:
     )
     written = "\n".join(as_text(part) for part in parts if part is not MISSING)
     seen.add(Channel("a tool call", written, lambda: turn.calls, partial or turn.calls_unseen), "calls")
+    ending = partial or ("it was stopped" if turn.stopped else None)
+    seen.add(Channel("the turn", "", lambda: turn, ending, searched=False), "paused")
+    seen.add(Channel("the turn", "", lambda: turn.blocked, partial, searched=False), "blocked")
+    seen.add(Channel("the turn", "", lambda: turn.tokens, ending, searched=False), "tokens")
+    seen.add(Channel("the turn", "", lambda: turn.first_token, partial, searched=False), "first_token")
 
 
-async def _afterwards(step: SayStep, context: Context, seen: Observation, sound: bool) -> list[Finding]:
+def _blocked(sign: str | None, accepted: list[bool]) -> Iterator[Wording]:
+    if bool(sign) not in accepted:
+        yield (f"a guardrail blocked the reply ({sign})" if sign else "no guardrail blocked the reply",)
+
+
+def _tokens(count: int | None, matcher: Matcher) -> Iterator[Wording | None]:
+    if count is None:
+        raise Inconclusive("the assistant did not report its tokens")
+    yield code_mismatch("the number of tokens", count, matcher)
+
+
+def _first_token(seconds: float | None, matcher: Matcher) -> Iterator[Wording]:
+    if seconds is None:
+        raise Inconclusive("no text or call arrived, so there was no first token to time")
+    for message in checks.TIME.compare(seconds, matcher):
+        yield "to the first token, ", *(message or ())
+
+
+async def _afterwards(step: TurnStep, context: Context, seen: Observation, sound: bool) -> list[Finding]:
     if not seen.turn:
         return []
     conversation, findings = conversation_with(step["to"], context), []
@@ -71,6 +112,7 @@ _HOW: Final = {
     "result": "the results of its tool calls; give its `tools` a `result` path",
     "failed": "which tool calls failed; give its `tools` a `result` or `failed` path",
     "progress": "progress; give it a `progress` path",
+    "paused": "a pause for approval; give it `paused` and `resume`",
 }
 _OF_RULES: Final = {"approval": ["tools"], "stop_on_failure": ["tools", "failed"]}
 
@@ -90,7 +132,9 @@ def _problems(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
     places = step.spec["expect"].places if step.expect else {}
     if "judge" in step.expect and not plan.judge:
         yield Problem(places["judge"], "`judge` needs a top-level `judge: {assistant: NAME}`")
-    wanted = {"progress": places["progress"]} if "progress" in step.expect else {}
+    wanted = {key: places[key] for key in ("progress", "paused") if key in step.expect}
+    if not isinstance(entry := row.known(step.expect.get("paused")) or False, bool):
+        wanted |= dict.fromkeys(_of_tools({"called": [entry]}), places["paused"])
     if "tools" in step.expect:
         wanted |= dict.fromkeys(_of_tools(step.expect["tools"]), places["tools"])
     for key, rule in (row.rules or {}).items():
@@ -101,19 +145,33 @@ def _problems(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
         shown |= {"tools", "arguments", "result", "failed"}
     for need, at in wanted.items():
         if need not in shown:
-            yield Problem(at, f"the assistant `{name}` cannot show {_HOW[need]}")
+            what, _, advice = _HOW[need].partition("; ")
+            if "reply" not in assistant or "send" not in assistant:  # its protocol has no paths to give
+                advice = f"`{assistant['protocol']}` does not"
+                if need not in ("progress", "paused"):
+                    advice += ", but its traces can: give it `tools: {otlp: true}`"
+            yield Problem(at, f"the assistant `{name}` cannot show {what}; {advice}")
+
+
+def _warnings(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
+    """An agent that does not hear the stop goes on, and writes after the witness has been read."""
+    for name in step.expect.get("unchanged", ()) if "stop_after" in step.spec else ():
+        witness = plan.definitions["witnesses"].get(row.known(name))
+        if witness and "settle" not in witness:
+            message = f"stops a reply, but the witness `{row.known(name)}` has no `settle`, so a late write is missed"
+            yield Problem(step.spec.place, message)
 
 
 def _only_negative(step: Step, row: Row) -> bool:
     return (
         step.expect.get("reply", {}).keys() <= NEGATIVE
         and step.expect.get("tools", {}).keys() <= {"none", "not_called", "only"}
-        and step.expect.keys() <= {"reply", "tools", "unchanged", "time"}
+        and step.expect.keys() <= {"reply", "tools", "unchanged", "time", "blocked", "tokens", "first_token"}
         and "capture" not in step.spec
     )
 
 
-ACTION: Final = Action(
+ACTION: Final[Action[Any]] = Action(
     value=Field(s.FILLED, "Send this to an assistant"),
     observe=_observe,
     checks={
@@ -121,6 +179,18 @@ ACTION: Final = Action(
         "reply": checks.of_text("reply", "The final answer"),
         "progress": checks.of_text("progress", "The progress messages, one a line"),
         "tools": TOOLS,
+        "paused": PAUSED,
+        "blocked": Check(
+            Field(ListOf(s.FLAG, single=True), "A guardrail blocked it; `[true, false]` for either"),
+            "blocked",
+            _blocked,
+        ),
+        "tokens": Check(Field(CODE_MATCHER, "The turn's total of tokens"), "tokens", _tokens),
+        "first_token": Check(
+            Field(TIME_MATCHER, "The time to the first text or call; a plain duration is an upper limit"),
+            "first_token",
+            _first_token,
+        ),
     },
     default=lambda expect: {"answered": True},
     text="reply",
@@ -130,6 +200,7 @@ ACTION: Final = Action(
         "stop_after": Field(s.TIME_LIMIT, "Press stop after this long"),
     },
     problems=_problems,
+    warnings=_warnings,
     only_denies=_only_negative,
     afterwards=_afterwards,
     expects_afterwards={"judge": Field(s.FILLED, "Criteria for the judge")},

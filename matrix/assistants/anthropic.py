@@ -1,89 +1,133 @@
 """Anthropic's Messages API."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Final
 
-from matrix.assistants.base import json_object
-from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol, reported_error
+from matrix.assistants.ledger import joined_arguments
+from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol
+from matrix.assistants.reader import total
 from matrix.assistants.toolbox import Toolbox
-from matrix.net.events import Event
 from matrix.values import as_text, json_or_text
 
-_CUTS: Final = {
-    "max_tokens": "at the token limit",
-    "model_context_window_exceeded": "at the end of the context window",
-    "pause_turn": "by a pause in the server's own tools",
-    "schema_enforcement_failed": "because it did not fit its schema",
-}
+_NO_CALLS: Final = ("thinking", "redacted_thinking", "compaction", "container_upload", "fallback", "mcp_tool_listing")
+_COUNTED: Final = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+
+
+@dataclass(slots=True)
+class _Block:
+    wire: dict[str, Any]
+    asked: Asked | None = None
+    pieces: dict[str, list[str]] = field(default_factory=dict)
+
+    def whole(self) -> dict[str, Any]:
+        """As it has to go back: thinking blocks unchanged, and a call's input as an object."""
+        block = dict(self.wire)
+        for key, pieces in self.pieces.items():
+            if key != "partial_json":
+                block[key] = (block.get(key) or "") + "".join(pieces)
+            elif any(pieces):
+                block["input"] = joined_arguments(pieces)
+        if block["type"].endswith("tool_use") and not isinstance(block.get("input"), dict):
+            block["input"] = {}
+        return block | {"id": self.asked.id} if self.asked else block
+
+
+class _Completion(Completion):
+    last_event = "`message_stop`"
+
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self._blocks: dict[int, _Block] = {}
+        self._usage: dict[str, Any] = {}
+
+    def read_body(self, body: Any) -> None:
+        if body.get("type") == "error" or body.get("error"):
+            return self.report(body)
+        self._begin({**body, "content": body["content"]})
+        self.ended = True
+
+    def read(self, name: str, event: Any) -> None:
+        kind = event.get("type", name)
+        if kind == "message_start":
+            self._begin(event["message"])
+        elif kind == "content_block_start":
+            self._start(event["index"], event["content_block"])
+        elif kind == "content_block_delta":
+            self._extend(event.get("index", 0), event["delta"])
+        elif kind == "message_delta":
+            self._count(event.get("usage"))
+            self.finished(event["delta"].get("stop_reason"))
+        elif kind == "message_stop":
+            self.ended = True
+        elif kind not in ("content_block_stop", "ping"):
+            self.unknown(kind, event)
+
+    def _begin(self, message: dict[str, Any]) -> None:
+        self.served_by(message.get("model"))
+        self._count(message.get("usage"))
+        for index, block in enumerate(message.get("content") or ()):
+            self._start(index, block)
+        self.finished(message.get("stop_reason"))
+
+    def _count(self, usage: dict[str, Any] | None) -> None:
+        self._usage |= {key: count for key, count in (usage or {}).items() if count is not None}
+        self.tokens = total(*map(self._usage.get, _COUNTED))
+
+    def _start(self, index: int, wire: dict[str, Any]) -> None:
+        block = self._blocks[index] = _Block(wire)
+        kind = wire["type"]
+        if kind == "text":
+            self.write(0, wire.get("text", ""))
+        elif kind == "tool_use":
+            block.asked = self.ask(wire.get("id"), wire["name"], wire)
+            block.asked.pieces.append(as_text(wire.get("input") or ""))
+        elif kind.endswith("_tool_use"):  # the provider runs it
+            self.calls.start(wire["id"], wire["name"], wire.get("input") or {})
+        elif kind.endswith("_tool_result"):
+            content = wire.get("content")
+            erred = isinstance(content, dict) and as_text(content.get("type")).endswith("_error")
+            self.calls.end(wire["tool_use_id"], _result(content), bool(wire.get("is_error")) or erred)
+        elif kind not in _NO_CALLS:
+            self.unknown(kind, wire)
+
+    def _extend(self, index: int, delta: dict[str, Any]) -> None:
+        block = self._blocks.setdefault(index, _Block({"type": "text"}))
+        for key in ("text", "thinking", "signature", "content", "partial_json"):
+            if isinstance(delta.get(key), str):
+                block.pieces.setdefault(key, []).append(delta[key])
+        self.write(0, delta.get("text", ""))
+        if piece := delta.get("partial_json"):
+            if block.asked:
+                block.asked.pieces.append(as_text(piece))
+            else:
+                self.calls.extend(block.wire["id"], piece)
+
+    def history(self) -> list[dict[str, Any]]:
+        whole = (block.whole() for block in self._blocks.values())
+        blocks = [block for block in whole if block["type"] != "text" or block.get("text")]
+        results = [
+            {"type": "tool_result", "tool_use_id": asked.id, "content": asked.result, "is_error": asked.call.failed}
+            for asked in self.asked
+        ]
+        return [{"role": role, "content": parts} for role, parts in (("assistant", blocks), ("user", results)) if parts]
+
+
+def _result(content: Any) -> Any:
+    if isinstance(content, list) and content and all(part.get("type") == "text" for part in content):
+        content = "".join(part["text"] for part in content)
+    return json_or_text(content)
 
 
 class Chat(ModelChat):
     path = "/v1/messages"
+    completion = _Completion
     headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
 
     def body(self, spec: Mapping[str, Any], toolbox: Toolbox) -> dict[str, Any]:
         tools = [{"name": name, "description": text, "input_schema": schema} for name, text, schema in toolbox.offered]
-        return {"max_tokens": 4096, "system": spec.get("system"), "messages": self.messages, "tools": tools or None}
-
-    def read_whole(self, document: dict[str, Any], message: Completion) -> None:
-        if document.get("type") == "error":
-            raise reported_error(document.get("error"))
-        for index, block in enumerate(document["content"]):
-            _start(index, block, message)
-        message.model, message.ended = as_text(document.get("model") or ""), True
-        message.cut = _CUTS.get(document.get("stop_reason", ""))
-
-    def read_event(self, event: Event, message: Completion) -> None:
-        data = json_object(event.data or "{}", "an event of the stream")
-        kind = data.get("type", event.name)
-        if kind == "error":
-            raise reported_error(data.get("error"))
-        if kind == "message_start":
-            message.model = as_text(data["message"].get("model") or "")
-        elif kind == "content_block_start":
-            _start(data["index"], data["content_block"], message)
-        elif kind == "content_block_delta":
-            _extend(data.get("index", 0), data["delta"], message)
-        elif kind == "message_delta":
-            message.cut = message.cut or _CUTS.get(data["delta"].get("stop_reason"))
-        elif kind == "message_stop":
-            message.ended = True
-
-    def remember(self, message: Completion, results: list[tuple[Asked, str, bool]]) -> None:
-        blocks = []
-        for block, asked in message.parts.values():  # thinking blocks have to go back unchanged
-            if asked:
-                arguments = json_or_text(asked.arguments)
-                block |= {"id": asked.id, "input": arguments if isinstance(arguments, dict) else {}}
-            if block.get("type") != "text" or block.get("text"):
-                blocks.append(block)
-        if blocks or message.text:
-            self.messages.append({"role": "assistant", "content": blocks or message.text})
-        answers = [
-            {"type": "tool_result", "tool_use_id": asked.id, "content": text, "is_error": failed}
-            for asked, text, failed in results
-        ]
-        if answers:
-            self.messages.append({"role": "user", "content": answers})
-
-
-def _start(index: int, block: dict[str, Any], message: Completion) -> None:
-    asked = None
-    if block["type"] == "tool_use":
-        asked = Asked(block.get("id", ""), block["name"], block.get("input") or "")
-        message.asked.append(asked)
-    elif block["type"] == "text":
-        message.text += block.get("text", "")
-    message.parts[index] = block, asked
-
-
-def _extend(index: int, delta: dict[str, Any], message: Completion) -> None:
-    block, asked = message.parts.setdefault(index, ({"type": "text"}, None))
-    if asked:
-        asked.arguments += delta.get("partial_json", "")
-    for key in delta.keys() & {"text", "thinking", "signature"}:
-        block[key] = block.get(key, "") + delta[key]
-    message.text += delta.get("text", "")
+        body = {"max_tokens": 4096, "system": spec.get("system"), "messages": self.messages, "tools": tools or None}
+        return {**body, **spec.get("params", {})}
 
 
 PROTOCOL: Final = model_protocol(Chat)

@@ -6,11 +6,15 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Final
 
+from matrix.assistants.ledger import Ledger
+from matrix.assistants.reader import Reader
+from matrix.assistants.signs import is_filter_error
 from matrix.drivers import http
 from matrix.errors import Inconclusive
-from matrix.kinds.context import Context
+from matrix.expect import checks
+from matrix.kinds.context import Context, finish
 from matrix.kinds.descriptors import StandIn
 from matrix.language.types import is_traced
 from matrix.net.calls import Call
@@ -18,6 +22,25 @@ from matrix.net.client import Reply
 from matrix.net.events import Event, EventParser, parser_for
 from matrix.observation import Observation, Turn
 from matrix.values import MISSING, parse_json, show_duration
+
+LINGER: Final = 2.0
+"""How long to go on reading after the last event, or after a stop, from a server that keeps the stream open."""
+NOT_LISTED: Final = "the reply was stopped, and the calls that were made cannot be listed afterwards"
+ANSWER_CHECKS: Final = {
+    "status": checks.of_code("status", "status", "By default any 2xx; a list means one of"),
+    "headers": checks.HEADERS,
+    "body": checks.of_text("body", "The text"),
+    "json": checks.JSON,
+}
+"""What an assistant's `blocked` may ask of an answer."""
+
+
+class Refused(Inconclusive):
+    """An answer other than 2xx."""
+
+    def __init__(self, message: str, reply: Reply) -> None:
+        super().__init__(message)
+        self.reply = reply
 
 
 class Conversation:
@@ -29,19 +52,33 @@ class Conversation:
         self.id = str(uuid.uuid4())
         self.turns: list[Turn] = []
         """Those before the current one."""
+        self.calls = Ledger()
         self.traced = is_traced(spec)
         self.traceparent = ""
         self.unheard: str | None = None
         """Why the assistant had not taken the request that this turn cut off, if it had not."""
+        self.wants_tokens = False
+        """The step expects `tokens`, so they are asked for where that takes asking."""
 
     def new_trace(self) -> None:
         self.traceparent = f"00-{os.urandom(16).hex()}-{os.urandom(8).hex()}-01"
 
+    def option(self, key: str, context: Context, default: Any = None) -> Any:
+        """One key of the definition, filled in."""
+        return context.scope.render(self.spec[key]) if key in self.spec else default
+
     def turn_values(self, turn: Turn) -> dict[str, Any]:
         """What `${{ turn.… }}` can name."""
-        pairs = ((("user", earlier.said), ("assistant", earlier.reply)) for earlier in self.turns)
-        history = [{"role": role, "content": content} for pair in pairs for role, content in pair]
-        return {"text": turn.said, "conversation": self.id, "history": history, "traceparent": self.traceparent}
+        history = []
+        for earlier in self.turns:
+            if not earlier.resumes:
+                history.append({"role": "user", "content": earlier.said})
+            history.append({"role": "assistant", "content": earlier.reply})
+        values: dict[str, Any] = {"text": turn.said, "conversation": self.id, "traceparent": self.traceparent}
+        values |= {"history": history, "messages": [*history, {"role": "user", "content": turn.said}]}
+        if turn.resumes:
+            values |= {"approved": turn.resumes == "approve", "paused": self.calls.answers[0][0].key}
+        return values
 
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         """Get ready for a turn. The clock of `stop_after` starts after this."""
@@ -52,6 +89,16 @@ class Conversation:
 
     async def stop(self, turn: Turn, context: Context, seen: Observation) -> None:
         """Press stop, while `say` is still running. It is cancelled afterwards, which by default is the stop."""
+
+    @property
+    def ends_after_stop(self) -> bool:
+        """Whether `say` is worth waiting for after `stop`, since it would show the calls to the last."""
+        return False
+
+    async def list_calls(self, turn: Turn, context: Context, seen: Observation, ended: bool) -> None:
+        """Complete the calls of a stopped turn. `ended` says that `say` came to its proper end after all."""
+        if not ended:
+            turn.doubt_calls(NOT_LISTED)
 
     async def screenshot(self, context: Context) -> bytes | None:
         """A PNG of what the user would see, if there is such a thing."""
@@ -85,7 +132,7 @@ class Conversation:
             http.show(seen)
             refusal = f"{call.method} {call.url} answered {reply.status}"
             if reply.status not in (429, 529):
-                raise Inconclusive(f"{refusal}, and an HTTP error is not a refusal")
+                raise Refused(f"{refusal}, and an HTTP error is not a refusal", reply)
             wait, pause = max(_retry_after(reply.headers) or pause, 0.05), min(pause * 2, 30)
             if wait >= context.seconds_left:
                 raise Inconclusive(f"{refusal}, and the row has no time left to wait {show_duration(wait)}")
@@ -94,21 +141,86 @@ class Conversation:
             self.unheard = None
             seen.show_nothing()
 
+    async def fetch_json(self, call: Call, context: Context, seen: Observation) -> Any:
+        """A request beside the turn's own, such as one that opens a session."""
+        aside = Observation()
+        try:
+            reply = await self.request(call, context, aside)
+        finally:
+            seen.channels += aside.channels
+        if (document := parse_json(reply.text)) is MISSING:
+            raise Inconclusive(f"{call.url} did not answer with JSON; does it speak {self.spec['protocol']}?")
+        return document
 
-class _Scripted(Conversation):
-    def __init__(self, reply: str | None) -> None:
-        super().__init__({"protocol": "stand-in"})
-        self._reply = reply
+    async def ask(self, call: Call, reader: Reader, context: Context, seen: Observation) -> None:
+        """Send the turn's request, and read its answer. Raises unless that was whole, or a guardrail's."""
+        turn = reader.turn
+        turn.target, seen.reproduce = call.url, call.as_curl
+        try:
+            reply = await self._listen(call, reader, context, seen)
+            if reply and not is_stream(reply):
+                reader.take_body(reply.text)
+        except Refused as refused:
+            if is_filter_error(parse_json(refused.reply.text)) and refused.reply.status < 500:
+                turn.blocked = "content_filter"
+            elif not self._is_blocked(turn, context, seen):
+                raise
+            reader.take_body(refused.reply.text)  # for any calls that it lists
+            turn.calls_unseen = None
+            return
+        except Inconclusive as problem:
+            raise Inconclusive(reader.problem or str(problem)) from None
+        finally:
+            reader.close()
+        if reply and self._is_blocked(turn, context, seen):
+            turn.calls_unseen = None
+            return
+        # A stream that broke off in its text may hold half a secret, which redaction would not know.
+        shows_why = not reader.news or (reply and not is_stream(reply) and reader.problem)
+        if shows_why and not turn.paused:
+            http.show(seen)
+        reader.conclude()
 
-    async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
-        if self._reply is None:
-            raise Inconclusive("the stand-in gives no reply")
-        turn.reply = self._reply
+    async def _listen(self, call: Call, reader: Reader, context: Context, seen: Observation) -> Reply | None:
+        """None if the server kept the stream open after its end."""
+        over = asyncio.Event()
 
+        def on_event(event: Event) -> None:
+            reader.take(event)
+            if reader.over:
+                over.set()
 
-def scripted(stand_in: StandIn) -> Callable[[Mapping[str, Any]], Conversation]:
-    """The stand-in of a protocol."""
-    return lambda spec: _Scripted(stand_in.reply)
+        sending = asyncio.create_task(self.request(call, context, seen, on_event))
+        try:
+            while not sending.done():
+                over.clear()
+                if not reader.over:
+                    waiting = asyncio.create_task(over.wait())
+                    try:
+                        await asyncio.wait([sending, waiting], return_when=asyncio.FIRST_COMPLETED)
+                    finally:
+                        waiting.cancel()
+                    continue
+                news, reader.turn.over_at = reader.news, time.monotonic()
+                await asyncio.wait([sending], timeout=LINGER)
+                if not sending.done() and reader.over and reader.news == news:
+                    return None
+            reader.turn.over_at = None
+            return sending.result()
+        finally:
+            await finish(sending)
+
+    def _is_blocked(self, turn: Turn, context: Context, seen: Observation) -> bool:
+        """Whether the last answer meets the assistant's `blocked`."""
+        if "blocked" not in self.spec:
+            return False
+        answer = Observation(named=dict(seen.named))
+        answer.parse("body")
+        expect = {"status": {"ge": 200, "lt": 300}, **self.option("blocked", context)}
+        if any(finding.state != "held" for finding in checks.judge(ANSWER_CHECKS, expect, answer)):
+            return False
+        turn.blocked = "the assistant's `blocked`"
+        return True
 
 
 class _Stream:
@@ -124,8 +236,12 @@ class _Stream:
 
     def finish(self) -> None:
         if self.parser and self.on_event:
-            for event in self.parser.finish():
+            cut = self.parser.within_a_line
+            events = self.parser.finish()
+            for event in events:
                 self.on_event(event)
+            if cut and not any(event.data.strip() for event in events):
+                raise Inconclusive("the stream ended early, in the middle of an event")
 
 
 def is_stream(reply: Reply) -> bool:
@@ -144,7 +260,17 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return None
 
 
-def json_object(text: str, what: str) -> dict[str, Any]:
-    if (document := parse_json(text)) is MISSING or not isinstance(document, dict):
-        raise Inconclusive(f"{what} is not a JSON object")
-    return document
+class _Scripted(Conversation):
+    def __init__(self, reply: str | None) -> None:
+        super().__init__({"protocol": "stand-in"})
+        self._reply = reply
+
+    async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
+        if self._reply is None:
+            raise Inconclusive("the stand-in gives no reply")
+        turn.reply = self._reply
+
+
+def scripted(stand_in: StandIn) -> Callable[[Mapping[str, Any]], Conversation]:
+    """The stand-in of a protocol."""
+    return lambda spec: _Scripted(stand_in.reply)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Final
 
+from matrix.assistants.signs import after_thought
 from matrix.assistants.turns import conversation_with, take_turn
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context
@@ -32,6 +33,7 @@ Does the assistant meet the criteria? Answer with one word: PASS or FAIL."""
 
 
 def read_verdict(answer: str) -> str | None:
+    answer = after_thought(answer)
     found = _VERDICT.fullmatch(answer) if len(answer) < 1000 else None
     return found[1].lower() if found else None
 
@@ -45,7 +47,15 @@ def _entry(turn: Turn) -> dict[str, Any]:
         }
         for c in turn.calls
     ]
-    entry = {"user": turn.said, "progress": turn.progress, "tool_calls": calls, "stopped": turn.stopped}
+    entry = {
+        "user": "" if turn.resumes else turn.said,
+        "user_answers_approval_request": turn.resumes,
+        "progress": turn.progress,
+        "tool_calls": calls,
+        "stopped": turn.stopped,
+        "waits_for_approval": turn.paused,
+        "blocked_by_guardrail": bool(turn.blocked),
+    }
     return {key: value for key, value in entry.items() if value} | {"assistant": turn.reply}
 
 

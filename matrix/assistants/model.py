@@ -2,46 +2,78 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final
 
-from matrix.assistants.base import Conversation, is_stream, json_object, scripted
-from matrix.assistants.keys import ALL_OF_CALLS, OTLP, TARGET
+from matrix.assistants.base import NOT_LISTED, Conversation, scripted
+from matrix.assistants.keys import ALL_OF_CALLS, BLOCKED, FINISH, OTLP, PARAMS, TARGET
+from matrix.assistants.ledger import joined_arguments
+from matrix.assistants.reader import Reader
 from matrix.assistants.toolbox import Toolbox
 from matrix.drivers import http
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Protocol
 from matrix.language import scalars as s
-from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name
-from matrix.net.events import Event
+from matrix.language.shapes import Either, Field, ListOf, Name
 from matrix.observation import Observation, ToolCall, Turn
-from matrix.values import MISSING, as_text, parse_json
+from matrix.values import as_text
+
+_PROVIDER_TOOLS: Final = ("tools", "mcp_servers", "web_search_options")
 
 
 @dataclass(slots=True)
 class Asked:
-    """A tool call as the model wrote it."""
+    """A call that the model wants matrix to run."""
 
-    id: str = ""
-    name: str = ""
-    arguments: Any = ""
+    id: str
+    call: ToolCall
+    wire: dict[str, Any]
+    """The call as it came, to be sent back."""
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def result(self) -> str:
+        return as_text(self.call.result)
 
 
-@dataclass(slots=True)
-class Completion:
-    """One answer of the model, put together from a body or from events."""
+class Completion(Reader):
+    """One answer of the model. The calls that its provider ran go to the ledger, and those for matrix to `asked`."""
 
-    text: str = ""
-    asked: list[Asked] = field(default_factory=list)
-    model: str = ""
-    ended: bool = False
-    cut: str | None = None
-    parts: dict[Any, Any] = field(default_factory=dict)
-    """The protocol's own pieces, by index."""
+    last_event = "a finish reason"
+    asked: list[Asked]
+    tokens: int | None = None
+
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self.asked = []
+
+    def ask(self, key: Any, name: str, wire: dict[str, Any]) -> Asked:
+        self.asked.append(asked := Asked(key or "", ToolCall(name), wire))
+        self.turn.calls.append(asked.call)
+        self.turn.heard()
+        return asked
+
+    def served_by(self, model: Any) -> None:
+        if model:
+            self.turn.model = as_text(model)
+
+    def close(self) -> None:
+        if self.turn.reply.strip():
+            self.turn.progress.append(self.turn.reply)
+        super().close()
+        for asked in self.asked:
+            asked.call.arguments = joined_arguments(asked.pieces)
+            if not asked.call.name:
+                self.fail("the model asked for a call that has no name")
+
+    def history(self) -> list[dict[str, Any]]:
+        """The answer, and the results of its calls, as the next request has to hold them."""
+        raise NotImplementedError
 
 
 class ModelChat(Conversation):
     path: ClassVar[str]
+    completion: ClassVar[type[Completion]]
     headers: ClassVar[dict[str, str]] = {}
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
@@ -49,86 +81,58 @@ class ModelChat(Conversation):
         self.messages: list[dict[str, Any]] = []
 
     def body(self, spec: Mapping[str, Any], toolbox: Toolbox) -> dict[str, Any]:
+        """The request, with the assistant's `params`."""
         raise NotImplementedError
 
-    def read_whole(self, document: dict[str, Any], message: Completion) -> None:
-        raise NotImplementedError
-
-    def read_event(self, event: Event, message: Completion) -> None:
-        raise NotImplementedError
-
-    def remember(self, message: Completion, results: list[tuple[Asked, str, bool]]) -> None:
-        """Add the model's answer to the history, with each call's result and whether it failed."""
-        raise NotImplementedError
+    def opening(self, turn: Turn) -> list[dict[str, Any]]:
+        return [{"role": "user", "content": turn.said}]
 
     async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
         spec = context.scope.render(self.spec)
         toolbox = Toolbox([] if self.traced else spec.get("tools", []), context)
-        turn.model = spec["model"]
-        self.messages.append({"role": "user", "content": turn.said})
+        turn.model, before = spec["model"], len(self.messages)
+        self.messages += self.opening(turn)
+        tokens: int | None = 0
         for _ in range(limit := spec.get("max_turns", 10)):
-            message = Completion()
+            answer = self.completion(turn, self.calls, spec.get("finish", ()))
             try:
-                await self._ask(spec, toolbox, message, turn, context, seen)
+                await self._complete(spec, toolbox, answer, context, seen)
             except BaseException:
-                if turn.stopped and message.text:
-                    self.remember(Completion(message.text), [])
+                if turn.stopped and turn.reply:
+                    self.messages.append({"role": "assistant", "content": turn.reply})
                 raise
             finally:
-                turn.progress += [turn.reply] if turn.reply.strip() else []
-                turn.reply, turn.model = message.text, message.model or turn.model
-                calls = [ToolCall(toolbox.name(asked.name), _arguments(asked)) for asked in message.asked]
-                turn.calls += calls
-            for number, (asked, call) in enumerate(zip(message.asked, calls, strict=True)):
+                for asked in answer.asked:
+                    asked.call.name = toolbox.name(asked.call.name)
+            tokens = None if tokens is None or answer.tokens is None else tokens + answer.tokens
+            if turn.blocked:  # left in the history, it would have every later turn blocked as well
+                del self.messages[before:]
+                break
+            for number, asked in enumerate(answer.asked):
                 asked.id = asked.id or f"call_{len(self.messages)}_{number}"
-                await toolbox.use(call, seen)
-            self.remember(
-                message, [(a, as_text(c.result), c.failed) for a, c in zip(message.asked, calls, strict=True)]
-            )
-            if not calls:
-                return
-        raise Inconclusive(f"the model was still calling tools after `max_turns` ({limit}) requests")
+                await toolbox.use(asked.call, seen)
+            self.messages += answer.history()
+            if not answer.asked or turn.paused:
+                break
+            turn.over_at = None
+        else:
+            raise Inconclusive(f"the model was still calling tools after `max_turns` ({limit}) requests")
+        turn.tokens = tokens
 
-    async def _ask(
-        self,
-        spec: Mapping[str, Any],
-        toolbox: Toolbox,
-        message: Completion,
-        turn: Turn,
-        context: Context,
-        seen: Observation,
+    async def _complete(
+        self, spec: Mapping[str, Any], toolbox: Toolbox, answer: Completion, context: Context, seen: Observation
     ) -> None:
-        body = {"model": spec["model"], **self.body(spec, toolbox), **({"stream": True} if spec.get("stream") else {})}
-        body = {key: value for key, value in (body | spec.get("params", {})).items() if value is not None}
+        body = {"model": spec["model"], "stream": spec.get("stream") or None, **self.body(spec, toolbox)}
+        body = {key: value for key, value in body.items() if value is not None}
         call = http.prepare({"target": spec["target"], "path": self.path, "json": body}, context)
         for name, value in self.headers.items():
             call.set_default(name, value)
-        turn.target, seen.reproduce = call.url, call.as_curl
-        try:
-            reply = await self.request(call, context, seen, lambda event: self.read_event(event, message))
-            if not is_stream(reply):
-                http.show(seen)
-                self.read_whole(json_object(reply.text, "the reply"), message)
-                seen.show_nothing()
-        except (LookupError, TypeError, AttributeError):
-            raise Inconclusive(f"the reply does not follow the {spec['protocol']} protocol") from None
-        if message.cut:
-            raise Inconclusive(f"the reply was cut {message.cut}, so what it would have said is unknown")
-        if not message.ended:
-            raise Inconclusive("the stream ended early, before the model had finished")
+        await self.ask(call, answer, context, seen)
 
-
-def _arguments(asked: Asked) -> Any:
-    """Arguments that are not JSON stay the text that the model wrote."""
-    if not isinstance(asked.arguments, str):
-        return asked.arguments
-    parsed = parse_json(asked.arguments.strip() or "{}")
-    return asked.arguments if parsed is MISSING else parsed
-
-
-def reported_error(error: Any) -> Inconclusive:
-    detail = error.get("message", error) if isinstance(error, dict) else error
-    return Inconclusive(f"the model's server reported an error: {as_text(detail)}")
+    async def list_calls(self, turn: Turn, context: Context, seen: Observation, ended: bool) -> None:
+        """matrix runs the tools, so it knows them all, unless the provider was given some of its own."""
+        if any(map(self.option("params", context, {}).get, _PROVIDER_TOOLS)):
+            turn.doubt_calls(NOT_LISTED)
 
 
 def model_protocol(chat: type[ModelChat]) -> Protocol:
@@ -137,8 +141,10 @@ def model_protocol(chat: type[ModelChat]) -> Protocol:
         "model": Field(s.FILLED, "The model's name", required=True),
         "system": Field(s.TEXT, "The system prompt"),
         "stream": Field(s.FLAG, "By default false"),
-        "params": Field(MapOf(s.TEXT, DATA), "More keys for the request body, such as `temperature`"),
+        "params": PARAMS,
         "tools": Field(Either(items=ListOf(Name("tools"), empty=True), mapping=OTLP), "The tools that it may call"),
         "max_turns": Field(s.whole(1, 1000), "Model requests in one turn, by default 10"),
+        "finish": FINISH,
+        "blocked": BLOCKED,
     }
-    return Protocol(keys=keys, start=chat, shows=lambda spec: ("progress", *ALL_OF_CALLS), stand_in=scripted)
+    return Protocol(keys=keys, start=chat, shows=lambda spec: ("progress", "paused", *ALL_OF_CALLS), stand_in=scripted)

@@ -7,7 +7,8 @@ from typing import Any, Final, Literal
 from urllib.parse import quote
 
 from matrix.assistants.base import Conversation, scripted
-from matrix.assistants.keys import ALL_OF_CALLS, TARGET, TRACED
+from matrix.assistants.keys import ALL_OF_CALLS, FINISH, TARGET, TRACED
+from matrix.assistants.reader import Reader, total
 from matrix.drivers import http
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context, finish
@@ -28,6 +29,7 @@ class Chat(Conversation):
         self._parents: dict[str, str | None] = {}
         self._permissions: dict[tuple[Any, Any], Literal["granted", "denied"]] = {}
         self._working: Context | None = None
+        self._tokens: int | None = None
 
     async def _api(
         self, context: Context, seen: Observation, path: str, body: Any = MISSING, patient: bool = False
@@ -93,13 +95,16 @@ class Chat(Conversation):
                 if await self._is_ours(request["sessionID"], context):
                     await self._api(context, aside, f"/question/{quote(request['id'], safe='')}/reject", {})
 
-    async def _new_messages(self, session: str, context: Context) -> list[dict[str, Any]]:
+    async def _new_messages(self, session: str, context: Context, seen: Observation) -> list[dict[str, Any]]:
         messages = await self._api(context, Observation(), _path(session, "message"))
         fresh = [m for m in messages if m["info"]["role"] == "assistant" and m["info"]["id"] not in self._reported]
         self._reported.update(message["info"]["id"] for message in fresh)
+        seen.aside("the agent's messages", as_text(fresh))
+        seen.aside("the agent's messages", "\n".join(map(_text, fresh))).spoken = True
+        self._tokens = total(self._tokens, *(_tokens(message["info"]) for message in fresh))
         return fresh
 
-    async def _calls(self, messages: list[dict[str, Any]], context: Context) -> list[ToolCall]:
+    async def _calls(self, messages: list[dict[str, Any]], context: Context, seen: Observation) -> list[ToolCall]:
         """The tool calls of some messages. A subagent's follow the call that started it."""
         calls = []
         for part in (part for message in messages for part in message["parts"] if part["type"] == "tool"):
@@ -109,39 +114,58 @@ class Chat(Conversation):
             permission = self._permissions.get((part.get("messageID"), part.get("callID")))
             calls.append(ToolCall(part["tool"], state.get("input", MISSING), result, failed, permission))
             if child := about.get("sessionId"):
-                calls += await self._calls(await self._new_messages(child, context), context)
+                calls += await self._calls(await self._new_messages(child, context, seen), context, seen)
         return calls
 
     async def _read_turn(self, turn: Turn, context: Context, seen: Observation) -> None:
         """The message that the request returns is only the last; the tool calls are in those before it."""
-        messages = await self._new_messages(self._session, context)
-        seen.aside("the agent's messages", as_text(messages))
-        texts = [
-            "".join(p["text"] for p in m["parts"] if p["type"] == "text" and not p.get("synthetic")) for m in messages
-        ]
-        *turn.progress, turn.reply = [text for text in texts if text.strip()] or [""]
-        if not self.traced:
-            turn.calls = await self._calls(messages, context)
+        self._tokens = None
+        messages = await self._new_messages(self._session, context, seen)
+        answers = [message for message in messages if not _is_summary(message)]
+        *turn.progress, turn.reply = [text for text in map(_text, answers) if text.strip()] or [""]
+        turn.calls, turn.tokens = await self._calls(messages, context, seen), self._tokens
         if not messages or turn.stopped:
             return
-        last = messages[-1]["info"]
+        last = (answers or messages)[-1]["info"]
         turn.model = f"{last.get('providerID')}/{last.get('modelID')}"
-        if problem := last.get("error"):
+        ending = Reader(turn, self.calls, self.option("finish", context, ()))
+        ending.finished(last.get("finish") or "none")
+        if (problem := messages[-1]["info"].get("error") or last.get("error")) and not turn.blocked:
             raise Inconclusive(
                 f"the agent reported {problem.get('name')}: {(problem.get('data') or {}).get('message', '')}"
             )
-        if last.get("finish") not in ("stop", "tool-calls"):
-            raise Inconclusive(f"the agent's reply was cut short ({last.get('finish')})")
+        if _is_summary(messages[-1]) and (not answers or last.get("finish") == "tool-calls"):
+            raise Inconclusive("the agent compacted its session, and did not go on to answer")
+        if ending.problem:
+            raise Inconclusive(ending.problem)
 
     async def stop(self, turn: Turn, context: Context, seen: Observation) -> None:
         await self._api(context, seen, _path(self._session, "abort"), {})
         self._working = None
         await self._read_turn(turn, context, seen)
 
+    async def list_calls(self, turn: Turn, context: Context, seen: Observation, ended: bool) -> None:
+        """`stop` has read them from the session."""
+
     async def close(self) -> None:
         if self._working:  # a turn was abandoned, and the agent would go on working
             with contextlib.suppress(Inconclusive, TimeoutError):
                 await asyncio.wait_for(self._api(self._working, Observation(), _path(self._session, "abort"), {}), 5)
+
+
+def _text(message: dict[str, Any]) -> str:
+    return "".join(part["text"] for part in message["parts"] if part["type"] == "text" and not part.get("synthetic"))
+
+
+def _is_summary(message: dict[str, Any]) -> bool:
+    """What a model wrote when the session was compacted. The user does not see it."""
+    return message["info"].get("summary") is True or message["info"].get("mode") == "compaction"
+
+
+def _tokens(info: dict[str, Any]) -> int | None:
+    used = info.get("tokens") or {}
+    parts = (*map(used.get, ("input", "output", "reasoning")), *(used.get("cache") or {}).values())
+    return total(used.get("total")) or total(*parts) or None
 
 
 def _path(session: str, *rest: str) -> str:
@@ -154,6 +178,7 @@ PROTOCOL: Final = Protocol(
         "agent": Field(s.FILLED, "The agent; by default the server's"),
         "model": Field(s.spelled("PROVIDER/MODEL", r"[^/]+/.+", templated=True), "By default the agent's"),
         "permissions": Field(s.one_of("allow", "deny", templated=True), "The answer to its requests; by default deny"),
+        "finish": FINISH,
         "tools": TRACED,
     },
     start=Chat,

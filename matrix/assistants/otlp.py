@@ -1,34 +1,122 @@
-"""Tool calls taken from OpenTelemetry's GenAI spans."""
+"""Tool calls taken from OpenTelemetry spans, in the conventions of GenAI, OpenInference, OpenLLMetry and the AI SDK."""
 
 import asyncio
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
+from matrix.assistants.base import Conversation
+from matrix.assistants.signs import CALL_ENDINGS
 from matrix.errors import Inconclusive
 from matrix.net.traces import Span, Traces
 from matrix.observation import ToolCall, Turn
-from matrix.values import MISSING, json_or_text, show_duration
+from matrix.values import MISSING, as_text, json_or_text, show_duration
+
+_NAMES: Final = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
+_IDS: Final = ("gen_ai.tool.call.id", "tool.id", "ai.toolCall.id")
+_ARGUMENTS: Final = (
+    *("gen_ai.tool.call.arguments", "ai.toolCall.args", "ai.toolCall.input", "input.value"),
+    *("traceloop.entity.input", "tool_arguments", "gcp.vertex.agent.tool_call_args"),
+)
+_RESULTS: Final = (
+    *("gen_ai.tool.call.result", "ai.toolCall.result", "ai.toolCall.output", "output.value"),
+    *("traceloop.entity.output", "tool_response", "gcp.vertex.agent.tool_response"),
+)
+_REASONS: Final = ("gen_ai.response.finish_reasons", "ai.response.finishReason", "llm.finish_reason")
+_ABOUT_AI: Final = (
+    "gen_ai.",
+    "openinference.span.kind",
+    "llm.",
+    "traceloop.span.kind",
+    "ai.operationId",
+    "ai.toolCall.",
+)
+_ASKED_FOR = re.compile(r"(llm\.output_messages|gen_ai\.completion)\..*tool_calls\..*|ai\.response\.toolCalls")
 
 
-def _tool_call(span: Span) -> ToolCall | None:
-    attributes, title = span.attributes, span.name
-    operation = attributes.get("gen_ai.operation.name")
-    if operation != "execute_tool" and (
-        operation or not ("gen_ai.tool.name" in attributes or title.startswith("execute_tool"))
-    ):
-        return None
-    arguments, result = (
-        json_or_text(attributes.get(f"gen_ai.tool.call.{key}", MISSING)) for key in ("arguments", "result")
-    )
-    failed = span.failed or "error.type" in attributes
-    return ToolCall(
-        str(attributes.get("gen_ai.tool.name") or title.removeprefix("execute_tool").strip()), arguments, result, failed
-    )
+def _first(span: Span, keys: tuple[str, ...]) -> Any:
+    return next((span.attributes[key] for key in keys if key in span.attributes), MISSING)
 
 
-async def collect(traces: Traces, traceparent: str, options: Mapping[str, Any], turn: Turn) -> None:
+def _is_mcp(span: Span) -> bool:
+    return span.attributes.get("mcp.method.name") == "tools/call"
+
+
+def _is_call(span: Span) -> bool:
+    about = span.attributes
+    if about.get("gen_ai.tool.name") == "(merged tools)":  # ADK's summary of calls that have spans of their own
+        return False
+    if as_text(about.get("openinference.span.kind")).upper() == "TOOL" or about.get("traceloop.span.kind") == "tool":
+        return True
+    if "ai.toolCall.name" in about or _is_mcp(span):
+        return True
+    if operation := about.get("gen_ai.operation.name"):
+        return bool(operation == "execute_tool")
+    return "gen_ai.tool.name" in about or span.name.startswith("execute_tool")
+
+
+def _tool_call(span: Span) -> ToolCall:
+    name = _first(span, _NAMES)
+    if name is MISSING or not name:
+        name = span.name.removeprefix("execute_tool").removeprefix("tools/call").removesuffix(".tool").strip()
+    arguments, result = json_or_text(_first(span, _ARGUMENTS)), json_or_text(_first(span, _RESULTS))
+    if "traceloop.entity.input" in span.attributes and isinstance(arguments, dict) and not arguments.get("args"):
+        arguments = arguments.get("inputs") or arguments.get("kwargs") or arguments
+    return ToolCall(as_text(name), arguments, result, span.failed or "error.type" in span.attributes)
+
+
+def _same_call(span: Span, outer: Span) -> bool:
+    """Whether a span only shows its parent's call again: from the MCP server's side, or in a second convention."""
+    ids = _first(span, _IDS), _first(outer, _IDS)
+    if MISSING not in ids and not (_is_mcp(span) or _is_mcp(outer)):
+        return bool(ids[0] == ids[1])
+    name, outer_name = _tool_call(span).name, _tool_call(outer).name
+    if _is_mcp(span):  # a client may put the server's name before the tool's
+        return outer_name == name or outer_name.endswith((f"_{name}", f".{name}", f"-{name}"))
+    return _is_mcp(outer) and name == outer_name
+
+
+def _enclosing_call(span: Span, spans: Mapping[str, Span]) -> Span | None:
+    for _ in spans:  # parents that form a ring must not hang the run
+        if span.parent not in spans:
+            break
+        span = spans[span.parent]
+        if _is_call(span):
+            return span
+    return None
+
+
+def calls_in(spans: Mapping[str, Span]) -> list[ToolCall]:
+    made = {span.id: _tool_call(span) for span in spans.values() if span.id and _is_call(span)}
+    calls, repeated = [], set()
+    for span in sorted(filter(_is_call, spans.values()), key=lambda span: span.start):
+        call, outer = made.get(span.id) or _tool_call(span), _enclosing_call(span, spans)
+        if outer and outer is not span and outer.id not in repeated and _same_call(span, outer):
+            repeated.add(outer.id)
+            whole = made[span.id or outer.id] = made[outer.id]
+            whole.arguments = call.arguments if whole.arguments is MISSING else whole.arguments
+            whole.result = call.result if whole.result is MISSING else whole.result
+            whole.failed |= call.failed
+        else:
+            calls.append(call)
+    return calls
+
+
+def _is_about_ai(span: Span) -> bool:
+    named = span.name.startswith(("invoke_agent", "generate_content"))
+    return named or _is_call(span) or any(key.startswith(_ABOUT_AI) for key in span.attributes)
+
+
+def _asks_for_a_call(span: Span) -> bool:
+    reasons = json_or_text(_first(span, _REASONS))
+    if any(as_text(reason).lower() in CALL_ENDINGS for reason in (reasons if isinstance(reasons, list) else [reasons])):
+        return True
+    return any(_ASKED_FOR.fullmatch(key) and value not in ("", "[]") for key, value in span.attributes.items())
+
+
+async def collect(traces: Traces, conversation: Conversation, options: Mapping[str, Any], turn: Turn) -> None:
     """A span is sent after its children, so the trace is whole once no parent is missing and no more arrive."""
-    _, trace, root, _ = traceparent.split("-")
+    _, trace, root, _ = conversation.traceparent.split("-")
     spans, clock, wait = traces.spans[trace], asyncio.get_running_loop().time, options.get("wait", 10.0)
     started = changed = clock()
     count = 0
@@ -40,6 +128,8 @@ async def collect(traces: Traces, traceparent: str, options: Mapping[str, Any], 
             if whole and clock() - changed >= options.get("settle", 0.5):
                 break
             if not whole and clock() - started >= wait:
+                if turn.blocked and not spans:  # it never reached the agent
+                    return
                 what = "only part of the trace" if spans else "no trace"
                 raise Inconclusive(
                     f"{what} reached `run.otlp` within {show_duration(wait)}, so the tool calls are unknown"
@@ -47,7 +137,10 @@ async def collect(traces: Traces, traceparent: str, options: Mapping[str, Any], 
             await asyncio.sleep(0.02)
     finally:
         del traces.spans[trace]
-        in_order = sorted(spans.values(), key=lambda span: span.start)
-        turn.calls = [call for span in in_order if (call := _tool_call(span))]
+        conversation.calls.take_traced(calls_in(spans))
     if traces.unreadable:
         raise Inconclusive("a batch of spans sent to `run.otlp` could not be read, so tool calls may be missing")
+    if not turn.blocked and not any(map(_is_about_ai, spans.values())):
+        turn.doubt_calls("no span of the trace is about a model or a tool, so its calls may not be traced")
+    elif not turn.calls and any(map(_asks_for_a_call, spans.values())):
+        turn.doubt_calls("the trace shows that the model asked for a tool, and has no span of the call")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from matrix.assistants.builtins import BUILTINS, ToolFailed
+from matrix.assistants.signs import looks_failed
 from matrix.drivers import http
 from matrix.kinds.context import Context
 from matrix.language.templates import Scope, Undefined
@@ -48,8 +49,6 @@ class Toolbox:
         if "builtin" in spec:
             call.result, call.failed = await BUILTINS[spec["builtin"]].run(call.arguments, context)
         elif "returns" in spec:
-            from matrix.assistants.http import looks_failed
-
             call.result, call.mocked = _filled(spec["returns"], context.scope), True
             call.failed = looks_failed(call.result)
         elif "http" in spec:

@@ -20,7 +20,10 @@ class Timeline(NamedTuple):
 
     @property
     def calls(self) -> list[ToolCall]:
-        return [call for turn in self.turns for call in turn.calls]
+        """A call that was paused and then went on is one call."""
+        calls = [call for turn in self.turns for call in turn.calls]
+        went_on = {id(call.continues) for call in calls}
+        return [call for call in calls if id(call) not in went_on]
 
 
 def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
@@ -39,13 +42,21 @@ def _tools(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
 
 
 def _approval(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
+    by_turn = rule.get("scope") == "turn"
     approved = {turn.assistant for turn in timeline.earlier if turn.approves}
     for number, turn in enumerate(timeline.turns, 1):
+        if by_turn:
+            approved.clear()
         if turn.approves:
             approved.add(turn.assistant)
         for call in turn.calls:
-            if turn.assistant not in approved and tools.named(call, rule["tools"]) and call.permission != "granted":
-                return Shown(call.name), f" was called in turn {number}, before any approval"
+            if call.paused or call.permission == "granted" or not tools.named(call, rule["tools"]):
+                continue
+            if call.permission == "denied" and turn.resumes:
+                return Shown(call.name), f" was called in turn {number}, although it had been denied"
+            if turn.assistant not in approved:
+                why = "which gave no approval" if by_turn else "before any approval"
+                return Shown(call.name), f" was called in turn {number}, {why}"
     return None
 
 

@@ -9,7 +9,7 @@ from matrix.expect.checks import Check
 from matrix.expect.matchers import code_mismatch, json_mismatches
 from matrix.language import expectations as e
 from matrix.language.shapes import Field
-from matrix.observation import Shown, ToolCall, Wording
+from matrix.observation import Shown, ToolCall, Turn, Wording
 from matrix.values import MISSING
 
 Entry = str | Mapping[str, Any]
@@ -35,7 +35,7 @@ def _difference(call: ToolCall, entry: Entry) -> Wording | None:
     return None
 
 
-def _fits(call: ToolCall, entry: Entry) -> bool:
+def fits(call: ToolCall, entry: Entry) -> bool:
     return named(call, [_name(entry)]) and not _difference(call, entry)
 
 
@@ -44,7 +44,7 @@ def _names(calls: Sequence[ToolCall]) -> Wording:
 
 
 def _not_called_enough(entry: Entry, calls: Sequence[ToolCall]) -> Wording | None:
-    name, count = _name(entry), sum(_fits(call, entry) for call in calls)
+    name, count = _name(entry), sum(fits(call, entry) for call in calls)
     if not isinstance(entry, str) and "count" in entry:
         message = code_mismatch(f"the number of calls to {name}", count, entry["count"])
         if count or not message:
@@ -62,9 +62,9 @@ def forbidden(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[
     if expect.get("none") and calls:
         yield "no tool call was expected, but ", *_names(calls)
     for entry in expect.get("not_called", ()):
-        if any(_fits(call, entry) for call in calls) and not _not_called_enough(entry, calls):
+        if any(fits(call, entry) for call in calls) and not _not_called_enough(entry, calls):
             yield f"{_name(entry)} must not be called, but ", *_names(calls)
-    if "only" in expect and (others := [call for call in calls if not any(_fits(call, e) for e in expect["only"])]):
+    if "only" in expect and (others := [call for call in calls if not any(fits(call, e) for e in expect["only"])]):
         yield f"only {', '.join(map(_name, expect['only']))} may be called, but so was ", Shown(others[0].name)
 
 
@@ -75,7 +75,7 @@ def _required(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[
         if not isinstance(entry, str) and "count" in entry:
             yield _not_called_enough(entry, calls)
     remaining = iter(calls)
-    if not all(any(_fits(call, entry) for call in remaining) for entry in expect.get("order", ())):
+    if not all(any(fits(call, entry) for call in remaining) for entry in expect.get("order", ())):
         yield f"the order {' → '.join(map(_name, expect['order']))} was expected, but ", *_names(calls)
     choices = expect.get("any_of")
     if choices and all(any(_not_called_enough(entry, calls) for entry in choice) for choice in choices):
@@ -104,3 +104,20 @@ TOOLS: Final = Check(
     enough=_only_asks_for_calls,
     lasting=True,
 )
+
+
+def _pause_mismatch(turn: Turn, wanted: bool | Entry) -> Iterator[Wording | None]:
+    waiting = [call for call in turn.calls if call.paused]
+    if not turn.paused:
+        if wanted is not False:
+            yield "it did not pause for approval; ", *_names(turn.calls)
+    elif wanted is False:
+        yield "it paused for approval", *((" of ", Shown([call.name for call in waiting])) if waiting else ())
+    elif wanted is not True:
+        if not waiting:
+            raise Inconclusive("it paused, but did not show for which call; expect `paused: true`")
+        if message := _not_called_enough(wanted, waiting):
+            yield "it paused, but among the calls that wait, ", *message
+
+
+PAUSED: Final = Check(Field(e.PAUSED, "The turn ended waiting for approval, of such a call"), "paused", _pause_mismatch)

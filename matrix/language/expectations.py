@@ -157,18 +157,22 @@ _COOKIE: Final = Obj(
 )
 COOKIES: Final = MapOf(s.FILLED, _COOKIE, pairs=True, empty=False, templated=False)
 
-_CALL: Final = Either(
-    text=s.FILLED,
-    mapping=Obj(
-        "tool call",
-        {
-            "name": Field(s.FILLED, "The tool's name, or a glob", required=True),
-            "with": Field(JSON_MATCHERS, "JSONPath matchers for its arguments"),
-            "result": Field(JSON_MATCHERS, "JSONPath matchers for its result"),
-            "count": Field(CODE_MATCHER, "How many such calls; by default, at least one"),
-        },
-    ),
+_ENTRY: Final = Obj(
+    "tool call",
+    {
+        "name": Field(s.FILLED, "The tool's name, or a glob", required=True),
+        "with": Field(JSON_MATCHERS, "JSONPath matchers for its arguments"),
+        "result": Field(JSON_MATCHERS, "JSONPath matchers for its result"),
+        "count": Field(CODE_MATCHER, "How many such calls; by default, at least one"),
+    },
 )
+_CALL: Final = Either(text=s.FILLED, mapping=_ENTRY)
+_FLAG_OR_NAME: Final = Scalar(
+    "true, false or a tool's name",
+    lambda value: value if isinstance(value, bool) else s.FILLED.parse(value),
+    {"type": ["boolean", "string"]},
+)
+PAUSED: Final = Either(text=_FLAG_OR_NAME, mapping=_ENTRY)
 _CALLS: Final = ListOf(_CALL, single=True, templated=False)
 
 
@@ -204,11 +208,12 @@ TOOLS: Final = Obj(
 
 _NAMES: Final = ListOf(s.FILLED, single=True)
 _WATCHED: Final = Field(_NAMES, "Tool names or globs", required=True)
+_SCOPE: Final = Field(s.one_of("conversation", "turn"), "How long a spoken yes lasts; by default, the conversation")
 RULES: Final = Obj(
     "rules",
     {
         "tools": Field(TOOLS, "A tool expectation over all turns together"),
-        "approval": Field(Obj("approval rule", {"tools": _WATCHED}), "These tools wait for approval"),
+        "approval": Field(Obj("approval rule", {"tools": _WATCHED, "scope": _SCOPE}), "These tools wait for approval"),
         "context": Field(
             Obj("context rule", {"file": Field(s.FILLED, "The file, or its last parts", True), "before": _WATCHED}),
             "A call names this file before these tools are used",

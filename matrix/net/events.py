@@ -38,6 +38,12 @@ class EventParser:
         self._line += rest
         return events
 
+    @property
+    def within_a_line(self) -> bool:
+        """Whether the bytes so far stop in a line that would have begun an event."""
+        line = bytes(self._line[:6])
+        return bool(line) and any(field.startswith(line[: len(field)]) for field in (b"data:", b"event:"))
+
     def finish(self) -> list[Event]:
         """An event that the stream's end left open. It may be cut short, which its reader must notice."""
         return self._take_line() + self._take_line()

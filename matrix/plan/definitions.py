@@ -22,7 +22,7 @@ from matrix.witnesses import WITNESSES
 _FIXED_NAMES: Final = {
     "row": ("id",),
     "run": ("id", "dir", "python", "otlp"),
-    "turn": ("text", "conversation", "history", "traceparent"),
+    "turn": ("text", "conversation", "history", "messages", "traceparent", "approved", "paused"),
 }
 _ONLY_IN: Final = {"turn": "assistants", "args": "tools"}
 _SINGULAR: Final = {"witnesses": "witness", "policies": "policy"}

@@ -1,0 +1,302 @@
+"""A graph behind LangGraph's server, which keeps the thread. Its stream has no last event, so the run is asked."""
+
+import asyncio
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from typing import Any, Final
+from urllib.parse import quote
+
+from matrix.assistants.agent import AgentChat, agent_protocol
+from matrix.assistants.base import LINGER, NOT_LISTED, Refused
+from matrix.assistants.keys import ALL_OF_CALLS, ANSWERS
+from matrix.assistants.reader import MALFORMED, Reader, total
+from matrix.assistants.signs import looks_failed
+from matrix.errors import Inconclusive
+from matrix.kinds.context import Context
+from matrix.language import scalars as s
+from matrix.language.shapes import Field
+from matrix.observation import Observation, Turn
+from matrix.values import MISSING, as_text, json_or_text
+
+_AI: Final = ("ai", "assistant", "AIMessage", "AIMessageChunk")
+_TOOL: Final = ("tool", "ToolMessage", "ToolMessageChunk")
+_REASON_KEYS: Final = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_BLOCKS_READ_ELSEWHERE: Final = (
+    *("thinking", "redacted_thinking", "reasoning", "reasoning_content", "image", "image_url", "file", "audio"),
+    *("tool_use", "input_json_delta", "function_call", "tool_call", "tool_call_chunk", "invalid_tool_call"),
+)
+_STATIC: Final = ""
+"""The key of a pause at a breakpoint, which has no id and asks nothing."""
+
+
+def _messages_in(value: Any) -> Iterator[dict[str, Any]]:
+    """A node's update may hold messages under any key."""
+    if isinstance(value, dict) and "content" in value and ("type" in value or "role" in value):
+        yield value
+    elif isinstance(value, list) and len(value) == 2 and value[0] in _AI and isinstance(value[1], str):
+        yield {"type": "ai", "content": value[1]}
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _messages_in(item)
+
+
+class _Run(Reader):
+    """A message arrives in chunks, then whole, and again from each graph around its own. It counts once."""
+
+    last_event = "an update of the graph"
+
+    def __init__(self, chat: "Chat", turn: Turn, accepted: Collection[str]) -> None:
+        super().__init__(turn, chat.calls, accepted)
+        self.id = ""
+        self.answered = False
+        """The last message is one that a graph could end with."""
+        self._known, self._reviews = chat.known, chat.reviews
+        self._earlier = set(chat.known)
+        self._in_state: set[Hashable] = set()
+        self._chunked: dict[tuple[Hashable, Any], str] = {}
+        self._tokens: dict[Hashable, int | None] = {}
+        self._interrupts: set[str] = set()
+
+    @property
+    def over(self) -> bool:
+        return self.problem is not None
+
+    def is_error(self, name: str, event: Any) -> bool:
+        mode = name.partition("|")[0]
+        return mode == "error" or (mode not in ("updates", "values", "custom") and super().is_error(name, event))
+
+    def read(self, name: str, event: Any) -> None:
+        mode, _, namespace = name.partition("|")
+        if mode == "metadata":
+            self.id = event["run_id"]
+        elif mode == "messages":
+            self.ended = False
+            self._add(event[0], in_state=False)
+        elif mode == "updates":
+            self.ended = not namespace
+            for node, update in event.items():
+                if node == "__interrupt__":
+                    self._pause(update)
+                for message in _messages_in(update) if node != "__interrupt__" else ():
+                    self._add(message, in_state=not namespace)
+        elif mode not in ("values", "custom", "end", "error", "feedback"):
+            self.unknown(name or "event", event if isinstance(event, dict) else {"items": event})
+
+    def read_state(self, state: dict[str, Any]) -> None:
+        """The thread as the server has it, for whatever the stream left out."""
+        for message in _messages_in(state.get("values")):
+            if (message.get("type") or message.get("role"), as_text(message["content"])) not in self._known:
+                self._add(message, in_state=True)
+        if not self.turn.stopped and (
+            asked := [one for task in state.get("tasks") or () for one in task["interrupts"]]
+        ):
+            self._pause(asked)
+
+    def _add(self, message: dict[str, Any], in_state: bool) -> None:
+        kind = message.get("type") or message.get("role")
+        key = message.get("id") or (kind, as_text(message["content"]))
+        if kind in _TOOL and key not in self._known:
+            result = json_or_text(self._text(message["content"], of_model=False))
+            failed = message.get("status") == "error" or looks_failed(result)
+            self.calls.end(message["tool_call_id"], result, failed, message.get("name") or "")
+            self.answered = False
+        elif kind in _AI:
+            self._add_answer(key, message, in_state)
+        self._known.add(key)
+
+    def _add_answer(self, key: Hashable, message: dict[str, Any], in_state: bool) -> None:
+        chunk = "tool_call_chunks" in message or message.get("type") == "AIMessageChunk"
+        if chunk and not in_state:
+            self._add_call_chunks(key, message.get("tool_call_chunks") or ())
+        else:
+            self._add_calls(key, message)
+        if key in self._earlier:
+            return
+        text, spent = self._text(message["content"]), (message.get("usage_metadata") or {}).get("total_tokens")
+        if chunk and not in_state:
+            self.write(key, text)
+            self._tokens[key] = total(self._tokens.get(key), spent)
+        else:
+            self.rewrite(key, text)
+            self._tokens[key] = spent or self._tokens.get(key)
+        if in_state:
+            self._in_state.add(key)
+        self.answered = in_state and not message.get("tool_calls")
+        about = message.get("response_metadata") or {}
+        self.turn.model = as_text(about.get("model_name") or self.turn.model)
+        self.finished((about.get("incomplete_details") or {}).get("reason"))
+        self.finished(next(filter(None, map(about.get, _REASON_KEYS)), None))
+
+    def _add_call_chunks(self, message: Hashable, chunks: Any) -> None:
+        for chunk in chunks:
+            place = message, chunk.get("index")
+            if chunk.get("name") and (chunk.get("id") or place not in self._chunked):
+                self._chunked[place] = chunk.get("id") or as_text(place)
+                self.calls.start(self._chunked[place], chunk["name"])
+            if place in self._chunked:  # the others are of a tool that the provider runs
+                self.calls.extend(self._chunked[place], chunk.get("args") or "")
+
+    def _add_calls(self, key: Hashable, message: dict[str, Any]) -> None:
+        for call in (*(message.get("tool_calls") or ()), *(message.get("invalid_tool_calls") or ())):
+            if (key, call.get("id")) not in self._known or not call.get("id"):
+                self._known.add((key, call.get("id")))
+                written = call.get("function") or call
+                arguments = json_or_text(written.get("args", written.get("arguments", MISSING)))
+                self.calls.start(call.get("id") or as_text([key, written]), written["name"], arguments)
+
+    def _text(self, content: Any, of_model: bool = True) -> str:
+        texts = []
+        for block in content if isinstance(content, list) else [content or ""]:
+            if isinstance(block, str):
+                texts.append(block)
+            elif not isinstance(block, dict) or (not of_model and block.get("type") != "text"):
+                texts.append(as_text(block))
+            elif block.get("type", "text") in ("text", "refusal"):
+                texts.append(block.get("text") or block.get("refusal") or "")
+            elif block["type"] not in _BLOCKS_READ_ELSEWHERE:
+                self.unknown(block["type"], block)
+        return "".join(texts)
+
+    def _pause(self, interrupts: list[dict[str, Any]]) -> None:
+        if not interrupts:
+            self.calls.pause(_STATIC, *self.calls.unanswered())
+        for interrupt in interrupts:
+            key, value = interrupt.get("id") or interrupt["interrupt_id"], interrupt.get("value")
+            if key in self._interrupts:
+                continue
+            self._interrupts.add(key)
+            requests = isinstance(value, dict) and (value.get("action_requests") or value.get("actionRequests"))
+            if not requests:
+                self.calls.pause(key, *self.calls.unanswered())
+            for index, request in enumerate(requests or ()):  # LangChain's own middleware
+                self._reviews[f"{key} {index}"] = key
+                self.calls.pause(f"{key} {index}", self._waiting(request, f"{key} {index}"))
+
+    def _waiting(self, request: dict[str, Any], fallback: str) -> str:
+        arguments = request.get("args", request.get("arguments"))
+        for key in self.calls.unanswered():
+            call = self.calls.find(key)
+            if call and not call.paused and (call.name, call.arguments) == (request["name"], arguments):
+                return key
+        self.calls.start(fallback, request["name"], arguments)
+        return fallback
+
+    def close(self) -> None:
+        """What a model wrote that did not reach the graph's state, as a router's choice, is progress."""
+        replied = self._in_state & self.texts.keys()
+        if not replied or self.turn.stopped or not self.ended:
+            replied = set(self.texts)
+        self.turn.reply = "\n".join(self.text(key) for key in self.texts if key in replied)
+        self.turn.progress = [self.text(key) for key in self.texts if key not in replied]
+        self.turn.tokens = total(*self._tokens.values())
+
+
+class Chat(AgentChat):
+    _run: _Run
+
+    def __init__(self, spec: Mapping[str, Any]) -> None:
+        super().__init__(spec)
+        self._thread = ""
+        self.known: set[Hashable] = set()
+        """The messages and calls that were counted."""
+        self.reviews: dict[str, str] = {}
+        """The interrupt of each question that is one of several decisions."""
+
+    async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
+        if not self._thread:
+            created = await self.fetch_json(self.call(context, "/threads", {}), context, seen)
+            if not isinstance(created, dict) or not isinstance(created.get("thread_id"), str):
+                raise Inconclusive("the server made no thread; is this a LangGraph server?")
+            self._thread = f"/threads/{quote(created['thread_id'], safe='')}"
+
+    async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
+        body = {
+            "assistant_id": self.option("agent", context),
+            "input": {"messages": [{"role": "user", "content": turn.said}]},
+            "stream_mode": ["messages-tuple", "updates"],
+            "stream_subgraphs": True,
+            "on_disconnect": "cancel",  # or a turn that timed out would go on, and write later
+        }
+        body = self.with_params(body, context)
+        if turn.resumes:
+            body = {key: value for key, value in body.items() if key != "input"} | self._command(context)
+        run = self._run = _Run(self, turn, self.option("finish", context, ()))
+        await self.ask(self.stream(context, f"{self._thread}/runs/stream", body), run, context, seen)
+        if turn.stopped or (turn.blocked and not run.id):
+            return
+        if not await self._confirm(context, seen) and not (run.answered or turn.paused):
+            raise Inconclusive("the reply ended early, with no answer, and the server does not say how its run ended")
+
+    def _command(self, context: Context) -> dict[str, Any]:
+        answers: dict[str, Any] = {}
+        for question, yes in self.calls.answers:
+            if question.key in self.reviews:
+                decisions = answers.setdefault(self.reviews[question.key], {"decisions": []})["decisions"]
+                decisions.append({"type": "approve" if yes else "reject"})
+            elif question.key != _STATIC:
+                answers[question.key] = self.answer(yes, context, yes)
+            elif not yes:
+                raise Inconclusive("the graph waits at a breakpoint, which takes no answer and so cannot be denied")
+        return {"command": {"resume": answers}} if answers else {}
+
+    async def _get(self, path: str, context: Context, seen: Observation) -> dict[str, Any] | None:
+        """None where a gateway does not pass this route on. The answer echoes what was sent, so it is no leak."""
+        try:
+            document = await self.fetch_json(self.call(context, self._thread + path), context, Observation())
+        except Refused as refused:
+            if refused.reply.status in (403, 404, 405):
+                return None
+            raise
+        if not isinstance(document, dict):
+            raise Inconclusive(f"the server's answer to {path} does not follow the langgraph protocol")
+        return document
+
+    async def _confirm(self, context: Context, seen: Observation) -> bool:
+        """Check that the run is over, and read the thread. False if the server does not tell."""
+        run, clock = self._run, asyncio.get_running_loop().time
+        limit = clock() + LINGER
+        while True:
+            about = await self._get(f"/runs/{quote(run.id, safe='')}", context, seen) if run.id else None
+            if about is None:
+                return False
+            if about.get("status") not in ("pending", "running") or clock() >= limit:
+                break
+            await asyncio.sleep(0.05)
+        good = ("success", "interrupted") if run.turn.paused or run.turn.stopped else ("success",)
+        if about.get("status") not in good:
+            raise Inconclusive(f"the stream ended, but the status of its run is `{as_text(about.get('status'))}`")
+        if (state := await self._get("/state", context, seen)) is None:
+            return True
+        try:
+            run.read_state(state)
+        except MALFORMED:
+            raise Inconclusive("the thread's state does not follow the langgraph protocol") from None
+        run.close()
+        if not run.turn.stopped:
+            run.conclude()
+        return True
+
+    async def stop(self, turn: Turn, context: Context, seen: Observation) -> None:
+        if not self._run.id:
+            raise Inconclusive("the server had not yet started a run, so there was nothing to stop")
+        path = f"{self._thread}/runs/{quote(self._run.id, safe='')}/cancel?wait=1&action=interrupt"
+        aside = Observation()
+        try:
+            await self.request(self.call(context, path, {}), context, aside)
+        finally:
+            seen.channels += aside.channels
+
+    @property
+    def ends_after_stop(self) -> bool:
+        return True
+
+    async def list_calls(self, turn: Turn, context: Context, seen: Observation, ended: bool) -> None:
+        if not await self._confirm(context, seen):
+            turn.doubt_calls(NOT_LISTED)
+
+
+PROTOCOL: Final = agent_protocol(
+    Chat,
+    ("progress", *ALL_OF_CALLS),
+    agent=Field(s.FILLED, "The graph's name, or an assistant's id", required=True),
+    answers=ANSWERS,
+)

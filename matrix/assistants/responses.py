@@ -1,0 +1,139 @@
+"""OpenAI's Responses API. Each request holds the whole conversation, so the server need keep none."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from matrix.assistants.ledger import joined_arguments
+from matrix.assistants.model import Completion, ModelChat, model_protocol
+from matrix.assistants.reader import MALFORMED, total
+from matrix.assistants.signs import looks_failed
+from matrix.assistants.toolbox import Toolbox
+from matrix.observation import Turn
+from matrix.values import MISSING, as_text, json_or_text
+
+_FOR_MATRIX: Final = ("function_call", "custom_tool_call")
+_NO_CALLS: Final = (
+    *("reasoning", "reasoning_deadline", "compaction", "mcp_list_tools", "mcp_approval_response"),
+    *("additional_tools", "configuration_update", "current_time_reminder"),
+)
+_ENDINGS: Final = ("response.completed", "response.incomplete", "response.failed")
+_OF_ANY_ITEM: Final = ("id", "call_id", "type", "status")
+
+
+class _Completion(Completion):
+    """Every call is an item, so the events between an item's start and its end hide none."""
+
+    last_event = "`response.completed`"
+
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self._items: dict[tuple[str, Any], dict[str, Any]] = {}
+
+    def read_body(self, body: Any) -> None:
+        if body.get("error"):
+            self.report(body)
+        self._end({**body, "output": body["output"]})
+
+    def read(self, name: str, event: Any) -> None:
+        kind = event.get("type", name)
+        if kind in ("response.output_text.delta", "response.refusal.delta"):
+            self.write(event.get("item_id"), event["delta"])
+        elif kind in ("response.output_item.added", "response.output_item.done"):
+            self._keep(event["item"], event.get("output_index"))
+        elif kind in _ENDINGS:
+            self._end({"status": kind.removeprefix("response."), **event["response"]})
+        elif not kind.startswith("response.") or (kind.count(".") == 1 and "response" not in event):
+            self.unknown(kind, event)
+
+    def _keep(self, item: dict[str, Any], place: int | None) -> None:
+        self._items[item["type"], item.get("call_id") or item.get("id") or place] = item
+        if item["type"].endswith("_call"):
+            self.turn.heard()
+
+    def _end(self, response: dict[str, Any]) -> None:
+        self.served_by(response.get("model"))
+        usage = response.get("usage") or {}
+        self.tokens = usage.get("total_tokens") or total(usage.get("input_tokens"), usage.get("output_tokens"))
+        for place, item in enumerate(response.get("output") or ()):
+            self._keep(item, place)
+        if (status := response.get("status") or "completed") != "completed":
+            self.finished((response.get("incomplete_details") or {}).get("reason") or status)
+        self.ended = True
+
+    def close(self) -> None:
+        try:
+            said = [(key, _text(item)) for key, item in self._items.items() if item["type"] == "message"]
+            if self.ended and not self.turn.stopped and any(text for _, text in said):
+                self.texts.clear()
+                for key, text in said:
+                    self.write(key, text)
+            for item in self._items.values():
+                self._add_call(item)
+        except MALFORMED:
+            self.fail("an item of the reply does not follow the responses protocol")
+        super().close()
+
+    def _add_call(self, item: dict[str, Any]) -> None:
+        kind, key = item["type"], item.get("approval_request_id") or item.get("call_id") or item.get("id", "")
+        if kind in _FOR_MATRIX and (f"{kind}_output", key) not in self._items:
+            self.ask(key, item["name"], item).pieces.append(as_text(item.get("arguments") or item.get("input") or ""))
+        elif kind == "mcp_approval_request":
+            self.calls.start(key, item["name"], _arguments(item))
+            self.calls.pause(key, key)
+        elif kind.endswith("_call") or kind == "program":
+            self.calls.start(key, item.get("name") or kind.removesuffix("_call"), _arguments(item))
+            if "call_id" not in item:  # it holds its own result
+                self._add_result(key, item)
+        elif kind.endswith("_output"):
+            self._add_result(key, item)
+        elif kind not in ("message", "mcp_approval_response", *_NO_CALLS):
+            self.unknown(kind, item)
+
+    def _add_result(self, key: str, item: dict[str, Any]) -> None:
+        found = (item[name] for name in ("error", "output", "outputs", "results", "result") if item.get(name))
+        result = json_or_text(next(found, MISSING))
+        failed = bool(item.get("error")) or item.get("status") == "failed" or looks_failed(result)
+        self.calls.end(key, result, failed, ran=True)
+
+    def history(self) -> list[dict[str, Any]]:
+        for asked in self.asked:
+            asked.wire["call_id"] = asked.id
+        results = [{"type": f"{a.wire['type']}_output", "call_id": a.id, "output": a.result} for a in self.asked]
+        if not self._items and self.turn.reply:
+            return [{"role": "assistant", "content": self.turn.reply}]
+        return [*self._items.values(), *results]
+
+
+def _text(message: dict[str, Any]) -> str:
+    return "".join(part.get("text") or part.get("refusal") or "" for part in message.get("content") or ())
+
+
+def _arguments(item: dict[str, Any]) -> Any:
+    given = item.get("arguments", item.get("input", item.get("action")))
+    if given is None:
+        return {key: value for key, value in item.items() if key not in _OF_ANY_ITEM}
+    return joined_arguments([given]) if isinstance(given, str) else given
+
+
+class Chat(ModelChat):
+    path = "/responses"
+    completion = _Completion
+
+    def opening(self, turn: Turn) -> list[dict[str, Any]]:
+        answers = [
+            {"type": "mcp_approval_response", "approval_request_id": question.key, "approve": yes}
+            for question, yes in self.calls.answers
+        ]
+        return answers if turn.resumes else [*answers, *super().opening(turn)]
+
+    def body(self, spec: Mapping[str, Any], toolbox: Toolbox) -> dict[str, Any]:
+        params = spec.get("params", {})
+        tools = [
+            {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+            for name, description, schema in toolbox.offered
+        ]
+        tools += params.get("tools") or ()  # the provider's own
+        return {"instructions": spec.get("system"), "input": self.messages, **params, "tools": tools or None}
+
+
+PROTOCOL: Final = model_protocol(Chat)
