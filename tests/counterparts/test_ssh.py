@@ -60,6 +60,27 @@ def test_commands_host_keys_and_leftovers(remote):
         wait_for(lambda name=name: not is_running((remote.path / name).read_text()))
 
 
+def test_nothing_passes_for_a_command_that_did_not_run(remote, program):
+    here, known = remote.path, (remote.path / "known.conf").read_text()
+    settings = {"null": "StdinNull yes", "fork": "ForkAfterAuthentication yes", "own": "RemoteCommand true"}
+    for name, setting in settings.items():
+        remote.write(f"{name}.conf", f"{known}{setting}\n")
+    forced = {"quiet": "true", "echo": "cat", "mute": "eval $SSH_ORIGINAL_COMMAND >/dev/null"}
+    for name, command in (forced | {"lax": "eval $SSH_ORIGINAL_COMMAND; true"}).items():
+        subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", here / name], check=True)
+        with (here / "user.pub").open("a") as keys:
+            keys.write(f'command="{command}" {(here / f"{name}.pub").read_text()}')
+        remote.write(f"{name}.conf", known.replace(f"{here}/user", f"{here}/{name}") + "IdentitiesOnly yes\n")
+    outcome = remote.run("""
+        include: [sshd.yaml]
+        x-there: &there {host: "${{ vars.host }}", ssh_config: "${{ vars.conf }}.conf", run: echo ran; exit 7}
+        tests:
+          - {id: pass-it-ran, each: {conf: ["null", fork, own, lax]}, shell: *there, expect: {exit: 7, stdout: ran, stderr: {not_contains: ":7]"}}}
+          - {id: error-forced, each: {conf: [quiet, echo, mute]}, shell: *there, expect: {exit: [0, 7], stdout: {not_contains: password}}}
+    """)  # noqa: E501
+    assert all("forced command" in outcome.rows[f"error-forced/{number}"]["reason"] for number in (1, 2, 3))
+
+
 def test_pytest_workers_over_ssh_gateways(remote):
     remote.write(
         "inner/matrix.yaml",
