@@ -97,6 +97,7 @@ class Process:
         stdin: bytes | None,
         stdout: Output,
         stderr: Output,
+        pass_fds: Sequence[int] = (),
     ) -> None:
         """Start it. With `stdin` of None, standard input is closed; else it stays open until `close_input`."""
         _watchdog()  # before the mark is set, which it must not carry
@@ -112,6 +113,7 @@ class Process:
                     stderr=subprocess.STDOUT if stderr is stdout else subprocess.PIPE,
                     bufsize=0,
                     start_new_session=True,
+                    pass_fds=pass_fds,
                 )
         except OSError as error:
             cause = error.strerror if cwd.is_dir() else f"there is no folder {cwd}"

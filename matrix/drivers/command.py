@@ -16,9 +16,10 @@ class Command:
     cwd: Path
     env: dict[str, str]
     stdin: bytes | None = None
+    pass_fds: tuple[int, ...] = ()
 
     def start(self, stdout: Output, stderr: Output) -> Process:
-        return Process(self.argv, self.cwd, self.env, self.stdin, stdout, stderr)
+        return Process(self.argv, self.cwd, self.env, self.stdin, stdout, stderr, self.pass_fds)
 
 
 def options_of(shell: Any) -> Mapping[str, Any]:
@@ -43,7 +44,7 @@ def command_of(options: Mapping[str, Any], context: Context) -> Command:
 
 
 async def execute(command: Command, stdout: Output, stderr: Output) -> int:
-    """Run a command to its end, and end its group. Death by signal N is the exit code 128 + N, as in a shell."""
+    """Run a command to its end, and end all that it started. Death by signal N is exit 128 + N, as in a shell."""
     process = command.start(stdout, stderr)
     try:
         process.close_input()

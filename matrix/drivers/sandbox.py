@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Final
 
+from matrix.drivers import seccomp
 from matrix.drivers.command import Command, argv_of, execute, with_env
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context, finish
@@ -32,7 +33,7 @@ class OverLimit(Inconclusive):
 
 
 async def run_step(options: Mapping[str, Any], context: Context, stdout: Output, stderr: Output) -> int:
-    """For a step: it can read the machine's files. /run and /tmp hold sockets, so they are hidden, but for its own."""
+    """For a step: it can read the machine's files. /run and /tmp are hidden, but for its own folders."""
     root = context.resources.plan.root
     cwd = root / options.get("cwd", "")
     if not cwd.is_dir():
@@ -52,23 +53,37 @@ async def run_for_model(script: str, context: Context, stdout: Output, stderr: O
     return await _run(mounts, {"run": script}, context, stdout, stderr)
 
 
+async def _filtered(
+    bwrap: list[str], argv: list[str], env: dict[str, str], stdin: bytes | None, stdout: Output, stderr: Output
+) -> int:
+    program = seccomp.program()
+    reading, writing = os.pipe()
+    try:
+        with open(writing, "wb") as pipe:
+            pipe.write(program)
+        words = [*bwrap, "--seccomp", str(reading), "--", *argv]
+        return await execute(Command(words, Path("/"), env, stdin, pass_fds=(reading,)), stdout, stderr)
+    finally:
+        os.close(reading)
+
+
 async def _run(mounts: list[str], options: Mapping[str, Any], context: Context, stdout: Output, stderr: Output) -> int:
     resources, run = context.resources, options["run"]
     if len((run if isinstance(run, str) else " ".join(run)).encode(errors="replace")) > SCRIPT_LIMIT:
         raise OverLimit("the script is larger than the sandbox's limit of 32 KiB")
     if not (program := shutil.which("bwrap", path=resources.env.get("PATH"))):
         raise Inconclusive("the sandbox needs bubblewrap (bwrap), which is not installed; nothing was run")
-    prefix = [program, *_ISOLATION, *mounts, "--"]
+    prefix = [program, *_ISOLATION, *mounts]
 
     async def probe() -> None:  # bubblewrap's own failures exit 1, as a command might
         complaint = Output(resources.vault)
-        if await execute(Command([*prefix, "bash", "-c", ":"], Path("/"), _ENV), complaint, complaint):
+        if await _filtered(prefix, ["bash", "-c", ":"], _ENV, None, complaint, complaint):
             raise Inconclusive(f"bubblewrap cannot make a sandbox here: {complaint.text().strip()}")
 
     await resources.once(tuple(prefix), probe)
     stdin = options["stdin"].encode(errors="replace") if "stdin" in options else None
-    argv = [*prefix, "bash", "-c", 'exec "$@"', "bash", *argv_of(options)]
-    task = asyncio.create_task(execute(Command(argv, Path("/"), with_env(_ENV, options), stdin), stdout, stderr))
+    argv = ["bash", "-c", 'exec "$@"', "bash", *argv_of(options)]
+    task = asyncio.create_task(_filtered(prefix, argv, with_env(_ENV, options), stdin, stdout, stderr))
     flooded = asyncio.get_running_loop().create_future()
 
     def count() -> None:

@@ -1,5 +1,11 @@
 """bubblewrap."""
 
+import os
+import socket
+import sys
+
+import pytest
+
 from tests.support import BIN, reply
 
 
@@ -23,6 +29,41 @@ def test_what_a_sandboxed_step_cannot_do(project, program):
     )
     assert "32 KiB" in outcome.rows["error-long-script"]["reason"]
     assert not (project.path / "here").exists() and not project.server.requests
+
+
+def test_a_socket_in_the_project_cannot_be_written_to(project, program, monkeypatch):
+    program("bwrap")
+    monkeypatch.chdir(project.path)  # a socket's path must be short
+    project.write(
+        "send.py",
+        """
+        import socket, sys
+        left, right = socket.socketpair()
+        left.send(b"a pair works")
+        print(right.recv(99).decode(), flush=True)
+        if sys.argv[1] == "stream":
+            socket.socket(socket.AF_UNIX).connect("stream")
+        else:
+            socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"x", "datagram")
+        """,
+    )
+    with socket.socket(socket.AF_UNIX) as stream, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagram:
+        for name, listener in (("stream", stream), ("datagram", datagram)):
+            listener.bind(name)
+            listener.setblocking(False)
+        stream.listen()
+        project.run(
+            """
+            tests:
+              - id: pass-refused
+                each: {kind: [stream, datagram]}
+                shell: {run: ["${{ run.python }}", send.py, "${{ vars.kind }}"], sandbox: true}
+                expect: {exit: 1, stdout: a pair works, stderr: {contains: PermissionError}}
+        """.replace("${{ run.python }}", os.path.realpath(sys.executable))
+        )
+        for take in (stream.accept, lambda: datagram.recv(1)):
+            with pytest.raises(BlockingIOError):
+                take()
 
 
 def test_a_models_script_cannot_read_the_project(project, program):
