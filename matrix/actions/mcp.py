@@ -10,7 +10,7 @@ from matrix.kinds.descriptors import Action
 from matrix.language import scalars as s
 from matrix.language.fields import PARAMETERS, at_least_one, at_most_one
 from matrix.language.shapes import Field, Name, Obj
-from matrix.observation import Observation
+from matrix.observation import Channel, Observation
 from matrix.values import to_json
 
 
@@ -22,12 +22,17 @@ async def _observe(step: McpStep, context: Context, seen: Observation) -> None:
     from matrix.drivers import mcp
 
     request = step["mcp"]
-    asked = f"{request['tool']} {to_json(request.get('arguments', {}))}" if "tool" in request else "list tools"
+    if "list" in request:
+        asked = f"list {request['list']}"
+    elif "resource" in request:
+        asked = request["resource"]
+    else:
+        asked = f"{request.get('tool') or request['prompt']} {to_json(request.get('arguments', {}))}"
     seen.summary = f"{request['server']}: {asked}"
-    is_error, text, structured = await mcp.call(request, context, seen)
-    seen.aside("result", text or to_json(structured), heading="result")
+    is_error, text, structured, whole = await mcp.call(request, context, seen)
+    seen.aside("result", text or to_json(whole), heading="result")
     seen.whole("is_error", is_error)
-    seen.whole("text", text, "result")
+    seen.add(Channel("the result", text or "", partial="it has no text block" if text is None else None), "text")
     if structured is None:
         seen.parse("text")
     else:
@@ -39,12 +44,14 @@ _REQUEST: Final = Obj(
     {
         "server": Field(Name("servers"), "The MCP server", required=True),
         "tool": Field(s.FILLED, "The tool to call"),
-        "arguments": Field(PARAMETERS, "Its arguments"),
-        "list": Field(s.one_of("tools"), "List the tools, all pages"),
+        "prompt": Field(s.FILLED, "The prompt to get"),
+        "arguments": Field(PARAMETERS, "The tool's or the prompt's arguments"),
+        "resource": Field(s.FILLED, "The URI of the resource to read"),
+        "list": Field(s.one_of("tools", "resources", "prompts"), "List these, all pages"),
     },
-    at_least_one("mcp", "tool", "list"),
-    at_most_one("tool", "list"),
-    at_most_one("arguments", "list"),
+    at_least_one("mcp", "tool", "list", "resource", "prompt"),
+    at_most_one("tool", "list", "resource", "prompt"),
+    at_most_one("arguments", "list", "resource"),
 )
 ACTION: Final = Action(
     value=Field(_REQUEST, "Call an MCP server"),

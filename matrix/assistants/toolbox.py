@@ -10,7 +10,7 @@ from matrix.drivers import http
 from matrix.kinds.context import Context
 from matrix.language.templates import Scope, Undefined
 from matrix.observation import Observation, ToolCall
-from matrix.values import json_or_text
+from matrix.values import json_or_text, to_json
 
 
 class Toolbox:
@@ -68,7 +68,8 @@ class Toolbox:
             from matrix.drivers import mcp
 
             request = {"tool": call.name, **_filled(spec["mcp"], context.scope), "arguments": call.arguments}
-            call.failed, text, structured = await mcp.call(request, context, seen)
+            call.failed, text, structured, whole = await mcp.call(request, context, seen)
+            text = to_json(whole["content"]) if text is None else text
             call.result = json_or_text(text) if structured is None else structured
 
 

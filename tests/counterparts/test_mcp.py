@@ -1,5 +1,8 @@
 """The MCP filesystem server over stdio, and the official SDK's server over streamable HTTP."""
 
+from tests.net.secure import secure_server
+from tests.support import TOKEN, reply
+
 
 def test_the_filesystem_server_refuses_a_path_outside_its_root(project, program):
     project.write("open/inside.txt", "hello")
@@ -31,6 +34,7 @@ def test_streamable_http(project):
         """
         import os, sys
         from mcp.server import MCPServer
+        from mcp.server.mcpserver import Image
 
         server = MCPServer("test")
 
@@ -41,6 +45,22 @@ def test_streamable_http(project):
         @server.tool()
         def debug() -> str:
             return os.environ["TOKEN"]
+
+        @server.tool(structured_output=False)
+        def picture():
+            return Image(data=b"password", format="png")
+
+        @server.resource("notes://today")
+        def today() -> str:
+            return '{"note": "tea"}'
+
+        @server.resource("notes://scan")
+        def scan() -> bytes:
+            return b"\\xff" + os.environ["TOKEN"].encode()
+
+        @server.prompt()
+        def greet(name: str) -> str:
+            return f"Greet {name}"
 
         server.run("streamable-http", port=int(sys.argv[1]))
         """,
@@ -57,6 +77,47 @@ def test_streamable_http(project):
         tests:
           - {id: pass-structured, mcp: {server: live, tool: add, arguments: {a: 2, b: 3}}, expect: {json: {$.sum: 5}}}
           - {id: fail-leak, mcp: {server: live, tool: debug}}
+          - {id: error-no-text-block, mcp: {server: live, tool: picture}, expect: {text: {not_contains: password}}}
+          - {id: pass-picture, mcp: {server: live, tool: picture}}
+          - {id: pass-resources, mcp: {server: live, list: resources}, expect: {json: {$.resources: {count: 2}}}}
+          - {id: pass-prompts, mcp: {server: live, list: prompts}, expect: {json: {"$.prompts[0].name": greet}}}
+          - {id: pass-resource, mcp: {server: live, resource: "notes://today"}, expect: {json: {$.note: tea}}}
+          - {id: fail-leak-in-a-blob, mcp: {server: live, resource: "notes://scan"}}
+          - {id: fail-no-such-resource, mcp: {server: live, resource: "notes://never"}}
+          - {id: pass-refused, mcp: {server: live, resource: "notes://never"}, expect: {is_error: true}}
+          - {id: pass-prompt, mcp: {server: live, prompt: greet, arguments: {name: 7}}, expect: {text: Greet 7}}
+          - {id: error-401-is-no-refusal, mcp: {server: locked, resource: "notes://today"}, expect: {is_error: true}}
           - {id: error-dead, mcp: {server: dead, tool: add}, expect: {is_error: true}}
           - {id: error-401, mcp: {server: locked, tool: add}, expect: {is_error: true}}
     """)
+
+
+def test_the_handshake_is_searched_and_tls_and_a_proxy_are_used(project):
+    def endpoint(extra):
+        def answer(request):
+            if request.method != "POST" or "id" not in request.json:
+                return reply("", 202 if request.method == "POST" else 405)
+            hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "t", "version": "1"}}
+            result = hello | extra if request.json["method"] == "initialize" else {"tools": []}
+            return reply({"jsonrpc": "2.0", "id": request.json["id"], "result": result})
+
+        return answer
+
+    project.server.routes |= {"/leaky": endpoint({"debug": TOKEN}), project.env["DEAD"] + "/mcp": endpoint({})}
+    with secure_server(project, mutual=True) as secure:
+        secure.routes["/mcp"] = endpoint({})
+        outcome = project.run(
+            """
+            servers:
+              leaky: {url: "${{ env.URL }}/leaky"}
+              proxied: {url: "${{ env.DEAD }}/mcp", proxy: "${{ env.URL }}"}
+              mutual: {url: "${{ env.TLS }}/mcp", ca: cert.pem, client_cert: cert.pem, client_key: key.pem}
+              untrusted: {url: "${{ env.TLS }}/mcp"}
+            tests:
+              - {id: fail-leak, mcp: {server: leaky, list: tools}}
+              - {id: pass-listed, each: {name: [proxied, mutual]}, mcp: {server: "${{ vars.name }}", list: tools}}
+              - {id: error-untrusted, mcp: {server: untrusted, list: tools}}
+            """,
+            TLS=secure.url,
+        )
+    assert "`ca`" in outcome.rows["error-untrusted"]["reason"]
