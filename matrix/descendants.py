@@ -112,18 +112,29 @@ class Family(NamedTuple):
             found |= children
         return found & parents.keys()
 
+    def ask_to_end(self, members: set[int]) -> None:
+        """By groups, the leader's first: a shell whose child ended before it heard would leave without its trap."""
+        groups = set()
+        for pid in members:
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) != os.getsid(0):  # so the session, and each group in it, is the family's own
+                    groups.add(os.getpgid(pid))
+        for group in sorted(groups, key=lambda group: group != self.leader):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, signal.SIGTERM)
+
     def kill(self, leader_gone: bool) -> None:
         """Stop them all first, so that none starts another, or loses the parent that it is known by."""
         stopped: set[int] = set()
         for _ in range(_ROUNDS):
             if not (fresh := self.members(leader_gone) - stopped):
                 break
-            send(fresh, signal.SIGSTOP)
+            _send(fresh, signal.SIGSTOP)
             stopped |= fresh
-        send(stopped, signal.SIGKILL)
+        _send(stopped, signal.SIGKILL)
 
 
-def send(pids: set[int], number: int) -> None:
+def _send(pids: set[int], number: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)

@@ -208,7 +208,7 @@ class Process:
             if self.exited.done() and self._pipes:  # a `tee` behind it may still be writing
                 await asyncio.wait([self._quiet], timeout=0.2)
             running, deadline = self._running(), self._loop.time() + grace
-            descendants.send(running, signal.SIGTERM)
+            self._family.ask_to_end(running)
             while running and self._loop.time() < deadline:
                 await asyncio.sleep(0.01)
                 running = {pid for pid in running if descendants.SYSTEM.parent(pid) is not None} or self._running()
