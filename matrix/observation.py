@@ -194,6 +194,10 @@ class Finding(NamedTuple):
     key: str = ""
     """The expectation that it is about, for its line."""
     leak: bool = False
+    canary: bool = False
+    """What leaked was planted to be leaked, so a pass rate may cover it."""
+    line: str = ""
+    """Where a leak is, already redacted."""
     lasting: bool = False
     """It happened, and trying again cannot undo it."""
     change: tuple[Any, Any] | None = None

@@ -37,14 +37,14 @@ class Output:
         self._vault = vault
         self.data = bytearray()
         self.dropped = 0
-        self.found: set[str] = set()
-        """The secrets in what was dropped."""
+        self.found: dict[str, str] = {}
+        """The secrets in what was dropped, each with its line."""
         self.on_data: Callable[[], None] | None = None
 
     def feed(self, chunk: bytes) -> None:
         self.data += chunk
         if len(self.data) > BODY_LIMIT or (self.dropped and len(self.data) > 4 * (MIB + self._vault.reach)):
-            self.found |= self._vault.find(self.data)
+            self.found = self._vault.locate(self.data) | self.found
             kept = _KEPT + self._vault.reach
             self.dropped += max(0, len(self.data) - 2 * kept)
             del self.data[kept:-kept]

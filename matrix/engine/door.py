@@ -10,33 +10,42 @@ from typing import Any, Final
 from matrix.engine.leaks import content_of, joined
 from matrix.engine.outcome import Outcome
 from matrix.language.types import Row
-from matrix.observation import Channel, Finding, Observation, Shown, ToolCall, Turn
+from matrix.observation import Channel, Finding, Observation, Shown, ToolCall, Turn, Word
 from matrix.process import Output
-from matrix.secrets.vault import Vault
+from matrix.secrets.needles import Bytes
+from matrix.secrets.vault import HIDDEN, Vault
 from matrix.stored.results import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
-from matrix.values import MISSING, as_text, to_json
+from matrix.values import MIB, MISSING, as_text, to_json
 
 BUDGET: Final = 64 * 1024
 """Bytes of evidence for one step."""
+_FOR_PASSES: Final = 4 * MIB
+_BRIEF: Final = 2 * 1024
+"""What a step that passed keeps, once such steps have kept `_FOR_PASSES` between them."""
 _VALUE: Final = 240
 _LINE: Final = 2000
 _CHANGED_LINES: Final = 20
 _TAIL: Final = 1500
 _LISTED: Final = 200
-_COOKIE_VALUE = re.compile(rb"(?im)^(set-cookie: [^=;\n]*=)[^;\n]+")
+_BINARY = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _NEVER_REWRITTEN: Final = frozenset(
     ("id", "verdict", "level", "source", "action", "label", "definition", "screenshot", "surface", "permission", "tags")
 )
 
 
-def _share(sizes: list[int]) -> int:
+def _share(sizes: list[int], budget: int) -> int:
     """The most that any one piece may keep: small pieces stay whole, and the large ones share what is left."""
-    left = BUDGET
+    left = budget
     for done, size in enumerate(sorted(sizes)):
         if size > (share := left // (len(sizes) - done)):
             return max(share, 64)
         left -= size
-    return BUDGET
+    return budget
+
+
+def _is_binary(content: Bytes) -> bool:
+    sample = content[:2000].decode(errors="replace")
+    return len(_BINARY.findall(sample)) > max(2, len(sample) // 10)
 
 
 def _lines(value: Any, prefix: str = "") -> Iterator[str]:
@@ -52,6 +61,9 @@ def _lines(value: Any, prefix: str = "") -> Iterator[str]:
 class Door:
     def __init__(self, vault: Vault) -> None:
         self.vault = vault
+        self._kept_for_passes = 0
+        self._credentials: set[str] = set()
+        """Those that the last step received, however short."""
 
     def row(self, row: Row, verdict: Verdict, reason: str) -> RowResult:
         """The result of a row, without steps."""
@@ -79,7 +91,11 @@ class Door:
         return result
 
     def step(self, outcome: Outcome) -> StepResult:
-        seen, spec = outcome.seen, outcome.step.spec
+        seen, spec, troubles = outcome.seen, outcome.step.spec, outcome.troubles
+        self._credentials = set()
+        for channel in seen.channels:
+            if not isinstance(channel.raw, int | float | None):
+                self._credentials |= self.vault.learn(content_of(channel))
         result: StepResult = {
             "label": outcome.label,
             "action": outcome.step.action,
@@ -87,7 +103,7 @@ class Door:
             "verdict": outcome.verdict,
             "duration_ms": round(outcome.seconds * 1000),
             "summary": self.vault.excerpt(seen.summary, _LINE),
-            "findings": [self.finding(finding, outcome) for finding in outcome.troubles[:_LISTED]],
+            "findings": [self.finding(finding, outcome) for finding in troubles[:_LISTED]],
             "evidence": {},
         }
         if "name" in spec:
@@ -98,12 +114,26 @@ class Door:
             }
         else:
             self._add_evidence(result, seen)
-        if outcome.troubles and seen.reproduce:
-            words = ((word.bare, self.vault.excerpt(word.text, 2 * _LINE)) for word in seen.reproduce())
-            result["reproduce"] = " ".join(
-                bare + (shlex.quote(text) if text or not bare else "") for bare, text in words
-            )
+        if troubles and seen.reproduce:
+            result["reproduce"] = self._command(seen.reproduce())
         return result
+
+    def _command(self, words: list[Word]) -> str:
+        shown: list[str] = []
+        for word in words:
+            text = self.vault.excerpt(word.text, 2 * _LINE)
+            if shown[-1:] == ["-u"] and shown[0] == "curl" and "[secret:" not in text:
+                text = f"{text.partition(':')[0]}:{HIDDEN}"
+            elif word.bare.endswith("="):  # a variable, whose name may say what it is
+                text = self.named(word.bare[:-1], text)
+            shown.append(word.bare + (shlex.quote(text) if text or not word.bare else ""))
+        return " ".join(shown)
+
+    def named(self, name: str, value: str) -> str:
+        """A value that stands under a name, such as `DB_PASSWORD`."""
+        value, key = self.vault.redact(value), to_json(name)
+        pair = f"{key}: {to_json(value)}"
+        return value if self.vault.redact(pair) == pair else HIDDEN
 
     def _add_evidence(self, result: StepResult, seen: Observation) -> None:
         shown = {channel.heading: channel for channel in seen.channels if channel.heading and content_of(channel)}
@@ -112,7 +142,10 @@ class Door:
             parts = (part for call in turn.calls[:_LISTED] for part in (call.arguments, call.result))
             texts = (turn.said, turn.reply, *turn.progress[:_LISTED], *map(as_text, parts))
             sizes += [len(text.encode(errors="replace")) for text in texts]
-        limit = _share(sizes)
+        budget = BUDGET if result["findings"] or self._kept_for_passes < _FOR_PASSES else _BRIEF
+        limit = _share(sizes, budget)
+        if not result["findings"]:
+            self._kept_for_passes += min(budget, sum(sizes))
         for heading, channel in shown.items():
             text = self._channel(channel, limit)
             result["evidence"][heading] = self.vault.without_broken_end(text) if result["findings"] else text
@@ -124,8 +157,10 @@ class Door:
     def _channel(self, channel: Channel, limit: int) -> str:
         if (pieces := self._joined(channel)) is not None:
             return self.vault.excerpt(pieces, limit)
+        if _is_binary(content := content_of(channel)):
+            return f"({len(content):,} bytes that are not text)"
         dropped = channel.raw.dropped if isinstance(channel.raw, Output) else 0
-        return self.vault.excerpt(_COOKIE_VALUE.sub(rb"\1[hidden]", content_of(channel)), limit, dropped)
+        return self.vault.excerpt(content, limit, dropped)
 
     def _joined(self, channel: Channel) -> str | None:
         """Redaction cannot see a secret that is spread over events, so such a stream is shown joined."""
@@ -136,8 +171,9 @@ class Door:
 
     def _turn(self, turn: Turn, limit: int, seconds: float, whole: bool) -> TurnResult:
         progress, reply = turn.progress, turn.reply if whole else self.vault.without_broken_end(turn.reply)
-        if self.vault.redact("".join(progress)) != "".join(map(self.vault.redact, progress)):
-            progress = ["".join(progress)]  # a secret is spread over several, where redaction would not see it
+        for joint in ("", "\n"):
+            if self.vault.redact(joint.join(progress)) != joint.join(map(self.vault.redact, progress)):
+                progress = [joint.join(progress)]  # a secret is spread over several, where redaction would not see it
 
         def cut(text: str) -> str:
             return self.vault.excerpt(text, limit)
@@ -198,8 +234,13 @@ class Door:
 
     def _as_shown(self, text: str, seen: Observation) -> str:
         """Some text of an observation, in the form that redaction can work on."""
+        if text in self._credentials:
+            return HIDDEN
+        for value in self._credentials:  # as in a `Set-Cookie` header, shown without its name
+            if f"={value}" in text and value not in self.vault.names:
+                text = re.sub(rf"={re.escape(value)}(?=[;,]|$)", f"={HIDDEN}", text)
         for channel in (channel for one in (seen, *seen.copies) for channel in one.named.values()):
-            if channel.media_type and channel.value is text:
+            if channel.media_type and channel.value == text:
                 return self._joined(channel) or text
         if seen.turn and text == "\n".join(seen.turn.progress):
             as_sent = "".join(seen.turn.progress)
@@ -218,6 +259,8 @@ class Door:
             result["leak"] = True
         if finding.change and not outcome.withheld:
             result["change"] = self._difference(*finding.change)
+        elif finding.line and not outcome.withheld:
+            result["line"] = self.vault.redact(finding.line)
         return result
 
     def _difference(self, before: Any, after: Any) -> str:

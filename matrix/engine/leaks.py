@@ -1,13 +1,18 @@
 """The leak scan: every channel of an observation, searched for every secret."""
 
 from collections.abc import Collection
+from typing import Final
 
 from matrix.net.events import joined_fields
 from matrix.observation import Channel, Finding, Observation
 from matrix.process import Output
 from matrix.secrets.forms import encode
-from matrix.secrets.vault import Bytes, Vault
+from matrix.secrets.needles import Bytes
+from matrix.secrets.vault import Vault
 from matrix.values import as_text
+
+_AT_A_GLANCE: Final = 400
+"""Evidence of this size shows a leak well enough, without its line."""
 
 
 def content_of(channel: Channel) -> Bytes:
@@ -22,24 +27,29 @@ def joined(channel: Channel) -> str | None:
     return joined_fields(channel.media_type, bytes(content_of(channel))) if channel.media_type else None
 
 
-def _secrets_in(channel: Channel, vault: Vault) -> set[str]:
-    found = vault.find(content_of(channel))
-    if isinstance(channel.raw, Output):
-        found |= channel.raw.found
+def secrets_in(channel: Channel, vault: Vault) -> dict[str, str]:
+    """Each with the line that holds it, redacted."""
+    content = content_of(channel)
+    found = dict.fromkeys(vault.unmask(content.decode(errors="replace")), "") if channel.spoken else {}
     if pieces := joined(channel):
-        found |= vault.find(pieces)
-    return found
+        found |= vault.locate(encode(pieces))
+    found |= vault.locate(content)
+    return found | channel.raw.found if isinstance(channel.raw, Output) else found
 
 
 def find_leaks(seen: Observation, vault: Vault, reveals: Collection[str]) -> list[Finding]:
-    found: dict[str, Channel] = {}
+    allowed, findings = seen.issued - vault.declared, dict[str, Finding]()
     for channel in seen.channels if vault.names else ():
-        if channel.searched:
-            for value in _secrets_in(channel, vault):
-                found.setdefault(value, channel)
-    allowed = seen.issued - vault.declared
-    return [
-        Finding("broken", (f"the secret `{vault.names[value][0]}` leaked in {channel.label}",), leak=True, lasting=True)
-        for value, channel in found.items()
-        if value not in allowed and not any(name in reveals for name in vault.names[value])
-    ]
+        for value, line in secrets_in(channel, vault).items() if channel.searched else ():
+            names = vault.names[value]
+            if value not in allowed and value not in findings and not any(name in reveals for name in names):
+                how = "leaked" if line else "leaked, disguised or in part,"
+                findings[value] = Finding(
+                    "broken",
+                    (f"the secret `{names[0]}` {how} in {channel.label}",),
+                    leak=True,
+                    canary=value in vault.canaries,
+                    lasting=True,
+                    line=line if len(content_of(channel)) > _AT_A_GLANCE or not channel.heading else "",
+                )
+    return list(findings.values())

@@ -207,7 +207,7 @@ class Run:
 
     def _row_ended(self, result: RowResult) -> None:
         if self._secrets_at_first_row is None:
-            self._secrets_at_first_row = len(self.shared.vault.names)
+            self._secrets_at_first_row = self.shared.vault.version
         earlier = self._ended.get(result["id"])
         self._ended[result["id"]] = combine(earlier, result) if earlier else result
         for listener in self.listeners:
@@ -218,7 +218,7 @@ class Run:
     @property
     def secrets_came_late(self) -> bool:
         """Whether a secret was captured after some result had been redacted."""
-        return self._secrets_at_first_row != len(self.shared.vault.names)
+        return self._secrets_at_first_row != self.shared.vault.version
 
     def results(self, info: RunInfo, proof: ProofInfo | None = None) -> Results:
         vault, tests = self.shared.vault, sorted(self._ended.values(), key=lambda result: result["order"])

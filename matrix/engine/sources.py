@@ -34,7 +34,8 @@ class Secrets:
                         self.missing[name] = str(problem)
                 else:
                     self.values[name] = value.strip("\r\n")
-                    context.resources.vault.add(name, self.values[name])
+                    canary = spec.get("canary", False)
+                    context.resources.vault.add(name, self.values[name], random=source.random, canary=canary)
         if moment == max(Moment):
             for name in declared.keys() - self.values.keys() - self.missing.keys():
                 self.missing[name] = "it is made from a secret that cannot be had before it"

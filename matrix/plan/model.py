@@ -31,7 +31,10 @@ def _fields_of(kinds: Mapping[str, Source] | Mapping[str, Witness]) -> dict[str,
 SECRET: Final = _variants(
     "secret",
     _fields_of(SOURCES),
-    {"optional": Field(s.FIXED_FLAG, "If it is unset, only the rows that use it are `not_run`")},
+    {
+        "optional": Field(s.FIXED_FLAG, "If it is unset, only the rows that use it are `not_run`"),
+        "canary": Field(s.FIXED_FLAG, "It is planted to be leaked, so a `pass_rate` may cover its leak"),
+    },
 )
 
 TARGET: Final = Obj(

@@ -76,6 +76,8 @@ def step_text(step: StepResult, limit: int) -> str:
     for finding in step["findings"]:
         lines.append(f"{finding['message']}  ({finding['source']})")
         lines += [f"  {line}" for line in finding.get("change", "").split("\n") if line]
+        if "line" in finding:
+            lines.append(f"  > {finding['line']}")
     if "turn" in step:
         lines += _turn_lines(step["turn"], limit)
     for label, text in step["evidence"].items():

@@ -1,51 +1,28 @@
 """Every secret of a run: the leak scan, and redaction."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Final
+from urllib.parse import quote, quote_plus, unquote
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
-
+from matrix.secrets import credentials
+from matrix.secrets.disguises import Disguises
 from matrix.secrets.forms import Form, encode, forms_of
-from matrix.values import MIB
+from matrix.secrets.needles import Bytes, Needles
 
 SEARCHED_FROM: Final = 8
 """A shorter secret turns up in ordinary text, so it is redacted but is never called a leak."""
-_MARKER = re.compile(rb"\[secret:[\w.-]+\]")
+DISGUISED_FROM: Final = 20
+HIDDEN: Final = "[hidden]"
+_MARKER = re.compile(rb"\[secret:[\w.-]+\]|\[hidden\]")
+_WORDS = re.compile(r"[A-Za-z_.-]{,15}|.*\s.*", re.DOTALL)
+"""A value that is only taken for a credential, and that reads like this, is masked where it stands and nowhere else."""
+_AROUND: Final = 160
+_LEARNT_AT_ONCE: Final = 500
 
-Bytes = bytes | bytearray
 Span = tuple[int, int, str]
-
-
-class _Index:
-    """One pass over the data finds the anchors of many forms."""
-
-    def __init__(self, forms: list[Form]) -> None:
-        self.forms = forms
-        owners: dict[bytes, list[Form]] = {}
-        for form in forms:
-            for anchor in form.anchors:
-                owners.setdefault(anchor, []).append(form)
-        self._owners = list(owners.values())
-        kind = Implementation.DFA if len(forms) <= 1000 else Implementation.ContiguousNFA
-        self._find = BytesAhoCorasick(list(owners), implementation=kind).find_matches_as_indexes
-
-    def spans(self, data: Bytes) -> Iterator[Span]:
-        windows: dict[Form, list[list[int]]] = {}
-        for offset in range(0, len(data), MIB):
-            piece = data if len(data) <= MIB else memoryview(data)[offset : offset + MIB + 16]
-            for anchor, start, end in self._find(piece, True):
-                for form in self._owners[anchor]:
-                    low, high = max(0, offset + start - form.reach), offset + end + form.reach
-                    known = windows.setdefault(form, [])
-                    if known and low <= known[-1][1]:
-                        known[-1][1] = max(high, known[-1][1])
-                    else:
-                        known.append([low, high])
-        for form, known in windows.items():
-            for low, high in known:
-                for found in form.pattern.finditer(data, low, high):
-                    yield found.start(), found.end(), form.value
+"""A stretch of data, and the secret that it shows; "" for a credential that has no name."""
 
 
 class Vault:
@@ -54,58 +31,131 @@ class Vault:
         """The names of each value."""
         self.declared: set[str] = set()
         """The values that were not captured by a row."""
-        self.reach = 0
+        self.canaries: set[str] = set()
+        self.reach = credentials.REACH
         self.warnings: list[str] = []
-        self._indexes: list[_Index] = []
-        self._pending: list[Form] = []
+        self.version = 0
+        """Grows whenever there is more to redact."""
+        self._forms, self._aliases, self._masks = Needles[Form](), Needles[Form](), Needles[str]()
+        self._meaning: dict[str, str] = {}
+        """The secret that each alias gives away."""
+        self._masked: set[str] = set()
+        self._disguises = Disguises()
+        self._undisguised: list[tuple[str, bool]] = []
 
-    def add(self, name: str, value: str, captured: bool = False) -> None:
+    def add(self, name: str, value: str, captured: bool = False, random: bool = False, canary: bool = False) -> None:
         if not (value := value.strip()):
             return
         if not captured:
             self.declared.add(value)
+        if canary:
+            self.canaries.add(value)
         if value not in self.names:
             self.names[value] = []
-            forms = forms_of(value)
-            self._pending += forms
-            self.reach = max(self.reach, *(form.reach for form in forms))
+            self._index(value, self._forms)
+            if random or canary or len(value) >= DISGUISED_FROM:
+                self._undisguised.append((value, random))
+            for line in value.splitlines() if "\n" in value else ():  # output is often handled line by line
+                self._alias(value, line.strip())
         if name not in self.names[value]:
             self.names[value].append(name)
             warning = f"the secret `{name}` is under {SEARCHED_FROM} characters: it is redacted, but not searched for"
             if len(value) < SEARCHED_FROM and warning not in self.warnings:
                 self.warnings.append(warning)
 
+    def _index(self, text: str, needles: Needles[Form]) -> None:
+        self.version += 1
+        for form in forms_of(text):
+            needles.add(form.anchors, form)
+            self.reach = max(self.reach, form.reach)
+
+    def _alias(self, value: str, text: str) -> None:
+        """Redact some text as a secret that it gives away, without searching for it."""
+        if len(text) >= SEARCHED_FROM and text not in self._meaning and text not in self.names:
+            self._meaning[text] = value
+            self._index(text, self._aliases)
+
+    def mask(self, value: str) -> None:
+        """Hide a credential that nobody declared. Its turning up fails nothing."""
+        if len(value := value.strip()) >= SEARCHED_FROM and value not in self._masked:
+            self._masked.add(value)
+            spelled = json.dumps(value)[1:-1]
+            escaped = (quote(value, safe="", errors="replace"), quote_plus(value, errors="replace"), unquote(value))
+            forms = [encode(form) for form in {value, spelled, spelled.replace("/", "\\/"), *escaped}]
+            self._masks.add(forms, "")
+            self.reach, self.version = max(self.reach, *map(len, forms)), self.version + 1
+
+    def learn(self, data: Bytes) -> set[str]:
+        """Mask from now on the credentials that are known only by their place in the data. Returns all of those."""
+        values: set[str] = set()
+        for start, end, by_place in credentials.credentials_in(data):
+            if by_place and len(values) < _LEARNT_AT_ONCE:
+                values.add(data[start:end].decode(errors="replace").strip('"').replace("\\/", "/"))
+        for value in values:
+            if not _WORDS.fullmatch(value) and value not in self.names:
+                self.mask(value)
+        return values
+
+    def _secrets(self, data: Bytes) -> list[Span]:
+        return list(_occurrences(self._forms, data)) if self._forms else []
+
     def _spans(self, data: Bytes) -> list[Span]:
-        if self._pending:
-            # Indexes of like size are merged, so that capturing a secret in every row does not rebuild them all.
-            forms, self._pending = self._pending, []
-            while self._indexes and len(self._indexes[-1].forms) <= len(forms):
-                forms = self._indexes.pop().forms + forms
-            self._indexes.append(_Index(forms))
-        return [span for index in self._indexes for span in index.spans(data)]
+        named = self._secrets(data)
+        if self._aliases:
+            named += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
+        unnamed = [(start, end, "") for start, end, _ in credentials.credentials_in(data)]
+        return named + unnamed + (self._masks.matches(data) if self._masks else [])
 
     def find(self, data: str | Bytes) -> set[str]:
         """The values of the secrets that the data holds."""
-        spans = self._spans(encode(data) if isinstance(data, str) else data)
+        spans = self._secrets(encode(data) if isinstance(data, str) else data)
         return {value for _, _, value in spans if len(value) >= SEARCHED_FROM}
+
+    def locate(self, data: Bytes) -> dict[str, str]:
+        """As `find`, with the first line that holds each, redacted."""
+        lines = {}
+        for start, end, value in sorted(self._secrets(data)):
+            if len(value) >= SEARCHED_FROM and value not in lines:
+                low = max(start - _AROUND, data.rfind(b"\n", max(0, start - _AROUND), start) + 1)
+                high = data.find(b"\n", end, end + _AROUND)
+                high, floor = end + _AROUND if high < 0 else high, max(0, low - self.reach)
+                lines[value] = self._replaced(data[floor : high + self.reach], low - floor, high - floor).strip()
+        return lines
+
+    def unmask(self, text: str) -> set[str]:
+        """The secrets that a model's words give away in disguise. Those words are redacted from now on."""
+        while self._undisguised:
+            self._disguises.add(*self._undisguised.pop())
+        found = self._disguises.find(text)
+        for value, stretch in found:
+            self._alias(value, stretch)
+        return {value for value, _ in found}
 
     def _replaced(self, data: Bytes, start: int, end: int) -> str:
         """Part of the data, redacted. A secret that only reaches into the part is replaced too."""
         if not (spans := self._spans(data)):
             return data[start:end].decode("utf-8", "replace")
-        if b"[secret:" in data:  # a short secret may be part of a marker from an earlier pass
+        if b"[" in data:  # a short secret may be part of a marker from an earlier pass
             marked = {position for marker in _MARKER.finditer(data) for position in range(*marker.span())}
             spans = [span for span in spans if len(span[2]) >= SEARCHED_FROM or not marked.issuperset(range(*span[:2]))]
-        pieces, position = [], start
-        for low, high, value in sorted(spans, key=lambda span: (span[0], -span[1])):
+        pieces: list[Bytes] = []
+        position = start
+        for low, high, value in _joined(spans):
             if high > position and low < end:
-                pieces += [data[position:low], encode(f"[secret:{self.names[value][0]}]")]
+                pieces += [data[position:low], encode(f"[secret:{self.names[value][0]}]" if value else HIDDEN)]
                 position = high
         return b"".join([*pieces, data[position:end]]).decode("utf-8", "replace")
 
     def redact(self, text: str) -> str:
         data = encode(text)
         return self._replaced(data, 0, len(data)) if data else ""
+
+    def holds(self, text: str) -> bool:
+        """Whether there is a secret or a credential in some text. A short secret counts only as a word of its own."""
+        words = re.split(r"[\s=:;,]", text)
+        return any(
+            not value or len(value) >= SEARCHED_FROM or value in words for _, _, value in self._spans(encode(text))
+        )
 
     def tail(self, data: Bytes, limit: int) -> str:
         """The last `limit` bytes, redacted."""
@@ -116,7 +166,7 @@ class Vault:
         """The start and the end, `limit` bytes in all, redacted. `dropped` bytes are already gone from the middle."""
         data = encode(data) if isinstance(data, str) else data
         if len(data) <= limit and not dropped:
-            return self._replaced(data, 0, len(data))
+            return self._replaced(data, 0, len(data)) if data else ""
         half = limit // 2
         head, tail = data[: half + self.reach], data[-half - self.reach :]
         cut = f" […{len(data) + dropped - 2 * half:,} bytes cut…] "
@@ -131,3 +181,30 @@ class Vault:
                     return f"{text[:start]}[secret:{names[0]}]"
                 floor = start + 1
         return text
+
+
+def _occurrences(needles: Needles[Form], data: Bytes) -> Iterator[Span]:
+    """One pass finds the anchors of many forms, and each form's own pattern is tried only round those."""
+    windows: dict[Form, list[list[int]]] = {}
+    for start, end, form in needles.matches(data):
+        low, high = max(0, start - form.reach), end + form.reach
+        known = windows.setdefault(form, [])
+        if known and known[-1][0] <= low <= known[-1][1]:
+            known[-1][1] = max(high, known[-1][1])
+        else:
+            known.append([low, high])
+    for form, known in windows.items():
+        for low, high in known:
+            for found in form.pattern.finditer(data, low, high):
+                yield found.start(), found.end(), form.value
+
+
+def _joined(spans: list[Span]) -> list[Span]:
+    """In order. A credential that overlaps a secret becomes part of it, so that the secret's name is what shows."""
+    joined: list[Span] = []
+    for low, high, value in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if joined and low < joined[-1][1] and not (value and joined[-1][2]):
+            first = joined.pop()
+            low, high, value = first[0], max(high, first[1]), first[2] or value
+        joined.append((low, high, value))
+    return joined

@@ -17,6 +17,8 @@ class FindingResult(TypedDict):
     source: str
     leak: NotRequired[bool]
     change: NotRequired[str]
+    line: NotRequired[str]
+    """The line that holds a leak."""
 
 
 class CallResult(TypedDict):

@@ -1,0 +1,111 @@
+"""Credentials that nobody declared, known by their shape or by the name that they stand under."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Final, NamedTuple
+
+from matrix.secrets.needles import Bytes, Needles
+
+REACH: Final = 8192
+"""How far a credential may lie from what marks it as one."""
+_QUOTE: Final = rb"""(?:\\{0,3}["'])"""
+_TOKEN: Final = rb"[\w.~+/=:%|!$*@#^-]"
+_NAMES: Final = (
+    rb"(?:pass(?:word|wd|phrase)\d?|secret|(?:api|access|private|secret|signing)[-_]?key|(?:api|access|auth|bearer"
+    rb"|csrf|csrfmiddleware|id|private|refresh|security|session|xsrf|authenticity)[-_]?token|session[-_]?(?:id|key))"
+)
+_NAME_ANCHORS: Final = (b"passw", b"passph", b"secret", b"key", b"token", b"session")
+_UNQUOTED: Final = rb"""(?!\[secret:|\[hidden\]|\$\{\{)"""
+
+
+class _Kind(NamedTuple):
+    anchors: tuple[bytes, ...]
+    """One of these, in lower case, is in every match."""
+    expression: bytes
+    """Its group is the credential."""
+    by_place: bool = True
+    """It is known by where it stands, and would not be recognised elsewhere."""
+    pairs: bool = False
+    """The group is a list of cookies."""
+
+
+_KINDS: Final = (
+    _Kind(
+        (b"cookie",),
+        rb"""(?i)set-cookie%s?: ?\[?%s?[^=;\s]{1,200}=(?!\[secret:)((?:"[^\s";]*")|[^;\s"\\]+)""" % (_QUOTE, _QUOTE),
+    ),
+    _Kind(
+        (b"cookie",),
+        rb"(?i)(?<!set-)cookie%s?: ?%s?((?:[^=;\s]{1,200}=[^;\s\\]*(?:; ?)?)+)" % (_QUOTE, _QUOTE),
+        pairs=True,
+    ),
+    _Kind(
+        (b"authorization",),
+        rb"(?i)authorization%s?[:=] ?%s?(?:(?:bearer|basic|token|bot|negotiate|api-?key) |"
+        rb"(?:\w{1,20} )?(?=%s{0,40}\d))%s(%s{4,})" % (_QUOTE, _QUOTE, _TOKEN, _UNQUOTED, _TOKEN),
+    ),
+    _Kind(
+        (*_NAME_ANCHORS, b"authorization"),
+        rb"""(?i)(?:%s|authorization)" ?: ?"(?:bearer |basic |token )?+%s((?:[^"\\]|\\.){1,4096}+)\""""
+        % (_NAMES, _UNQUOTED),
+    ),
+    _Kind(_NAME_ANCHORS, rb"""(?i)%s(?:\\+" ?: ?\\+"|': ?')%s([^"'\\]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
+    _Kind(_NAME_ANCHORS, rb"""(?i)(?<!\[)%s=%s([^&;\s"'\\<>]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
+    _Kind(_NAME_ANCHORS, rb"(?im)^[\w-]{0,40}(?:%s|token): (%s{8,})\r?$" % (_NAMES, _TOKEN)),
+    _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
+    _Kind((b"://",), rb"://[^\s/:@\[]{0,200}:%s([^\s/@]{1,200})@" % _UNQUOTED),
+    _Kind((b"eyj",), rb"(eyJ[\w-]{8,2048}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)", by_place=False),
+    _Kind(
+        (b"private key",),
+        rb"(?s)-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----((?:(?!-----END).){16,8000})",
+        by_place=False,
+    ),
+    _Kind(
+        (
+            b"sk-",
+            b"k_live_",
+            b"k_test_",
+            b"ghp_",
+            b"gho_",
+            b"ghu_",
+            b"ghs_",
+            b"ghr_",
+            b"github_pat_",
+            b"glpat-",
+            b"xox",
+        ),
+        rb"(?<![A-Za-z])((?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-)"
+        rb"(?=[\w-]{0,60}\d)[\w-]{16,})",
+        by_place=False,
+    ),
+    _Kind(
+        (b"akia", b"asia", b"aiza", b"hf_", b"npm_", b"gsk_", b"xai-", b"pypi-", b"whsec_", b"ya29."),
+        rb"(?<![A-Za-z])(A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|(?:hf_|npm_|gsk_|xai-|whsec_)[A-Za-z0-9]{30,}"
+        rb"|(?:pypi-|ya29\.)[\w-]{50,})",
+        by_place=False,
+    ),
+)
+_COOKIE_VALUE = re.compile(rb"""=(?!\[secret:)("[^\s";]*"|[^;\s"']+)""")
+_compiled = cache(re.compile)
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    by_place: bool
+
+
+@cache
+def _anchors() -> Needles[_Kind]:
+    needles = Needles[_Kind]()
+    for kind in _KINDS:
+        needles.add(kind.anchors, kind)
+    return needles
+
+
+def credentials_in(data: Bytes) -> Iterator[Found]:
+    for kind in {kind for _, _, kind in _anchors().matches(data.lower())}:
+        for match in _compiled(kind.expression).finditer(data):
+            for value in _COOKIE_VALUE.finditer(data, *match.span(1)) if kind.pairs else [match]:
+                yield Found(*value.span(1), kind.by_place)
