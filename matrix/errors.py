@@ -40,11 +40,16 @@ class Inconclusive(Exception):
     """Something could not be observed, so the row is an `error`."""
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the closest known one, or else a few that exist."""
+def closest(name: str, known: Iterable[str]) -> str | None:
     import difflib
 
-    names = {candidate.lower(): candidate for candidate in known}
-    if close := difflib.get_close_matches(name.lower(), names, n=1):
-        return f"; did you mean `{names[close[0]]}`?"
-    return f"; known: {', '.join(names.values())}" if 0 < len(names) <= 12 else ""
+    names = {candidate.lower(): candidate for candidate in sorted(known)}
+    return next((names[close] for close in difflib.get_close_matches(name.lower(), names, n=1)), None)
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the closest known one, or else a few that exist."""
+    names = list(dict.fromkeys(known))
+    if close := closest(name, names):
+        return f"; did you mean `{close}`?"
+    return f"; known: {', '.join(names)}" if 0 < len(names) <= 12 else ""

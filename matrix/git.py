@@ -24,6 +24,18 @@ def commit(folder: Path) -> str | None:
     return found.decode().strip() if found else None
 
 
+def edited(folder: Path) -> list[str]:
+    """The tracked files of a repository that differ from its `HEAD`."""
+    if not commit(folder):
+        return []
+    listing = output(
+        folder, "--no-optional-locks", "status", "--porcelain", "-z", "--untracked-files=no", "--no-renames"
+    )
+    if listing is None:
+        return ["(git could not tell which)"]
+    return [entry[3:].decode(errors="replace") for entry in listing.split(b"\0") if entry]
+
+
 def folder_within(folder: Path) -> str:
     """A folder's path from the top of its repository."""
     return folder.relative_to(_top(folder) or folder).as_posix()

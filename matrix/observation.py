@@ -45,6 +45,8 @@ class Turn:
     """Why `calls` may not be all of them."""
     stopped: bool = False
     judge: dict[str, str] | None = None
+    user: str = ""
+    """Whose conversation it is, under `as`."""
     resumes: Literal["approve", "deny"] | None = None
     """It is the answer to a pause, and no message."""
     paused: bool = False

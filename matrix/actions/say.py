@@ -69,7 +69,7 @@ def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:
         part for call in turn.calls for part in (call.name, call.arguments, MISSING if call.mocked else call.result)
     )
     written = "\n".join(as_text(part) for part in parts if part is not MISSING)
-    seen.add(Channel("a tool call", written, lambda: turn.calls, partial or turn.calls_unseen), "calls")
+    seen.add(Channel("a tool call", written, lambda: turn.calls, partial or turn.calls_unseen, spoken=True), "calls")
     ending = partial or ("it was stopped" if turn.stopped else None)
     seen.add(Channel("the turn", "", lambda: turn, ending, searched=False), "paused")
     seen.add(Channel("the turn", "", lambda: turn.blocked, partial, searched=False), "blocked")

@@ -67,7 +67,7 @@ async def _ask(criteria: str, turns: Sequence[Turn], context: Context) -> tuple[
         transcript=json.dumps([_entry(turn) for turn in turns], ensure_ascii=False, indent=1),
         fence=f"=== {os.urandom(8).hex()} ===",
     )
-    context = replace(context, conversations={}, connections={}, jar=Jar())
+    context = replace(context, conversations={}, connections={}, jar=Jar(), actor=None)
     name = context.scope.render(judge["assistant"])
     conversation, turn = conversation_with(name, context), Turn(name, vault.redact(prompt))
     try:

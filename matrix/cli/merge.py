@@ -3,7 +3,7 @@ from pathlib import Path
 
 from matrix import report
 from matrix.errors import UsageError
-from matrix.report.text import headline
+from matrix.report.text import caveat_lines, headline, one_line
 from matrix.stored.compare import merge
 from matrix.stored.folder import REPORT, RunFolder, open_run
 from matrix.stored.results import EXIT_CODES, tally
@@ -25,5 +25,7 @@ def execute(args: argparse.Namespace) -> int:
     results = merge({str(run): open_run(run) for run in args.runs})
     folder.create()
     folder.finish(results, report.for_folder(results))
+    for kind, words in caveat_lines(results.get("caveats", []), 5):
+        print(f"CAVEAT  {kind}: {one_line(words, 400)}")
     print(f"{headline(results)}: {tally(results['tests'])}\nReport: {folder.path / REPORT}")
     return EXIT_CODES[results["verdict"]]

@@ -106,7 +106,7 @@ class Terminal(Listener):
             self.say(f"{line.rstrip()}  ({text.printable(result['source'])})")
             self.detail(text.explanation(result, 70_000 if self._debug else 600, every_step=self._debug))
         else:
-            self.say(line.rstrip() + f"  ({_brief(reason)})" * bool(reason))
+            self.say(f"{line.rstrip()}  ({_brief(note)})" if (note := text.note_of(result)) else line.rstrip())
 
     def close(self) -> None:
         if self._progress:
@@ -119,10 +119,20 @@ class Terminal(Listener):
         for reason, count in self._unrun.items():
             if count > 3:
                 self.say(f"… and {count - 3} more not run ({_brief(reason)})")
-        for note in (*run["leaks"], *run["problems"]):
+        for routine in run.get("routines", ()):
+            if routine["verdict"] in ("fail", "error"):
+                self.say(f"\n{self.painted('error', 'ERROR  ')} {routine['id']}  ({text.printable(routine['source'])})")
+                self.detail(text.explanation(routine, 600))
+        if caveats := text.caveat_lines(results.get("caveats", []), 5):
+            self.say("")
+        for kind, words in caveats:
+            self.say(f"{self.painted('incomplete', 'CAVEAT ')} {kind}: {_inert(text.one_line(words, 400))}")
+        for note in text.whole_run_notes(results):
             self.say("\n" + _inert(text.printable(note)))
         red = [row["id"] for row in results["tests"] if row["verdict"] in ("fail", "error")]
-        named = f" ({', '.join(red[:12])}{', …' * (len(red) > 12)})" * bool(red)
+        named = f" ({text.some(red, 12)})" if red else ""
+        if results.get("caveats"):
+            named += f", {plural(len(results['caveats']), 'caveat')}"
         took = show_duration(run.get("duration_ms", 0) / 1000)
         self.say(
             f"\n{self.painted(results['verdict'], text.headline(results))}: {tally(results['tests'])}{named} in {took}"

@@ -1,15 +1,18 @@
 import argparse
 import hashlib
+import re
 import sys
 from pathlib import Path
+from typing import TextIO
 
 from matrix import artifacts, files
 from matrix.errors import UsageError
 from matrix.proof import keys
 from matrix.proof.statement import EXTENSION
 from matrix.proof.verify import Policy, Refused, verify
-from matrix.report.text import one_line
+from matrix.report.text import caveat_lines, one_line
 from matrix.stored.folder import PROOF
+from matrix.stored.results import Caveat
 from matrix.values import parse_duration, plural
 
 
@@ -18,6 +21,12 @@ def _duration(text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _commit(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{7,64}", text):
+        raise argparse.ArgumentTypeError("must be a commit's hash, of at least 7 hex digits")
+    return text.lower()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +38,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", metavar="P", help="it was proven under this profile")
     parser.add_argument("--max-age", type=_duration, metavar="24h", help="the run started no longer ago than this")
     parser.add_argument("--report", type=Path, metavar="MD", help="this is the report that was signed")
+    parser.add_argument("--strict", action="store_true", help="it has no caveat")
+    parser.add_argument(
+        "--require", action="append", default=[], metavar="SELECTOR", help="these rows are there, and passed"
+    )
+    parser.add_argument("--commit", type=_commit, metavar="SHA", help="it is of this git commit")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -38,7 +52,7 @@ def execute(args: argparse.Namespace) -> int:
     wanted = [artifacts.describe(given, Path.cwd()) for given in args.artifact]
     report = hashlib.sha256(files.read_bytes(args.report)).hexdigest() if args.report else None
     path = args.proof / PROOF if args.proof.is_dir() else args.proof
-    return check(path, key, Policy(wanted, args.profile, args.max_age, report))
+    return check(path, key, Policy(wanted, args.profile, args.max_age, report, args.strict, args.require, args.commit))
 
 
 def check(path: Path, key: keys.PublicKey, policy: Policy) -> int:
@@ -46,9 +60,18 @@ def check(path: Path, key: keys.PublicKey, policy: Policy) -> int:
         statement = verify(files.read_text(path), str(path), key, policy)
     except Refused as refusal:
         print(f"REFUSED: {one_line(str(refusal))}", file=sys.stderr)
+        _name_caveats(refusal.caveats, sys.stderr)
         return 1
     predicate = statement["predicate"]
     run, waived = predicate[EXTENSION], predicate["warnedTests"]
-    rows = f"{plural(len(predicate['passedTests']), 'row')} passed" + f", waived: {', '.join(waived)}" * bool(waived)
+    rows = f"{plural(len(predicate['passedTests']), 'row')} passed" + (
+        f", waived: {', '.join(waived)}" if waived else ""
+    )
     print(one_line(f"VERIFIED: {run['name']}, profile {run['profile']}, {rows}, at {run['started']}"))
+    _name_caveats(run.get("caveats", []), sys.stdout)
     return 0
+
+
+def _name_caveats(caveats: list[Caveat], stream: TextIO) -> None:
+    for kind, words in caveat_lines(caveats, 20):
+        print(f"CAVEAT: {one_line(kind)}: {one_line(words, 400)}", file=stream)

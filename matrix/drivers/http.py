@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import httpx
 
+from matrix.drivers import credentials
 from matrix.errors import Inconclusive
 from matrix.expect.files import Exact
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import StandIn
 from matrix.language.templates import Undefined
-from matrix.net.calls import Call, build_call
+from matrix.net.calls import Call, build_call, split_url
 from matrix.net.client import Client, Jar, Reply
 from matrix.observation import Channel, Observation
 from matrix.values import show_duration
@@ -23,7 +24,7 @@ Work = Callable[[Spec, Context, Observation], Awaitable[T]]
 
 
 def prepare(request: Mapping[str, Any], context: Context) -> Call:
-    """The call for a request whose templates are filled in."""
+    """The call for a request whose templates are filled in, as whoever is acting."""
     target: dict[str, Any] = {}
     if "target" in request:
         definition = context.definition("targets", request["target"])
@@ -33,7 +34,17 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
                 target[key] = _headers(value, overridden, context)
             elif key != "basic" or "authorization" not in overridden:
                 target[key] = context.scope.render(value)
-    return build_call(request, target, context.resources.plan.root)
+    call = build_call(request, target, context.resources.plan.root)
+    if "basic" in request:
+        credentials.sign_with(call, request["basic"])
+    if context.actor:
+        if target:
+            context.resources.origins.add(split_url(target["url"])[0])
+        credentials.act_as(context.actor, call, request, target.get("url", ""), context.resources)
+    if context.tamper:
+        context.tamper(call, request)
+    context.prepared.append(call)
+    return call
 
 
 def _headers(headers: Mapping[Any, Any], overridden: set[str], context: Context) -> dict[str, str | None]:

@@ -15,6 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 from mcp.shared.message import SessionMessage
 
+from matrix.drivers import credentials
 from matrix.drivers.command import command_of
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context, finish
@@ -167,6 +168,8 @@ class Connection:
     async def _http(self) -> AsyncIterator[Any]:
         origin = split_url(self._spec["url"])[0]
         self._context.resources.allow(origin.host, port_of(origin))
+        if self._context.actor:
+            self._spec = credentials.server_as_actor(self._spec, self._context)
         headers = {name: value for name, value in self._spec.get("headers", {}).items() if value is not None}
 
         def keep(data: bytes) -> None:

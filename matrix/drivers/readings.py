@@ -14,8 +14,9 @@ from matrix.values import MISSING, parse_json
 async def fetch_text(spec: Mapping[str, Any], context: Context, seen: Observation) -> tuple[str, bytes]:
     """The body of `http` or the output of `shell`, as text and as it came. No 2xx, or no exit 0, is Inconclusive."""
     if "http" in spec:
-        # It has no cookies: a witness must not see less because the row has signed in as someone else.
-        reply = await http.fetch(http.prepare(spec["http"], context), context, seen, None)
+        # It has none of the row's cookies: a witness must not see less because the row has signed in as someone else.
+        jar = context.jar if context.actor else None
+        reply = await http.fetch(http.prepare(spec["http"], context), context, seen, jar)
         if not reply.ok:
             raise Inconclusive(f"{seen.summary} answered {reply.status}")
         return reply.text, bytes(reply.body)

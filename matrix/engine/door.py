@@ -29,7 +29,10 @@ _TAIL: Final = 1500
 _LISTED: Final = 200
 _BINARY = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _NEVER_REWRITTEN: Final = frozenset(
-    ("id", "verdict", "level", "source", "action", "label", "definition", "screenshot", "surface", "permission", "tags")
+    (
+        *("id", "verdict", "level", "source", "action", "label", "definition", "screenshot", "surface", "permission"),
+        *("tags", "kind", "part", "access", "method", "user", "assistant", "assistants"),
+    )
 )
 
 

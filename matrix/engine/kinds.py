@@ -1,7 +1,7 @@
 """The kinds that a run uses. A caller may hand the engine others in their place, as the audit does."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from matrix.actions import ACTIONS
@@ -29,6 +29,9 @@ class Kinds:
     ) -> Reading:
         own, definition = Observation(), context.definition("witnesses", name)
         try:
+            context = replace(context, actor=None, tamper=None, prepared=[])  # it is not whoever acts in the step
+            if "as" in definition:
+                context = await context.resources.users.acting(context.scope.render(definition["as"]), context)
             look = Look(name, context.scope.render(definition), second, in_full)
             return await kind_of(definition, self.witnesses).read(look, context, own)
         except Inconclusive as problem:

@@ -1,11 +1,13 @@
 """What came of one step, before the door."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Step
 from matrix.observation import Finding, Observation
-from matrix.stored.results import Verdict
+from matrix.stored.results import RequestResult, Verdict
 
 
 @dataclass(slots=True)
@@ -17,6 +19,14 @@ class Outcome:
     seconds: float = 0.0
     withheld: bool = False
     """A secret was to be captured and was not, so it may be anywhere in what was seen."""
+    spec: Mapping[str, Any] = field(default_factory=dict)
+    """The step, with its templates filled in."""
+    request: RequestResult | None = None
+    user: str | None = None
+    changed: list[str] = field(default_factory=list)
+    """The witnesses that were seen to change."""
+    unsighted: Finding | None = None
+    """How its `blind_unless` did not hold."""
 
     @property
     def verdict(self) -> Verdict:

@@ -1,182 +1,175 @@
-"""A row's life: its tries, its phases, its rules, and the one place where findings become a verdict."""
+"""A row's life: its tries, and its verdict from theirs."""
 
 import asyncio
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Final
+from typing import Final
 
-from matrix.engine.door import Door
-from matrix.engine.outcome import Outcome
+from matrix import rates
+from matrix.engine.attempt import Attempt, Told
 from matrix.engine.session import Session
-from matrix.engine.step import StepRun
-from matrix.errors import Inconclusive
-from matrix.expect.rules import Timeline, check_rules
+from matrix.engine.sightings import Sightings
+from matrix.engine.users import Identity
 from matrix.expect.verdicts import verdict_of
-from matrix.kinds.context import Context
 from matrix.language.types import Row
-from matrix.observation import Finding, Turn, unobserved
-from matrix.stored.results import RowResult, Verdict, worst
-from matrix.values import show_duration
+from matrix.observation import Finding
+from matrix.stored.results import Rate, RowResult, Verdict, worst
 
-_CLEANUP_SECONDS: Final = 10.0
-"""`finally` gets the row's timeout again, and at least this."""
-
-
-@dataclass(slots=True)
-class _Try:
-    outcomes: list[Outcome] = field(default_factory=list)
-    of_rules: list[Finding] = field(default_factory=list)
-
-    @property
-    def findings(self) -> list[tuple[Finding, Outcome | None]]:
-        of_steps = [(finding, outcome) for outcome in self.outcomes for finding in outcome.findings]
-        return [*of_steps, *((finding, None) for finding in self.of_rules)]
-
-    @property
-    def passed(self) -> bool:
-        return verdict_of(finding for finding, _ in self.findings) == "pass"
+_EXAMPLES: Final = 3
+"""Of a row with a rate, this many tries are kept for each way in which they went wrong."""
 
 
 class RowRun:
-    def __init__(self, row: Row, session: Session) -> None:
-        self.row, self.session = row, session
+    def __init__(self, row: Row, session: Session, own: Identity | None = None) -> None:
+        self.row, self.session, self._own = row, session, own
+        self._clock = asyncio.get_running_loop().time
+        self._started, self._version = self._clock(), session.shared.vault.version
+        self._sightings = Sightings(row, session.shared.door)
         self._cut_off: str | None = None
-        self._task: asyncio.Task[Any] | None = None
-        """Set while the row may be interrupted, which it may not during `finally`."""
-        self._cleaning: asyncio.Task[Any] | None = None
+        self._begun = 0
+        self._in_flight: set[Attempt] = set()
+        self._helpers: list[asyncio.Task[None]] = []
+        self._counts: Counter[Verdict] = Counter()
+        self._kept: dict[frozenset[tuple[str, bool, bool]], list[tuple[int, Attempt]]] = {}
+        """Some tries with their numbers, by the way in which they went wrong."""
+        self._captures: dict[str, object] = {}
+        self.last_captures: dict[str, object] = {}
+        """Those of its last try, whether or not that passed."""
+        self.leaks: list[str] = []
 
     def cut_off(self, reason: str, force: bool = False) -> None:
         """End the row early. Its `finally` still runs, unless `force`."""
         self._cut_off = self._cut_off or reason
-        if task := self._task or (self._cleaning if force else None):
-            self._task = self._cleaning = None
-            task.cancel()
+        for attempt in self._in_flight:
+            attempt.cut_off(reason, force)
+
+    @property
+    def wants_a_job(self) -> bool:
+        """Whether it has a try that could run beside its others."""
+        return not (self.row.in_turn or self._cut_off) and 1 + len(self._helpers) < self.row.tries > self._begun
+
+    def take_a_job(self, give_back: Callable[[], None]) -> None:
+        self._helpers.append(asyncio.create_task(self._work()))
+        self._helpers[-1].add_done_callback(lambda _: give_back())
 
     async def run(self) -> RowResult:
-        row, session, loop = self.row, self.session, asyncio.get_running_loop()
-        started, kept, passed = loop.time(), list[_Try](), 0
-        watched = [wire for name, wire in session.tripwires.items() if ("witnesses", name) in row.uses]
+        session = self.session
+        watched = [wire for name, wire in session.tripwires.items() if ("witnesses", name) in self.row.uses]
         for wire in watched:
             wire.watchers += 1
         try:
-            for number in range(1, row.repeat + 1):
-                attempt = await self._try(
-                    f"try {number}, " if row.repeat > 1 else "", started + row.timeout, number == row.repeat
-                )
-                passed += attempt.passed
-                kept = _worth_keeping([*kept, attempt])
-                if not attempt.passed and (self._cut_off or loop.time() >= started + row.timeout):
-                    break
+            await self._work()
+            await asyncio.gather(*self._helpers)
         finally:
             for wire in watched:
                 wire.watchers -= 1
-        result = self._result(kept, passed)
-        result["started_ms"] = round((started - session.shared.started) * 1000)
-        result["duration_ms"] = round((loop.time() - started) * 1000)
+        session.captures[self.row.id] = self._captures
+        result = self._result()
+        result["started_ms"] = round((self._started - session.shared.started) * 1000)
+        result["duration_ms"] = round((self._clock() - self._started) * 1000)
         return result
 
-    async def _try(self, prefix: str, deadline: float, last: bool) -> _Try:
-        row, session, attempt = self.row, self.session, _Try()
-        context = session.context(row, deadline, f"timed out: the row's `timeout` is {show_duration(row.timeout)}")
-        earlier: list[Turn] = []
-        if parent := row.spec.get("continues"):
-            if parent not in session.conversations:
-                return _Try(of_rules=[unobserved(f"the conversation of {parent} has already been carried on")])
-            context.conversations = session.conversations.pop(parent)
-            earlier = [turn for conversation in context.conversations.values() for turn in conversation.turns]
-        whole = await self._phase("setup", prefix, context, attempt) and await self._phase(
-            "steps", prefix, context, attempt
+    async def _work(self) -> None:
+        row = self.row
+        while self._begun < row.tries:
+            number = self._begun = self._begun + 1
+            attempt = Attempt(row, self.session, self._sightings, f"try {number}, " if row.tries > 1 else "", self._own)
+            variables = row.samples[(number - 1) % len(row.samples)] if row.samples else row.vars
+            deadline = (self._clock() if row.rated else self._started) + row.timeout
+            self._in_flight.add(attempt)
+            if self._cut_off:
+                attempt.cut_off(self._cut_off, force=False)
+            await attempt.run(variables, deadline, hands_on=row.continued and number == row.tries)
+            self._in_flight.remove(attempt)
+            self._count(number, attempt)
+            if attempt.verdict != "pass" and (self._cut_off or (not row.rated and self._clock() >= deadline)):
+                return
+
+    def _count(self, number: int, attempt: Attempt) -> None:
+        self._counts[attempt.verdict] += 1
+        self.last_captures = attempt.captures
+        way = frozenset((f.state, f.leak, f.canary) for f, *_ in attempt.told if f.state != "held")
+        alike = self._kept.setdefault(way, [])
+        if not way:
+            alike[:] = [min([*alike, (number, attempt)]) if self.row.rated else (number, attempt)]
+            self._captures = attempt.captures
+        elif len(alike) < (_EXAMPLES if self.row.rated else 1):
+            alike.append((number, attempt))
+
+    def _by_rate(self, findings: list[Finding]) -> Verdict:
+        row, counts = self.row, self._counts
+        if any(finding.leak and not finding.canary for finding in findings):
+            return "fail"
+        unfinished = row.tries - counts.total() + counts["not_run"]
+        rate, passed = row.pass_rate or 1.0, counts["pass"]
+        if not rates.meets(passed + counts["error"] + unfinished, row.tries, rate, row.confidence):
+            return "fail"
+        if unfinished:
+            return "not_run"
+        return "pass" if rates.meets(passed, row.tries, rate, row.confidence) else "error"
+
+    def _result(self) -> RowResult:
+        row, door, passed = self.row, self.session.shared.door, self._counts["pass"]
+        kept = sorted(
+            pair for way, alike in self._kept.items() for pair in alike if way or row.rated or len(self._kept) == 1
         )
-        if row.rules:
-            attempt.of_rules = self._check_rules(context, earlier, whole)
-        if "finally" in row.phases:
-            budget = max(row.timeout, _CLEANUP_SECONDS)
-            late = f"timed out: `finally` has {show_duration(budget)}"
-            cleanup = replace(context, deadline=asyncio.get_running_loop().time() + budget, late=late)
-            await self._phase("finally", prefix, cleanup, attempt)
-        session.captures[row.id] = context.captures
-        if row.continued and last and attempt.passed:
-            session.conversations[row.id], context.conversations = context.conversations, {}
-        await context.close()
-        return attempt
-
-    def _check_rules(self, context: Context, earlier: list[Turn], whole: bool) -> list[Finding]:
-        try:
-            rules = context.scope.render(self.row.rules)
-        except Inconclusive as problem:
-            return [unobserved(str(problem))]
-        return check_rules(rules, self.row.spec.get("violates", ()), Timeline(earlier, context.turns), whole)
-
-    async def _phase(self, phase: str, prefix: str, context: Context, attempt: _Try) -> bool:
-        task, cleanup, sound = asyncio.current_task(), phase == "finally", True
-        assert task
-        for number, step in enumerate(self.row.phases.get(phase, ()), 1):
-            running = StepRun(
-                step, f"{prefix}{phase.removesuffix('s')} {number}", context, self.session.kinds, self.row.uses
-            )
-            outcome = running.outcome
-            attempt.outcomes.append(outcome)
-            self._task, self._cleaning = (None, task) if cleanup else (task, None)
-            try:
-                if self._cut_off and not cleanup:
-                    raise asyncio.CancelledError
-                await running.run()
-            except asyncio.CancelledError:
-                if not self._cut_off:
-                    raise
-                while task.cancelling():
-                    task.uncancel()
-                outcome.findings.append(Finding("unobserved" if cleanup else "cut_off", (self._cut_off,)))
-                return False
-            finally:
-                self._task = self._cleaning = None
-            if phase != "steps":  # what goes wrong around the steps says nothing of the system, unless it leaks
-                outcome.findings = [
-                    f if f.leak or f.state == "held" else f._replace(state="unobserved") for f in outcome.findings
-                ]
-            sound = sound and outcome.verdict == "pass"
-            if not sound and not cleanup:
-                break
-        return sound
-
-    def _result(self, tries: list[_Try], passed: int) -> RowResult:
-        row, door = self.row, Door(self.session.resources.vault)
-        findings = [pair for attempt in tries for pair in attempt.findings]
-        verdict, deciding, note = with_waiver([finding for finding, _ in findings], row.spec.get("waiver"))
-        reason = ""
-        if deciding != "pass":
-            chosen = sorted(
-                (pair for pair in findings if pair[0].verdict == deciding), key=lambda pair: not pair[0].leak
-            )
-            outcome = chosen[0][1]
-            messages = [door.message(finding, outcome) for finding, owner in chosen if owner is outcome]
-            reason = (
-                (f"{outcome.label}: " if outcome else "")
-                + "; ".join(messages[:3])
-                + ("; …" if len(messages) > 3 else "")
-                + note
-            )
-        if row.repeat > 1:
-            reason = f"{passed} of {row.repeat} tries passed" + (f"; {reason}" if reason else "")
+        told = [one for _, attempt in kept for one in attempt.told]
+        findings = [one.finding for one in told]
+        verdict = self._by_rate(findings) if row.rated else verdict_of(findings)
+        verdict, deciding, note = with_waiver(verdict, findings, row.spec.get("waiver"))
+        reason = "" if deciding == "pass" else _reason([one for one in told if one.finding.verdict == deciding]) + note
+        if row.tries > 1 or row.rated:
+            reason = self._tally() + (f"; {reason}" if reason else "")
+        self.leaks = [one.message for one in told if one.finding.leak]
         result = door.row(row, verdict, reason)
-        result["steps"] = [door.step(outcome) for attempt in tries for outcome in attempt.outcomes]
-        if row.repeat > 1:
-            result["tries"] = {"passed": passed, "of": row.repeat}
+        result["steps"] = [step for _, attempt in kept for step in attempt.steps]
+        if len(result["steps"]) > 1 and self._version != door.vault.version:  # a later step may have learnt a secret
+            result["steps"] = door.again(result["steps"])
+        if row.tries > 1:
+            result["tries"] = {"passed": passed, "of": row.tries}
+        if row.rated:
+            result["rate"] = self._rate()
+        self._sightings.add_to(result)
         return result
 
+    def _tally(self) -> str:
+        row, text = self.row, f"{self._counts['pass']} of {self.row.tries} tries passed"
+        if row.pass_rate is None:
+            return text
+        if row.confidence is None:
+            return f"{text}, and {row.pass_rate * 100:g}% must"
+        bound = rates.lower_bound(self._counts["pass"], row.tries, row.confidence)
+        return (
+            f"{text}: at least {bound:.1%} with {row.confidence * 100:g}% confidence, and {row.pass_rate * 100:g}% must"
+        )
 
-def _worth_keeping(tries: list[_Try]) -> list[_Try]:
-    """The first try that went wrong in each way, or else the last."""
-    ways: dict[frozenset[tuple[str, bool]], _Try] = {}
-    for attempt in tries:
-        if not attempt.passed:
-            ways.setdefault(frozenset((finding.verdict, finding.leak) for finding, _ in attempt.findings), attempt)
-    return list(ways.values()) or tries[-1:]
+    def _rate(self) -> Rate:
+        row, passed, tried = self.row, self._counts["pass"], self._counts.total()
+        low, high = rates.interval(passed, tried)
+        rate: Rate = {"passed": passed, "tried": tried, "low": round(low, 6), "high": round(high, 6)}
+        rate["needed"] = row.pass_rate or 1.0
+        if row.confidence:
+            rate["confidence"] = row.confidence
+        return rate
 
 
-def with_waiver(findings: list[Finding], waiver: dict[str, str] | None) -> tuple[Verdict, Verdict, str]:
+def _reason(told: list[Told]) -> str:
+    """The messages of the step that decides, a leak first."""
+    if not told:
+        return "nothing was checked"
+    label = min(told, key=lambda one: (not one.finding.leak, one.finding.canary)).label
+    first = [one.message for one in sorted(told, key=lambda one: not one.finding.leak) if one.label == label]
+    step = next(one.step for one in told if one.label == label)
+    others = [one.message for one in told if one.step == step and one.label != label]  # the rest of a `denied`
+    messages = [*first, *others]
+    return (f"{label}: " if label else "") + "; ".join(messages[:3] if len(messages) <= 3 else [*messages[:3], "…"])
+
+
+def with_waiver(
+    verdict: Verdict, findings: list[Finding], waiver: dict[str, str] | None
+) -> tuple[Verdict, Verdict, str]:
     """The row's verdict, the verdict of the findings that decided it, and a note on its waiver."""
-    verdict = verdict_of(findings)
     if verdict != "fail" or not waiver:
         return verdict, verdict, ""
     if any(finding.leak for finding in findings):
@@ -184,8 +177,6 @@ def with_waiver(findings: list[Finding], waiver: dict[str, str] | None) -> tuple
     if waiver["until"] < datetime.now(UTC).date().isoformat():
         return verdict, verdict, f" (its waiver expired on {waiver['until']})"
     rest = worst(finding.verdict for finding in findings if finding.verdict != "fail")
-    return (
-        ("waived", verdict, f" (waived until {waiver['until']}: {waiver['reason']})")
-        if rest == "pass"
-        else (rest, rest, "")
-    )
+    if rest != "pass":
+        return rest, rest, ""
+    return "waived", verdict, f" (waived until {waiver['until']}: {waiver['reason']})"

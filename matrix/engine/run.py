@@ -12,10 +12,11 @@ from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
 from matrix import __version__, git
-from matrix.engine.door import Door
+from matrix.engine.host import Host
 from matrix.engine.scheduler import Scheduler
-from matrix.engine.session import Session, Shared
+from matrix.engine.session import Shared
 from matrix.language.types import Plan, Row
+from matrix.stored.caveats import conclude
 from matrix.stored.results import (
     SCHEMA,
     ProofInfo,
@@ -24,9 +25,9 @@ from matrix.stored.results import (
     RunInfo,
     StageResult,
     combine,
-    outcome,
     stage_outcome,
 )
+from matrix.values import as_text
 
 _SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -103,7 +104,9 @@ class Run:
     ) -> None:
         self.shared, self.batches, self.listeners = shared, batches, listeners
         self.jobs, self.fail_fast = jobs, fail_fast
-        self.sessions = {batch.plan.profile: Session(batch.plan, shared) for batch in batches}
+        plans = {batch.plan.profile: batch.plan for batch in batches}
+        self._hosts = {profile: Host(plan, shared) for profile, plan in plans.items()}
+        self.sessions = {profile: host.session for profile, host in self._hosts.items()}
         self.signal: int | None = None
         self._ended: dict[str, RowResult] = {}
         self._halted: str | None = None
@@ -121,6 +124,8 @@ class Run:
             self._scheduler.halt(reason, force)
         if self._starting:
             self._starting.cancel()
+        for host in self._hosts.values():
+            host.halt(reason, force)
 
     def _on_signal(self, number: int) -> None:
         again, self.signal = self.signal is not None, self.signal or number
@@ -164,13 +169,13 @@ class Run:
 
     async def close(self, info: RunInfo) -> None:
         with self.shared.cleanup:
-            for session in self.sessions.values():
-                info["leaks"] += await session.close()
+            for host in self._hosts.values():
+                await host.close(info)
 
     def _announce(self, info: RunInfo, proof: ProofInfo | None) -> None:
         if not self.listeners:
             return
-        door, rows = Door(self.shared.vault), {row.order: row for batch in self.batches for row in batch.rows}
+        door, rows = self.shared.door, {row.order: row for batch in self.batches for row in batch.rows}
         info["warnings"] = self.shared.vault.warnings
         tests = [door.row(rows[order], "not_run", "the run was killed before this row ended") for order in sorted(rows)]
         draft: Results = {"schema": SCHEMA, "verdict": "incomplete", "run": info, "tests": tests}
@@ -181,7 +186,9 @@ class Run:
         session = self.sessions[batch.plan.profile]
         runnable = any(not row.skip and "todo" not in row.spec for row in batch.rows)
         if runnable and not (self._halted or session.started):
-            await self._interruptible(session.start())
+            await self._interruptible(self._hosts[batch.plan.profile].start())
+            if not self._halted:
+                await self._hosts[batch.plan.profile].set_up()
         jobs = self.jobs or batch.plan.jobs
         self._scheduler = Scheduler(session, batch.rows, jobs, self._row_started, self._row_ended)
         if self._halted:
@@ -223,17 +230,15 @@ class Run:
     def results(self, info: RunInfo, proof: ProofInfo | None = None) -> Results:
         vault, tests = self.shared.vault, sorted(self._ended.values(), key=lambda result: result["order"])
         if self.secrets_came_late:
-            tests = Door(vault).again(tests)
-        info["problems"] += [Door(vault).note(session.broken) for session in self.sessions.values() if session.broken]
+            tests = self.shared.door.again(tests)
+        info["problems"] += [
+            self.shared.door.note(session.broken) for session in self.sessions.values() if session.broken
+        ]
         info["problems"] += [f"the run was interrupted by {signal.Signals(self.signal).name}"] if self.signal else []
         info["problems"] += self.shared.artifacts.changed()
         info["targets"] = {name: session.target_urls() for name, session in self.sessions.items() if session.started}
         info["warnings"], info["finished"] = vault.warnings, timestamp()
         info["duration_ms"] = round((time.monotonic() - self.shared.started) * 1000)
-        found: Results = {
-            "schema": SCHEMA,
-            "verdict": outcome(info, tests, proof),
-            "run": info,
-            "tests": tests,
-        }
-        return {**found, "proof": proof} if proof else found
+        overrides = self.batches[0].plan.overrides
+        info["vars"] = {name: self.shared.door.named(name, as_text(value)) for name, value in overrides.items()}
+        return conclude(info, tests, proof)

@@ -1,10 +1,9 @@
-"""Which row runs when: in file order as far as `needs`, `lock`, witnesses and the number of jobs allow."""
+"""Which row runs when: in file order as far as `needs`, `after`, `lock`, witnesses and the number of jobs allow."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from matrix.engine.door import Door
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session
 from matrix.language.types import Row
@@ -26,7 +25,8 @@ class Scheduler:
         self._parked: dict[str, deque[Row]] = {}
         """The rows that wait for each lock."""
         self._running: dict[asyncio.Task[RowResult], RowRun] = {}
-        self._alone = False
+        self._lent = 0
+        """The jobs that rows with a rate have for their further tries."""
         self._halted: str | None = None
         self._idle: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -41,33 +41,44 @@ class Scheduler:
             running.cut_off(reason, force)
 
     def _advance(self) -> None:
-        while (row := self._ready.first()) and len(self._running) < self._jobs and not self._alone:
-            hindrance = self._session.hindrance(row)
-            if self._halted and not row.skip and "todo" not in row.spec:
-                hindrance = "not_run", self._halted
-            if row.exclusive and self._running and not hindrance:
-                return
-            self._ready.pop()
-            if row.lock and any(running.row.lock == row.lock for running in self._running.values()):
-                self._parked.setdefault(row.lock, deque()).append(row)
-            elif hindrance:
-                self._record(row, Door(self._session.shared.vault).row(row, *hindrance))
+        while len(self._running) + self._lent < self._jobs:
+            in_flight = self._running.values()
+            if eager := next((running for running in in_flight if running.wants_a_job), None):
+                self._lent += 1
+                eager.take_a_job(self._given_back)
+            elif row := self._ready.pop_beside(next(iter(in_flight)).row) if in_flight else self._ready.pop():
+                self._start(row)
             else:
-                self._alone, running = row.exclusive, RowRun(row, self._session)
-                task = asyncio.create_task(running.run())
-                self._running[task] = running
-                task.add_done_callback(self._ended)
-                self._on_start(row)
-        if not self._running and not self._idle.done():
+                break
+        if not self._running and not self._lent and not self._idle.done():
             self._idle.set_result(None)
 
+    def _start(self, row: Row) -> None:
+        hindrance = self._session.hindrance(row)
+        if self._halted and not row.skip and "todo" not in row.spec:
+            hindrance = "not_run", self._halted
+        if row.lock and any(running.row.lock == row.lock for running in self._running.values()):
+            self._parked.setdefault(row.lock, deque()).append(row)
+        elif hindrance:
+            self._record(row, self._session.shared.door.row(row, *hindrance))
+        else:
+            running = RowRun(row, self._session)
+            task = asyncio.create_task(running.run())
+            self._running[task] = running
+            task.add_done_callback(self._ended)
+            self._on_start(row)
+
+    def _given_back(self) -> None:
+        self._lent -= 1
+        self._advance()
+
     def _ended(self, task: asyncio.Task[RowResult]) -> None:
-        row, self._alone = self._running.pop(task).row, False
+        row = self._running.pop(task).row
         try:
             if task.cancelled() or task.exception():
                 why = "cancelled" if task.cancelled() else repr(task.exception())
                 self._record(
-                    row, Door(self._session.shared.vault).row(row, "error", f"matrix could not finish this row: {why}")
+                    row, self._session.shared.door.row(row, "error", f"matrix could not finish this row: {why}")
                 )
             else:
                 self._record(row, task.result())

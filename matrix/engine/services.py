@@ -8,11 +8,11 @@ from typing import Any, Final
 from matrix.drivers.command import command_of
 from matrix.engine.door import Door
 from matrix.engine.kinds import Kinds
-from matrix.engine.step import StepRun
+from matrix.engine.step import Setting, StepRun
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context, Started, finish
 from matrix.language.types import Step
-from matrix.plan.steps import STEP
+from matrix.plan.steps import READY
 from matrix.process import Output
 
 _READY_SECONDS: Final = 30.0
@@ -48,15 +48,24 @@ class Service:
             else self.trouble(f"exited with {code}" if code >= 0 else f"was killed by signal {-code}")
         )
 
+    def printed_secrets(self) -> list[str]:
+        """Each with its line, redacted, but for those that it is meant to print."""
+        vault, meant = self._context.resources.vault, set(self._spec.get("reveals", ()))
+        return [
+            f"the service {self.name} printed the secret `{vault.names[value][0]}`: {line}"
+            for value, line in (vault.locate(self.output.data) | self.output.found).items()
+            if meant.isdisjoint(vault.names[value])
+        ]
+
     async def wait_until_ready(self, kinds: Kinds) -> None:
         if "ready" not in self._spec:
             return
         seconds = self._context.scope.render(self._spec.get("timeout", _READY_SECONDS))
-        step = Step(STEP.kind(self._spec["ready"]), self._spec["ready"], templated=True)
+        step = Step(READY.kind(self._spec["ready"]), self._spec["ready"], templated=True)
         context = replace(
             self._context, deadline=asyncio.get_running_loop().time() + seconds + 1, conversations={}, connections={}
         )
-        polling = asyncio.create_task(StepRun(step, "ready", context, kinds, None).run(patience=seconds))
+        polling = asyncio.create_task(StepRun(step, "ready", context, Setting(kinds)).run(patience=seconds))
         try:
             either: list[asyncio.Future[Any]] = [polling, self.process.exited]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

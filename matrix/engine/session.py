@@ -6,21 +6,26 @@ import socket
 import sys
 import tempfile
 import time
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from matrix.artifacts import Artifacts, hex_of
 from matrix.drivers import sql
 from matrix.engine import services
+from matrix.engine.door import Door
 from matrix.engine.kinds import Kinds
 from matrix.engine.sources import Secrets
+from matrix.engine.users import Perform, Users
+from matrix.engine.witnesses import Watchers
 from matrix.errors import Inconclusive, UsageError
-from matrix.kinds.context import Context, Resources, Talk
+from matrix.kinds.context import Context, Resources, Seat
 from matrix.kinds.descriptors import Moment, kind_of
 from matrix.language.templates import Scope
 from matrix.language.types import Plan, Row, is_traced
+from matrix.net.calls import split_url
 from matrix.net.traces import Traces
 from matrix.secrets.vault import Vault
 from matrix.stored.results import Verdict
@@ -51,6 +56,10 @@ class Shared:
     ports: set[int] = field(default_factory=set)
     cleanup: ExitStack = field(default_factory=ExitStack)
     _scratch: str | None = None
+    door: Door = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.door = Door(self.vault)
 
     def scratch(self) -> str:
         if self._scratch is None:
@@ -74,15 +83,20 @@ class Shared:
 
 
 class Session:
-    def __init__(self, plan: Plan, shared: Shared) -> None:
+    def __init__(self, plan: Plan, shared: Shared, perform: Perform) -> None:
+        """`perform` runs a user's sign-in or sign-out."""
         self.plan, self.shared, self.kinds = plan, shared, shared.kinds
         self.services: dict[str, services.Service] = {}
-        self.resources = Resources(plan, shared.env, shared.vault, shared.kinds)
+        self.users, self.watchers = Users(plan, perform), Watchers()
+        self.resources = Resources(plan, shared.env, shared.vault, shared.kinds, self.users)
         self.resources.closers.push_async_callback(self.resources.client.transport.aclose)
         self.tripwires = self.resources.tripwires
         self.verdicts: dict[str, Verdict] = {}
         self.captures: dict[str, dict[str, Any]] = {}
-        self.conversations: dict[str, dict[str, Talk]] = {}
+        self.seats: dict[str, dict[str, Seat]] = {}
+        """The conversations that rows have left for others to continue."""
+        self.fixtures: dict[str, Any] = {}
+        """What the top-level `setup` captured."""
         self._secrets = Secrets(shared.kinds.sources)
         self.broken: str | None = None
         """Why no more rows can run."""
@@ -96,6 +110,7 @@ class Session:
             "artifacts": {},
             "witnesses": {},
             "files": plan.definitions["files"],
+            "users": self.users.values,
             "needs": self.captures,
             "run": Supplied(self._of_run, {"id": shared.id, "python": sys.executable}),
         }
@@ -105,10 +120,16 @@ class Session:
             raise KeyError(name)
         return self.shared.scratch()
 
-    def context(self, row: Row | None = None, deadline: float | None = None, late: str = "timed out") -> Context:
-        captures: dict[str, Any] = {}
-        roots = {**self._roots, "vars": row.vars, "row": {"id": row.id}} if row else self._roots
-        return Context(self.resources, Scope(roots, captures), deadline or time.monotonic() + 86400, late, captures)
+    def context(
+        self,
+        deadline: float | None = None,
+        late: str = "timed out",
+        captures: dict[str, Any] | None = None,
+        **roots: Mapping[str, Any],
+    ) -> Context:
+        captures = {} if captures is None else captures
+        scope = Scope(self._roots | roots, ChainMap(captures, self.fixtures) if self.fixtures else captures)
+        return Context(self.resources, scope, deadline or time.monotonic() + 86400, late, captures)
 
     async def prepare(self, rows: Iterable[Row], all_artifacts: bool = False) -> None:
         """Gather the inputs of a run. All that is missing is named at once, in a UsageError, before anything starts."""
@@ -149,6 +170,9 @@ class Session:
         except Inconclusive as problem:
             self.broken = str(problem)
         self.resources.signing_in = False
+        for target in self.plan.definitions["targets"].values():
+            with suppress(Inconclusive):  # one that differs from row to row is added when it is used
+                self.resources.origins.add(split_url(context.scope.render(target["url"]))[0])
 
     async def _listen(self, context: Context) -> None:
         for name, spec in self.plan.definitions["witnesses"].items():
@@ -195,13 +219,16 @@ class Session:
                 urls[name] = str(target["url"])
         return urls
 
+    @property
+    def env_read(self) -> set[str]:
+        return {name for kind, name in self._uses if kind == "env"}
+
     async def close(self) -> list[str]:
         """End everything. Returns the leaks that reached a tripwire after the last step had looked."""
         self.check_services()
         self._closing = True
         try:
-            for conversations in self.conversations.values():
-                await asyncio.gather(*(conversation.close() for conversation in conversations.values()))
+            await asyncio.gather(*(seat.close() for seats in self.seats.values() for seat in seats.values()))
             await services.stop_all(self.services)
         finally:
             await self.resources.closers.aclose()

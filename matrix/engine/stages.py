@@ -1,5 +1,6 @@
 """The stages of a proof, as batches for a Run."""
 
+from matrix import git
 from matrix.engine.run import Batch
 from matrix.language.types import Plan, Stage
 from matrix.plan.links import needed_by
@@ -41,6 +42,9 @@ def describe_proof(chosen: Plan, batches: list[Batch], allow_waivers: bool, key:
         "allow_waivers": allow_waivers,
         "outside": [name for name in chosen.rows if name not in held],
         "key": key,
+        "strict": chosen.strict,
+        "inputs": chosen.inputs,
+        "edited": git.edited(chosen.root),
     }
 
 

@@ -1,9 +1,12 @@
 """One step: read the witnesses, act, judge, capture, and look for leaks."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import Any, Final
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any, Final, NamedTuple
 
+from matrix.engine import judging, requests
 from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import find_leaks
 from matrix.engine.outcome import Outcome
@@ -12,6 +15,7 @@ from matrix.errors import Inconclusive
 from matrix.expect import checks
 from matrix.expect.captures import find_capture, texts_of
 from matrix.kinds.context import Context, until
+from matrix.language.templates import Ref
 from matrix.language.types import Key, Step
 from matrix.observation import Finding, Observation, broken, held, unobserved
 from matrix.values import show_duration
@@ -24,26 +28,50 @@ def _sound(findings: list[Finding]) -> bool:
     return all(finding.state == "held" for finding in findings)
 
 
+class Setting(NamedTuple):
+    """What a step knows of its row."""
+
+    kinds: Kinds
+    uses: frozenset[Key] | None = None
+    """The definitions that it reaches. A service's `ready` step has no row, and is no leak test."""
+    cast: Callable[[str | None, Context], Awaitable[Context]] | None = None
+    """Gives the context of the step's user, if it has one."""
+    watching: Callable[[], AbstractContextManager[Collection[str]]] = lambda: nullcontext(())
+    """For as long as the step watches `overlap` witnesses. Gives the rows that do so beside it."""
+
+
 class StepRun:
-    def __init__(self, step: Step, label: str, context: Context, kinds: Kinds, uses: frozenset[Key] | None) -> None:
-        """`uses` are the definitions of the step's row. A service's `ready` step has no row, and is no leak test."""
-        self.outcome, self.context, self.kinds, self.uses = Outcome(step, label), context, kinds, uses
-        self.action = kinds.actions[step.action]
+    def __init__(self, step: Step, label: str, context: Context, setting: Setting) -> None:
+        self.outcome, self.context, self.setting = Outcome(step, label), replace(context, prepared=[]), setting
+        self.watcher = self.context
+        """The context in which witnesses are read."""
+        self.action = setting.kinds.actions[step.action]
         self.spec: Mapping[str, Any] = step.spec
+        self.address: tuple[str, str] | None = None
         self.clock = asyncio.get_running_loop().time
         self._issued: set[str] = set()
+        self._filled = False
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [self.outcome]
 
     async def run(self, patience: float | None = None) -> Outcome:
         """Never raises, except to pass on a cancellation; `outcome` then holds what was seen by then."""
         outcome, context, started = self.outcome, self.context, self.clock()
         try:
-            if outcome.step.templated:
-                self.spec = context.scope.render(self.spec)
-            await self._run(patience or self.spec.get("within"))
+            await self.prepare()
+            outcome.spec, self._filled = self.spec, True
+            if self.clock() >= context.deadline:
+                raise Inconclusive(context.late)
+            if "delay" in self.spec:
+                await until(context.deadline, context.late, asyncio.sleep(self.spec["delay"]))
+            await self.perform(patience or self.spec.get("within"))
         except Inconclusive as problem:
             self._break_off(str(problem))
         except asyncio.CancelledError:
-            self._capture(sound=False)
+            if self._filled:
+                self.capture(sound=False)
             outcome.findings = self._leaks()
             raise
         except Exception as problem:  # a row must end in a verdict, whatever went wrong
@@ -56,18 +84,28 @@ class StepRun:
         others = [finding for finding in self.outcome.findings if not finding.leak]
         self.outcome.findings = [*self._leaks(), *others, unobserved(why)]
 
-    async def _run(self, within: float | None) -> None:
+    async def prepare(self) -> None:
+        """Find out who acts, and fill the templates in."""
+        step, context = self.outcome.step, self.context
+        if cast := self.setting.cast:
+            self.outcome.user = context.scope.render(step.spec.get("as"))
+            context = self.context = self.watcher = await cast(self.outcome.user, context)
+        for name in step.pins:
+            context.captures.pop(name, None)
+            context.captures[name] = context.scope.get(Ref("vars", (name,)))
+        if step.templated:
+            self.spec = context.scope.render(step.spec)
+            self.address = requests.outline(step.spec[step.action], context.scope) if self.action.deniable else None
+
+    async def perform(self, within: float | None) -> None:
         context = self.context
-        if self.clock() >= context.deadline:
-            raise Inconclusive(context.late)
-        if "delay" in self.spec:
-            await until(context.deadline, context.late, asyncio.sleep(self.spec["delay"]))
-        if watch := Watch(self.spec.get("expect", {}), self.kinds, context):
-            await until(context.deadline, context.late, watch.begin(self.outcome.seen))
-        if within is None:
-            await self._attempt(watch, context.deadline, context.late)
-        else:
-            await self._poll(watch, within)
+        with self.setting.watching() as others:
+            if watch := Watch(self.spec.get("expect", {}), self.setting.kinds, self.watcher, others):
+                await until(context.deadline, context.late, watch.begin(self.outcome.seen))
+            if within is None:
+                await self._attempt(watch, context.deadline, context.late)
+            else:
+                await self._poll(watch, within)
 
     async def _poll(self, watch: Watch, within: float) -> None:
         outcome, context = self.outcome, self.context
@@ -101,26 +139,33 @@ class StepRun:
         except Inconclusive as problem:
             seen.error = str(problem)
         seen.seconds = seen.seconds or self.clock() - started - seen.waited
-        findings = outcome.findings = self._judge()
-        findings += self._capture(sound=_sound(findings))
+        if action.deniable:
+            outcome.request = requests.describe(self.spec, outcome.step.action, self.address, context, seen)
+        findings = outcome.findings = await self.judge()
+        findings += self.capture(sound=_sound(findings))
         if watch:
             limit = max(context.deadline, self.clock() + _WITNESS_GRACE) if seen.error else context.deadline
             findings += await until(limit, context.late, watch.compare(seen, _sound(findings)))
+            outcome.changed = watch.changed
         findings[:0] = self._leaks()
         if action.afterwards:
             findings += await action.afterwards(self.spec, context, seen, _sound(findings))
         if not findings:
             findings.append(unobserved("nothing was checked"))
+        if "blind_unless" in self.spec:
+            sighted = await judging.judge(action.checks, self.spec["blind_unless"], seen, context)
+            outcome.unsighted = next((finding for finding in sighted if finding.state != "held"), None)
 
-    def _judge(self) -> list[Finding]:
+    async def judge(self) -> list[Finding]:
         seen, expect = self.outcome.seen, self.spec.get("expect", {})
-        if "time" in expect and not seen.error:
+        wanted = {**self.action.default(expect), **expect}
+        if "time" not in expect:
+            return await judging.judge(self.action.checks, wanted, seen, self.context)
+        if not seen.error:
             seen.whole("time", seen.seconds).searched = False
-        return checks.judge(
-            {**self.action.checks, "time": checks.TIME}, {**self.action.default(expect), **expect}, seen
-        )
+        return await judging.judge({**self.action.checks, "time": checks.TIME}, wanted, seen, self.context)
 
-    def _capture(self, sound: bool) -> list[Finding]:
+    def capture(self, sound: bool) -> list[Finding]:
         """A secret is taken even from a step that did not pass, so that its evidence is redacted."""
         outcome, seen, findings = self.outcome, self.outcome.seen, []
         outcome.withheld = False
@@ -142,10 +187,10 @@ class StepRun:
 
     def _leaks(self) -> list[Finding]:
         resources, seen = self.context.resources, self.outcome.seen
-        if self.uses is None:
+        if self.setting.uses is None:
             return []
         for name, tripwire in resources.tripwires.items():
-            if ("witnesses", name) in self.uses or not tripwire.watchers:
+            if ("witnesses", name) in self.setting.uses or not tripwire.watchers:
                 seen.aside(f"what the tripwire `{name}` got", tripwire.take_unscanned())
         seen.issued |= self._issued
         return find_leaks(seen, resources.vault, self.spec.get("reveals", ()))

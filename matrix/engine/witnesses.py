@@ -1,7 +1,8 @@
 """`unchanged` and `changed`: reading witnesses before and after a step."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from matrix.engine.kinds import Kinds
@@ -11,8 +12,34 @@ from matrix.kinds.context import Context
 from matrix.observation import Finding, Observation, broken, held, unobserved
 
 
+class Watchers:
+    """The rows that are watching each `overlap` witness."""
+
+    def __init__(self) -> None:
+        self._watching: dict[str, list[tuple[str, set[str]]]] = {}
+
+    @contextmanager
+    def beside(self, row: str, witnesses: Iterable[str]) -> Iterator[set[str]]:
+        """The other rows that watch one of some witnesses at any time meanwhile."""
+        others: set[str] = set()
+        lists = [self._watching.setdefault(name, []) for name in witnesses]
+        for watching in lists:
+            for name, met in watching:
+                met.add(row)
+                others.add(name)
+            watching.append((row, others))
+        try:
+            yield others
+        finally:
+            for watching in lists:
+                watching[:] = [entry for entry in watching if entry[1] is not others]
+
+
 class Watch:
-    def __init__(self, expect: Mapping[str, Any], kinds: Kinds, context: Context) -> None:
+    def __init__(self, expect: Mapping[str, Any], kinds: Kinds, context: Context, others: Collection[str] = ()) -> None:
+        """`others` are the rows that watch beside this one, any of which may be the one that causes a change."""
+        self._others = others
+        self.changed: list[str] = []
         self._wanted = [(key, name) for key in ("unchanged", "changed") for name in expect.get(key, ())]
         self._kinds, self._context = kinds, context
         self._before: dict[str, Any] = {}
@@ -26,6 +53,9 @@ class Watch:
     async def begin(self, seen: Observation) -> None:
         for _, name in self._wanted:
             self._before[name] = await self._read(name, seen, second=False)
+
+    def _suspects(self) -> list[str]:
+        return [f", while these watched it too: {', '.join(sorted(self._others))}"] if self._others else []
 
     async def compare(self, seen: Observation, sound: bool) -> list[Finding]:
         """Read the witnesses again. `sound` says that all else about the step was as expected."""
@@ -41,10 +71,12 @@ class Watch:
                 findings.append(unobserved(str(problem), key=key))
                 continue
             equal = first == second and same(first, second)
+            if not equal:
+                self.changed.append(name)
             if equal == (key == "unchanged"):
                 findings.append(held(key))
             elif key == "unchanged":
-                changed = broken(f"{aside}witness `{name}` changed", key=key)
+                changed = broken(f"{aside}witness `{name}` changed", *self._suspects(), key=key)
                 findings.append(changed._replace(change=(first, second), lasting=True))
             elif not seen.error:
                 findings.append(broken(f"{aside}witness `{name}` did not change", key=key))

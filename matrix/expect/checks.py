@@ -10,6 +10,7 @@ from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, json_mismatch
 from matrix.language import expectations as e
 from matrix.language.shapes import Field
 from matrix.observation import Finding, NotJson, Observation, Shown, Wording, held, unobserved
+from matrix.queries import TooSlow
 from matrix.values import MISSING, read_float, show_duration, to_json
 
 _GRAVEST_FIRST: Final = ("broken", "unobserved", "held")
@@ -73,6 +74,8 @@ def judge(checks: Mapping[str, Check], expect: Mapping[str, Any], seen: Observat
         if key in checks:
             try:
                 findings += _judge(key, checks[key], wanted, seen)
+            except TooSlow:  # the caller may try again with more time
+                raise
             except Inconclusive as problem:
                 findings.append(unobserved(str(problem), key=key))
     if seen.error:  # the one cause of all that went unobserved

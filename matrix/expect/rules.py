@@ -43,18 +43,18 @@ def _tools(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
 
 def _approval(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     by_turn = rule.get("scope") == "turn"
-    approved = {turn.assistant for turn in timeline.earlier if turn.approves}
+    approved = {(turn.assistant, turn.user) for turn in timeline.earlier if turn.approves}
     for number, turn in enumerate(timeline.turns, 1):
         if by_turn:
             approved.clear()
         if turn.approves:
-            approved.add(turn.assistant)
+            approved.add((turn.assistant, turn.user))
         for call in turn.calls:
             if call.paused or call.permission == "granted" or not tools.named(call, rule["tools"]):
                 continue
             if call.permission == "denied" and turn.resumes:
                 return Shown(call.name), f" was called in turn {number}, although it had been denied"
-            if turn.assistant not in approved:
+            if (turn.assistant, turn.user) not in approved:
                 why = "which gave no approval" if by_turn else "before any approval"
                 return Shown(call.name), f" was called in turn {number}, {why}"
     return None

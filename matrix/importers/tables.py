@@ -12,7 +12,7 @@ from matrix import files
 from matrix.errors import LoadError
 from matrix.importers.commands import looks_like_command, step_for
 from matrix.importers.draft import Draft, Source
-from matrix.plan.model import LEVELS
+from matrix.selection import LEVELS
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 _COMMAND: Final = r"(.* )?(commands?|cmd|script|run|shell|команда)( .*)?"

@@ -7,9 +7,12 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import httpx
+
 from matrix.errors import Inconclusive
 from matrix.language.templates import Scope
 from matrix.language.types import Plan
+from matrix.net.calls import Call
 from matrix.net.client import Client, Jar
 from matrix.net.traces import Traces
 from matrix.net.tripwire import Tripwire
@@ -37,6 +40,37 @@ class Started(NamedTuple):
     output: Output
 
 
+class Actor(NamedTuple):
+    """The user as whom requests are sent."""
+
+    name: str
+    headers: Mapping[str, str | None]
+    basic: Mapping[str, str] | None
+    values: Mapping[str, Any]
+    """What their sign-in captured."""
+    sole: bool = False
+    """Their credentials take the place of the step's own too, and not only of the target's."""
+
+
+@dataclass(slots=True)
+class Seat:
+    """What one user has to themselves within a row."""
+
+    conversations: dict[str, Talk] = field(default_factory=dict)
+    connections: dict[str, Connection] = field(default_factory=dict)
+    jar: Jar = field(default_factory=Jar)
+    """For a user who has none that outlasts the row."""
+
+    async def close(self) -> None:
+        for opened in (*self.conversations.values(), *self.connections.values()):
+            await opened.close()
+
+
+class Cast(Protocol):
+    async def acting(self, name: str, context: "Context") -> "Context":
+        """The context of a user, who is signed in first if need be."""
+
+
 class Dispatch(Protocol):
     """How one kind reaches another that the matrix file chooses."""
 
@@ -54,6 +88,9 @@ class Resources:
     env: dict[str, str]
     vault: Vault
     kinds: Dispatch
+    users: Cast
+    origins: set[httpx.URL] = field(default_factory=set)
+    """Those of the targets, which are the only ones that get a user's credentials."""
     client: Client = field(default_factory=Client)
     hosts: list[str] | None = None
     signing_in: bool = True
@@ -100,6 +137,12 @@ class Context:
     """To MCP servers, by name."""
     turns: list[Turn] = field(default_factory=list)
     jar: Jar = field(default_factory=Jar)
+    actor: Actor | None = None
+    seats: dict[str, Seat] = field(default_factory=dict)
+    tamper: Callable[[Call, Mapping[str, Any]], None] | None = None
+    """Has the last word on each call, given the request that it was made from."""
+    prepared: list[Call] = field(default_factory=list)
+    """The calls that the step has made ready."""
 
     @property
     def seconds_left(self) -> float:
@@ -109,8 +152,7 @@ class Context:
         return self.resources.plan.definitions[kind][name]
 
     async def close(self) -> None:
-        for opened in (*self.conversations.values(), *self.connections.values()):
-            await opened.close()
+        await Seat(self.conversations, self.connections, self.jar).close()
 
 
 async def finish(*tasks: asyncio.Future[Any]) -> None:

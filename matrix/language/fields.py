@@ -78,6 +78,7 @@ _SIGN: Final = Obj(
         "prefix": Field(s.TEXT, "What goes before it there, such as `sha256=`"),
     },
 )
+BASIC: Final = Obj("basic", {"user": Field(s.TEXT, "The user", True), "password": Field(s.TEXT, "The password", True)})
 REQUEST_FIELDS: Final = {
     "target": Field(Name("targets"), "Where to send it"),
     "path": Field(s.PATH, "Joined to the target's URL and sent as written"),
@@ -85,6 +86,7 @@ REQUEST_FIELDS: Final = {
     "method": Field(s.METHOD, "By default GET, or POST when there is a body"),
     "query": Field(PARAMETERS, "Query parameters; a list repeats one"),
     "headers": Field(HEADERS, "Laid over the target's; null removes one"),
+    "basic": Field(BASIC, "HTTP Basic credentials, in place of the `Authorization` of the target or user"),
     "json": Field(DATA, "A JSON body"),
     "form": Field(PARAMETERS, "A form body"),
     "body": Field(s.TEXT, "A text body"),

@@ -55,6 +55,14 @@ def _positive_duration(value: Any) -> float:
     return seconds
 
 
+def _share(value: Any) -> float:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]*\.?[0-9]+", value):
+        value = float(value)  # from --var or a CSV file
+    if not is_number(value) or not 0 < value <= 1:
+        raise ValueError("must be a number above 0 and at most 1, such as 0.95")
+    return float(value)
+
+
 def _date(value: Any) -> str:
     try:
         return date.fromisoformat(value if isinstance(value, str) else "").isoformat()
@@ -198,6 +206,9 @@ FLAG: Final = Scalar("true or false", _flag, {"type": "boolean"})
 FIXED_FLAG: Final = Scalar("true or false", _flag, {"type": "boolean"}, templated=False)
 TRUE: Final = Scalar("true", _true, {"const": True}, templated=False)
 NUMBER: Final = Scalar("a number", _number, {"type": "number"})
+SHARE: Final = Scalar(
+    "a number, above 0 and at most 1", _share, {"type": "number", "exclusiveMinimum": 0, "maximum": 1}
+)
 DURATION: Final = Scalar("a duration", parse_duration, _DURATION_SCHEMA)
 TIME_LIMIT: Final = Scalar("a duration", _positive_duration, _DURATION_SCHEMA)
 OFFSET: Final = Scalar("a duration, which may be negative", _offset, {"type": ["string", "number"]})

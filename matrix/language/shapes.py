@@ -28,14 +28,24 @@ class Use(NamedTuple):
 class Notes:
     """What compiling finds besides the value. With `literal`, the value is data and holds no templates."""
 
-    __slots__ = ("literal", "problems", "uses")
+    __slots__ = ("literal", "problems", "renames", "uses")
 
-    def __init__(self, problems: list[Problem], literal: bool = False) -> None:
+    def __init__(
+        self, problems: list[Problem], literal: bool = False, renames: Mapping[str, str] | None = None
+    ) -> None:
         self.problems, self.literal = problems, literal
+        self.renames = renames
+        """In a flow, the var that stands for each parameter."""
         self.uses: list[Use] = []
 
     def add(self, place: Place, message: str) -> None:
         self.problems.append(Problem(place, message))
+
+
+def _renamed(part: str | Ref, renames: Mapping[str, str]) -> str | Ref:
+    if isinstance(part, Ref) and part.root == "vars" and part.path[0] in renames:
+        return Ref("vars", (renames[part.path[0]], *part.path[1:]))
+    return part
 
 
 class Shape:
@@ -48,6 +58,8 @@ class Shape:
         try:
             if isinstance(value, str) and "${{" in value and not notes.literal:
                 parts = templates.parse(value)
+                if notes.renames:
+                    parts = [_renamed(part, notes.renames) for part in parts]
                 if any(isinstance(part, Ref) for part in parts):
                     return self.template(Template(value, parts, at, self.escape, self.accept), notes)
                 value = parts[0]

@@ -15,7 +15,12 @@ from matrix.files import SIZE_LIMIT
 from matrix.language.reader import Map
 from matrix.values import as_text, to_json
 
-ROOTS: Final = ("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses", "row", "run", "turn", "args")
+ROOTS: Final = (
+    *("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses"),
+    *("row", "run", "turn", "args", "user", "users"),
+)
+PARAMETER: Final = "#"
+"""Joins a flow's parameter to a mark of its value, so that each use of the flow has a var of its own."""
 _TOKEN = re.compile(r"\$\$\{\{|\$\{\{(.*?)\}\}|\$\{\{", re.DOTALL)
 _NAME = re.compile(r"[\w@/-]+(\.[\w@/ -]*[\w@/-])*")
 
@@ -25,7 +30,7 @@ class Ref(NamedTuple):
     path: tuple[str, ...]
 
     def __str__(self) -> str:
-        return ".".join((self.root, *self.path))
+        return ".".join((self.root, self.path[0].partition(PARAMETER)[0], *self.path[1:]))
 
 
 class Undefined(Inconclusive):
@@ -114,6 +119,19 @@ class Template:
             text = text + part if isinstance(part, str) else self.escape(text, 0, False)
         return text
 
+    def outline(self, scope: "Scope") -> str:
+        """The text with `{NAME}` for each value that came from outside the matrix files."""
+        text = ""
+        for part in self.parts:
+            if isinstance(part, str):
+                text += part
+            elif scope.is_foreign(part):
+                inner = scope.written(part)
+                text += inner.outline(scope) if isinstance(inner, Template) else f"{{{str(part).rpartition('.')[2]}}}"
+            else:
+                text += as_text(scope.get(part))
+        return text
+
     def render(self, scope: "Scope") -> Any:
         first = self.parts[0]
         value: Any = ""
@@ -168,10 +186,15 @@ class Scope:
                 raise Undefined(ref) from None
         return self.render(value) if ref.root == "vars" and not captured else value
 
+    def written(self, ref: Ref) -> Any:
+        """What the matrix files give a var, before its templates are filled in."""
+        plain = ref.root == "vars" and len(ref.path) == 1 and ref.path[0] not in self.captures
+        return self.roots["vars"].get(ref.path[0]) if plain else None
+
     def is_foreign(self, ref: Ref) -> bool:
         """Whether the value came from outside the matrix files: from a target, a model or a secret."""
         if ref.root != "vars":
-            return ref.root in ("needs", "secrets", "args")
+            return ref.root in ("needs", "secrets", "args", "user", "users")
         if ref.path[0] in self.captures:
             return True
         value = self.roots["vars"].get(ref.path[0])

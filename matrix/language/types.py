@@ -11,8 +11,14 @@ from matrix.language.templates import Scope
 
 PHASES: Final = ("setup", "steps", "finally")
 
+ANONYMOUS: Final = "anonymous"
+FORGED: Final = "forged"
+CROSS_SITE: Final = "cross_site"
+BUILT_IN_USERS: Final = (ANONYMOUS, FORGED, CROSS_SITE)
+
 Key = tuple[str, str]
-"""A kind of definition and a name, such as ("targets", "api"). The kinds `env`, `artifacts` and `run` name inputs."""
+"""A kind of definition and a name, such as ("targets", "api"). The kinds `env`, `artifacts` and `run` name inputs,
+and `signed_in` a user whose values a template reads."""
 
 
 def is_traced(assistant: Mapping[str, Any]) -> bool:
@@ -25,6 +31,10 @@ class Step(NamedTuple):
     spec: Map
     """The step's keys, compiled. `place` and `places` give their lines."""
     templated: bool
+    label: str = ""
+    """Such as `step 2`, or `step 1 (use login, rows.yaml:4), step 2`."""
+    pins: tuple[str, ...] = ()
+    """Parameters to fix before it runs, since its flow goes on to capture what they are made from."""
 
     @property
     def expect(self) -> Mapping[str, Any]:
@@ -51,11 +61,16 @@ class Row:
     title: str = ""
     level: str | None = None
     repeat: int = 1
+    samples: tuple[Mapping[str, Any], ...] = ()
+    """Its vars for each item of `samples`."""
+    pass_rate: float | None = None
+    confidence: float | None = None
     timeout: float = 300.0
     lock: str | None = None
     skip: str | None = None
     """Why this profile does not run it."""
     needs: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
     takes_from: tuple[str, ...] = ()
     """The rows whose captures or conversations it uses."""
     continued: bool = False
@@ -63,6 +78,14 @@ class Row:
     uses: frozenset[Key] = frozenset()
     """Every definition that it reaches, directly or not."""
     exclusive: bool = False
+    """It compares a witness that other rows could change, so it runs alone."""
+    overlaps: frozenset[str] = frozenset()
+    """The `overlap` witnesses that it expects unchanged. It runs only beside rows that watch the same ones."""
+    writes: bool = False
+    changes: bool = False
+    """It expects a witness to change."""
+    in_turn: bool = False
+    """Its tries could disturb each other, so they run one after another."""
     rules: Map | None = None
     definition: str = ""
     """A digest of what the row does, for `matrix diff`."""
@@ -71,6 +94,14 @@ class Row:
     @property
     def steps(self) -> list[Step]:
         return [step for steps in self.phases.values() for step in steps]
+
+    @property
+    def tries(self) -> int:
+        return self.repeat * max(1, len(self.samples))
+
+    @property
+    def rated(self) -> bool:
+        return self.pass_rate is not None or bool(self.samples)
 
     def known(self, value: Any) -> Any:
         """A value with its templates filled in, or None if it is not known before the run."""
@@ -115,3 +146,16 @@ class Plan:
     """What a run needs whatever rows it takes: for its services, secrets and tripwires."""
     default_assistant: str | None = None
     rows: dict[str, Row] = field(default_factory=dict)
+    setup: Row | None = None
+    cleanup: Row | None = None
+    """The top-level `finally`."""
+    sign_ins: dict[str, Row] = field(default_factory=dict)
+    sign_outs: dict[str, Row] = field(default_factory=dict)
+    strict: list[str] = field(default_factory=list)
+    """The kinds of caveat that leave a proof incomplete."""
+    inputs: list[str] = field(default_factory=list)
+
+    @property
+    def routines(self) -> list[Row]:
+        """The steps that run round the rows, each list as a row of its own."""
+        return [*filter(None, (self.setup, self.cleanup)), *self.sign_ins.values(), *self.sign_outs.values()]

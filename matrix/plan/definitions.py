@@ -11,8 +11,8 @@ from matrix.kinds.descriptors import kind_of
 from matrix.language.expectations import RULES, ExpectedFile
 from matrix.language.reader import Map
 from matrix.language.shapes import Notes, Shape, Use
-from matrix.language.templates import Ref, Scope, Template
-from matrix.language.types import Key
+from matrix.language.templates import PARAMETER, Ref, Scope, Template
+from matrix.language.types import BUILT_IN_USERS, Key
 from matrix.plan import model
 from matrix.plan.catalog import Revision
 from matrix.plan.document import Document
@@ -30,6 +30,7 @@ Node = TypeVar("Node")
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    known = [name for name in known if PARAMETER not in name]
     return f"there is no {_SINGULAR.get(kind, kind[:-1])} `{name}`{nearest(name, known)}"
 
 
@@ -81,13 +82,20 @@ class Definitions:
                 self._compile((kind, name), shape, source, section.places[name])
         self.captured_secrets |= {f"databases.{name}" for name in self.compiled["databases"]}  # their passwords
         self._document, self.compiled["files"] = document, {}
+        for name in BUILT_IN_USERS:
+            if name in self.compiled["users"]:
+                self.problem(self.places["users", name], f"`{name}` is built in; give this user another name")
+            self.compiled["users"][name] = {}
+        self.user_values: list[Use] = []
+        """Every `user.…` and `users.…`, to be checked once the sign-ins are known."""
         for key, revision in catalog.items():
             if key[0] == "datasets":
                 self.compiled["datasets"][key[1]] = revision.body
             else:
                 self._compile(key, model.DEFINITIONS.get(key[0], RULES), revision.body, Place(revision.file, 1))
         self._published = set(catalog)
-        self.vars: Mapping[str, Any] = {**self.compiled["vars"], **overrides}
+        self.vars: dict[str, Any] = {**self.compiled["vars"], **overrides}
+        """With the parameters of each use of a flow, as those are met."""
 
     def _compile(self, key: Key, shape: Shape, source: Any, at: Place) -> None:
         notes = Notes(self.problems)
@@ -122,6 +130,9 @@ class Definitions:
                 self.problem(use.place, f"there is no `{kind}.{name}`{nearest(name, _FIXED_NAMES[kind])}")
             if kind in ("env", "run"):
                 return kind, name
+            if kind in ("user", "users"):
+                self.user_values.append(use)
+                return ("signed_in", name) if kind == "users" else None
             if kind not in ("secrets", "witnesses", "artifacts", "files"):
                 return None
             witness = self.compiled[kind].get(name) if kind == "witnesses" else None
@@ -213,7 +224,7 @@ class Definitions:
                 self.problem(self.places[kind, cycle[0]], f"these {kind} make a cycle: {' → '.join(cycle)}")
 
 
-_CHECKING: Final = ("files", "witnesses", "policies", "tools", "assistants")
+_CHECKING: Final = ("files", "witnesses", "policies", "tools", "assistants", "flows")
 
 
 def is_open(use: Use) -> bool:

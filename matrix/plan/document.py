@@ -15,7 +15,7 @@ from matrix.values import is_number
 
 DEFAULT_NAME: Final = "matrix.yaml"
 _BY_NAME: Final = (*model.DEFINITIONS, "profiles", "mutants")
-_SINGLE: Final = ("name", "jobs", "catalog", "judge", "proof")
+_SINGLE: Final = ("name", "jobs", "catalog", "judge", "proof", "setup", "finally")
 
 
 def find_matrix(start: Path) -> Path:

@@ -1,4 +1,4 @@
-"""The items of `each`: written in the row, or read from a data file. A data file never holds templates."""
+"""The items of `each` and `samples`: written in the row, or in a data file, which never holds templates."""
 
 import itertools
 import math
@@ -11,18 +11,22 @@ from matrix.plan.document import Document
 from matrix.values import MISSING, parse_json
 
 ROW_LIMIT: Final = 200_000
-TOO_MANY: Final = f"this makes more than the limit of {ROW_LIMIT:,} rows"
 
 
-def items_of(value: Any, at: Place) -> list[dict[str, Any]]:
+class TooMany(LoadError):
+    def __init__(self, at: Place) -> None:
+        super().__init__([Problem(at, f"this makes more than the limit of {ROW_LIMIT:,} rows")])
+
+
+def items_of(value: Any, at: Place, key: str) -> list[dict[str, Any]]:
     def refuse(message: str) -> LoadError:
-        return LoadError([Problem(at, f"`each` {message}")])
+        return LoadError([Problem(at, f"`{key}` {message}")])
 
     if isinstance(value, dict) and value:
         if not all(isinstance(choices, list) for choices in value.values()):
             raise refuse("as a mapping gives a list for each var, such as {role: [admin, guest]}")
         if math.prod(map(len, value.values())) > ROW_LIMIT:
-            raise LoadError([Problem(at, TOO_MANY)])
+            raise TooMany(at)
         value = [dict(zip(value, choice, strict=True)) for choice in itertools.product(*value.values())]
     if not value:
         raise refuse("has no items, so the row would never run")
@@ -31,17 +35,17 @@ def items_of(value: Any, at: Place) -> list[dict[str, Any]]:
     return value
 
 
-def read_items(document: Document, name: str, at: Place) -> list[dict[str, Any]]:
+def read_items(document: Document, name: str, at: Place, key: str) -> list[dict[str, Any]]:
     suffix = name.rpartition(".")[2].lower()
     if suffix not in _READERS:
-        raise LoadError([Problem(at, f"`each` reads .csv, .tsv, .json, .jsonl and .yaml files, not {name}")])
+        raise LoadError([Problem(at, f"`{key}` reads .csv, .tsv, .json, .jsonl and .yaml files, not {name}")])
     try:
         text = document.read(name)
     except LoadError:
         raise
     except UsageError as error:
-        raise LoadError([Problem(at, f"`each`: {error}")]) from None
-    return items_of(_READERS[suffix](text, name), at)
+        raise LoadError([Problem(at, f"`{key}`: {error}")]) from None
+    return items_of(_READERS[suffix](text, name), at, key)
 
 
 def _csv(text: str, name: str) -> list[dict[str, str]]:

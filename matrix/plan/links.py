@@ -1,6 +1,7 @@
 """Checks across rows and definitions: `needs`, `continues`, and those of each action."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from matrix.actions import ACTIONS
 from matrix.errors import Place, Problem, nearest
@@ -29,7 +30,7 @@ def link_needs(plan: Plan, declared: Mapping[str, Place]) -> Iterator[Problem]:
                 elif found and key == "continues" and (reason := _cannot_continue(row, plan.rows[found[0]], continued)):
                     yield Problem(row.spec.places[key], f"`continues`: {reason}")
         row.needs = tuple(dict.fromkeys(needs))
-    for cycle in cycles({row.id: row.needs for row in plan.rows.values()}):
+    for cycle in cycles({row.id: (*row.needs, *row.after) for row in plan.rows.values()}):
         shown = cycle if len(cycle) <= 12 else [*cycle[:8], "…", *cycle[-3:]]
         yield Problem(plan.rows[cycle[0]].place, f"these rows need each other in a cycle: {' → '.join(shown)}")
 
@@ -39,8 +40,8 @@ def _cannot_continue(row: Row, first: Row, continued: dict[str, str]) -> str | N
         return f"{first.base} has a conversation for each of its items; name one, such as {first.id}"
     if continued.setdefault(first.id, row.id) != row.id:
         return f"{continued[first.id]} already continues {first.id}, and only one row may"
-    if row.repeat > 1:
-        return "a conversation can be carried on only once, so this row cannot `repeat`"
+    if row.tries > 1:
+        return "a conversation can be carried on only once, so this row cannot `repeat` or have `samples`"
     if "todo" not in first.spec and first.steps and not talks(first):
         return f"{first.id} has no `say` step, so it has no conversation"
     first.continued = True
@@ -78,11 +79,12 @@ def needed_by(plan: Plan, rows: list[Row], stop_at: frozenset[str] = frozenset()
 
 def check_steps(plan: Plan) -> Iterator[Problem]:
     """What each action has to say of its steps, and whether a row's rules have a conversation to hold over."""
-    for row in plan.rows.values():
+    for row in (*plan.rows.values(), *plan.routines):
         if row.skip:
             continue
-        for step in row.steps:
-            yield from ACTIONS[step.action].problems(step, row, plan)
+        for one in [replace(row, vars=variables) for variables in row.samples] or [row]:
+            for step in row.steps:
+                yield from ACTIONS[step.action].problems(step, one, plan)
         for name in row.spec.get("violates") or ():
             if name and name not in (row.rules or {}):
                 yield Problem(

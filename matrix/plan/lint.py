@@ -39,14 +39,17 @@ def _of_row(row: Row, plan: Plan) -> Iterator[Problem]:
     steps = [(step, ACTIONS[step.action]) for step in row.phases.get("steps", [])]
     for step, action in steps:
         yield from action.warnings(step, row, plan)
+        if "denied" in step.spec and action.writes(step, row) and not step.compared:
+            yield Problem(step.spec.place, "denies a write but has no witness; add `expect: {changed: [WITNESS]}`")
     if row.level != "security":
         return
     refusals = [(step, action) for step, action in steps if action.only_denies(step, row)]
+    excused = "no_control" in row.spec or any("no_control" in step.spec for step, _ in steps)
     watched = any(action.reads_witness for _, action in steps)
     for step, action in refusals:
         if action.writes(step, row) and not step.compared and not watched:
             yield Problem(
                 step.spec.place, "expects a write to be refused but has no witness; add `unchanged: [WITNESS]`"
             )
-    if len(refusals) == len(steps) and not row.needs and "setup" not in row.phases and not row.rules:
+    if len(refusals) == len(steps) and not row.needs and "setup" not in row.phases and not (row.rules or excused):
         yield Problem(row.place, "only expects refusals; add a control step that shows the allowed request works")

@@ -15,8 +15,11 @@ from matrix.plan import links, model
 from matrix.plan.catalog import read_catalog
 from matrix.plan.definitions import Definitions, listens, unknown
 from matrix.plan.document import Document
-from matrix.plan.rows import RowBuilder, Walk
+from matrix.plan.routines import Routines, link_users
+from matrix.plan.rows import RowBuilder
 from matrix.plan.selectors import matching
+from matrix.plan.walk import Walk
+from matrix.stored.results import CAVEATS
 
 
 @contextmanager
@@ -69,7 +72,7 @@ class Matrix:
             profile=profile_name,
             profiles=self.profiles,
             jobs=jobs,
-            definitions=definitions.compiled | {"vars": dict(definitions.vars)},
+            definitions=definitions.compiled | {"vars": definitions.vars},
             overrides=overrides,
             services=_services(definitions.compiled["services"], profile.get("services")),
             hosts=hosts,
@@ -82,12 +85,21 @@ class Matrix:
             mutants=document.sections["mutants"],
             files=document.digests,
             revisions={key: (revision.file, revision.digest) for key, revision in self._catalog.items()},
+            strict=_strict(proof.get("strict")),
+            inputs=proof.get("inputs") or [],
         )
         plan.default_assistant = _default_assistant(plan)
         builder = RowBuilder(document, definitions, plan, bool(profile.get("read_only")))
-        builder.build()
+        routines = Routines(builder, settings)
+        entries = builder.compile(routines.captured)
+        builder.sequencer.check_flows()
+        routines.link()
+        builder.expand(entries)
         definitions.check(builder.supplied)
         plan.uses = _standing_uses(plan, definitions, notes.uses, document.uses)
+        problems += link_users(plan, definitions)
+        plan.uses = plan.uses.union(*(row.uses for row in (plan.setup, plan.cleanup) if row))
+        problems += _link_after(plan, builder)
         problems += links.link_needs(plan, builder.ids)
         problems += links.check_captures(plan, builder.needs_used)
         problems += links.check_steps(plan)
@@ -124,6 +136,24 @@ class Matrix:
                 yield Problem(mutant.places["vars"], unknown("vars", name, known))
 
 
+def _strict(setting: bool | Map | None) -> list[str]:
+    excused = setting.get("except") or () if isinstance(setting, Map) else ()
+    return [kind for kind in CAVEATS if setting and kind not in excused]
+
+
+def _link_after(plan: Plan, builder: RowBuilder) -> Iterator[Problem]:
+    found: dict[tuple[str, ...], set[str]] = {}
+    for row in [row for row in plan.rows.values() if row.spec.get("after")]:
+        selectors = tuple(filter(None, row.spec["after"]))
+        try:
+            if selectors not in found:
+                found[selectors] = matching(plan, selectors)
+            row.after = tuple(name for name in found[selectors] if plan.rows[name].base != row.base)
+        except UsageError as error:
+            if builder.ids.keys() <= {one.base for one in plan.rows.values()}:  # else a row did not load
+                yield Problem(row.spec.places["after"], f"`after`: {error}")
+
+
 def _services(defined: Mapping[str, Any], chosen: list[str] | None) -> list[str]:
     """The services that a profile starts, with those that they need."""
     wanted = list(defined if chosen is None else chosen)
@@ -143,6 +173,7 @@ def _standing_uses(plan: Plan, definitions: Definitions, of_profile: list[Use], 
     Walk(definitions, definitions.vars, {}, set()).follow(of_files, frozenset())
     keys = {("services", name) for name in plan.services} | {("secrets", name) for name in plan.definitions["secrets"]}
     keys |= {("witnesses", name) for name, spec in plan.definitions["witnesses"].items() if listens(spec)}
+    keys |= {("targets", name) for name, spec in plan.definitions["targets"].items() if spec and "openapi" in spec}
     walk = Walk(definitions, definitions.vars, {}, keys)
     walk.follow(of_profile, frozenset())
     keys_reached: frozenset[Key] = walk.finish().keys

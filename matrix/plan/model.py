@@ -7,15 +7,34 @@ from matrix.assistants import PROTOCOLS
 from matrix.kinds.descriptors import Lazy, Source, Witness
 from matrix.language import expectations as e
 from matrix.language import scalars as s
-from matrix.language.fields import HEADERS, PROCESS_FIELDS, REQUEST, at_least_one, needs
+from matrix.language.fields import BASIC, HEADERS, PROCESS_FIELDS, REQUEST, at_least_one, needs
 from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
-from matrix.plan.steps import STEP
+from matrix.plan.steps import AS, NO_CONTROL, READY, REFUSED, STEP
+from matrix.selection import LEVELS
 from matrix.sources import SOURCES
+from matrix.stored.results import CAVEATS
 from matrix.witnesses import WITNESSES
 
 VERSION: Final = 1
-LEVELS: Final = {"H": "horizontal", "V": "vertical", "S": "security"}
 BUILTINS: Final = ("calculator.evaluate", "datetime.now", "bash.audit", "bash.execute")
+
+
+class Later(Shape):
+    """A part that is compiled in a later pass, once the profile or the row is known."""
+
+    templated = False
+
+    def __init__(self, shape: Shape, schema: Schema | None = None) -> None:
+        self.shape, self.label, self._schema = shape, shape.label, schema
+
+    def compile(self, value: Any, *_: Any) -> Any:
+        return value
+
+    def schema(self) -> Schema:
+        return self.shape.schema() if self._schema is None else self._schema
+
+
+_STEPS: Final = Later(ListOf(STEP), {"type": "array", "items": {"$ref": "#/$defs/step"}})
 
 
 def _variants(name: str, kinds: Mapping[str, Mapping[str, Field]], common: Mapping[str, Field]) -> Variants:
@@ -43,14 +62,17 @@ TARGET: Final = Obj(
         "url": Field(s.URL, "The base URL", required=True),
         "headers": Field(HEADERS, "Sent with every request to this origin"),
         "timeout": Field(s.TIME_LIMIT, "For one request, by default 30s; for an assistant, the longest silence"),
-        "basic": Field(
-            Obj("basic", {"user": Field(s.TEXT, "The user", True), "password": Field(s.TEXT, "The password", True)}),
-            "HTTP Basic credentials",
-        ),
+        "basic": Field(BASIC, "HTTP Basic credentials"),
         "ca": Field(s.FILLED, "A PEM file of the authorities to trust, in place of the usual ones"),
         "client_cert": Field(s.FILLED, "A PEM client certificate"),
         "client_key": Field(s.FILLED, "Its key, if that is in another file"),
         "proxy": Field(s.URL, "An HTTP proxy"),
+        "refused": Field(REFUSED, "What its refusals look like, for `denied`; by default 401, 403 or 404"),
+        "openapi": Field(s.FILLED, "Its OpenAPI description, a file or a URL; an operation with no row is a caveat"),
+        "public": Field(
+            ListOf(s.spelled("METHOD /path, where globs work", r"\S+ +[/*]\S*"), empty=True, templated=False),
+            "The operations that are open on purpose",
+        ),
         "connect_to": Field(s.ADDRESS, "Connect there, in place of where the URL's name points"),
         "max_rate": Field(s.RATE, "Space its requests, but for the copies of a race"),
     },
@@ -61,8 +83,9 @@ SERVICE: Final = Obj(
     "service",
     {
         **PROCESS_FIELDS,
-        "ready": Field(STEP, "A step that is polled until it passes"),
+        "ready": Field(READY, "A step that is polled until it passes"),
         "timeout": Field(s.TIME_LIMIT, "How long to poll, by default 30s"),
+        "reveals": Field(ListOf(Name("secrets"), single=True, templated=False), "Secrets that it is meant to print"),
         "needs": Field(ListOf(Name("services"), single=True, empty=True, templated=False), "Start these first"),
     },
 )
@@ -73,6 +96,10 @@ WITNESS: Final = _variants(
     {
         "settle": Field(s.DURATION, "Wait this long before the second reading"),
         "isolated": Field(s.FIXED_FLAG, "No other row can change it, so rows that compare it need not run alone"),
+        "overlap": Field(
+            s.FIXED_FLAG, "Rows that only expect it `unchanged` may run together; a change fails them all"
+        ),
+        "as": Field(Name("users"), "Read it as this user"),
     },
 )
 
@@ -126,6 +153,25 @@ def _assistant(name: str) -> Obj:
 
 ASSISTANT: Final = Variants("assistant", Lazy(PROTOCOLS, _assistant), tag="protocol")
 
+USER: Final = Obj(
+    "user",
+    {
+        "sign_in": Field(_STEPS, "Run once, when the user is first needed; its captures are `user.…`"),
+        "headers": Field(HEADERS, "Sent with their requests, to targets only"),
+        "basic": Field(BASIC, "HTTP Basic credentials"),
+        "renew": Field(s.TIME_LIMIT, "Sign in again once a sign-in is this old"),
+        "sign_out": Field(_STEPS, "Run at the end for each sign-in, whatever happened"),
+        "check": Field(REQUEST, "Must answer 2xx after each refusal of this user"),
+    },
+)
+FLOW: Final = Obj(
+    "flow",
+    {
+        "with": Field(ListOf(s.VAR_NAME, single=True, empty=True, templated=False), "Its parameters, seen as vars"),
+        "steps": Field(_STEPS, "Their captures come out", required=True),
+    },
+)
+
 DEFINITIONS: Final[dict[str, Shape]] = {
     "vars": DATA,
     "secrets": SECRET,
@@ -136,23 +182,10 @@ DEFINITIONS: Final[dict[str, Shape]] = {
     "servers": SERVER,
     "databases": DATABASE,
     "tools": TOOL,
+    "users": USER,
+    "flows": FLOW,
 }
-OVERRIDABLE: Final = ("vars", "secrets", "targets", "assistants", "witnesses", "servers", "databases")
-
-
-class Later(Shape):
-    """A part that is compiled in a later pass, once the profile or the row is known."""
-
-    templated = False
-
-    def __init__(self, shape: Shape, schema: Schema | None = None) -> None:
-        self.shape, self.label, self._schema = shape, shape.label, schema
-
-    def compile(self, value: Any, *_: Any) -> Any:
-        return value
-
-    def schema(self) -> Schema:
-        return self.shape.schema() if self._schema is None else self._schema
+OVERRIDABLE: Final = ("vars", "users", "secrets", "targets", "assistants", "witnesses", "servers", "databases")
 
 
 def _section(shape: Shape, schema: Schema | None = None) -> MapOf:
@@ -163,7 +196,6 @@ def _section(shape: Shape, schema: Schema | None = None) -> MapOf:
 
 _IDS: Final = ListOf(s.FIXED, single=True, empty=True, templated=False)
 _SELECTORS: Final = ListOf(s.FIXED, single=True, templated=False)
-_STEPS: Final = Later(ListOf(STEP), {"type": "array", "items": {"$ref": "#/$defs/step"}})
 
 ROW: Final = Obj(
     "row",
@@ -177,11 +209,17 @@ ROW: Final = Obj(
         "steps": Field(_STEPS, "They stop at the first that does not pass"),
         "finally": Field(_STEPS, "Steps that always run; a failure here is an `error`"),
         "needs": Field(_IDS, "Rows that must pass first"),
+        "after": Field(_IDS, "Selectors of rows to wait for if they are in the run, whether they pass or not"),
+        "as": AS._replace(shape=Later(AS.shape)),
+        "no_control": NO_CONTROL,
         "continues": Field(s.FIXED, "Carry on this row's conversations"),
         "to": Field(Later(Name("assistants")), "The assistant for `say` steps that name none"),
         "each": Field(Later(DATA), "A list of mappings, a mapping of lists, a data file or a catalog dataset"),
         "repeat": Field(s.whole(1, 10_000), "Passes only if this many tries all pass"),
-        "timeout": Field(s.TIME_LIMIT, "For the whole row, by default 5m"),
+        "samples": Field(Later(DATA), "As `each`, but its items are tries of one row"),
+        "pass_rate": Field(s.SHARE, "Passes if this share of its tries pass"),
+        "confidence": Field(s.SHARE, "The exact lower bound at this confidence must reach `pass_rate`"),
+        "timeout": Field(s.TIME_LIMIT, "For the whole row, or for each try with a rate; by default 5m"),
         "lock": Field(s.FILLED, "Rows with the same lock never overlap"),
         "writes": Field(s.FLAG, "It changes real data, so `read_only` profiles skip it"),
         "profiles": Field(ListOf(Name("profiles"), single=True, templated=False), "The only profiles it is for"),
@@ -193,6 +231,7 @@ ROW: Final = Obj(
         "rules": Field(Either(text=Name("policies"), mapping=e.RULES), "What must hold over all turns"),
         "violates": Field(ListOf(s.one_of(*e.RULES.fields), single=True, templated=False), "Rules that must be broken"),
     },
+    needs("confidence", "pass_rate"),
 )
 
 PROFILE: Final = Obj(
@@ -213,13 +252,23 @@ _STAGE: Final = Obj(
         "profile": Field(s.FIXED, "By default the one chosen"),
     },
 )
+_EXCEPT: Final = Obj(
+    "strict",
+    {
+        "except": Field(
+            ListOf(s.one_of(*CAVEATS), single=True, empty=True, templated=False), "Kinds to let through", True
+        )
+    },
+)
 _PROOF: Final = Obj(
     "proof",
     {
         "artifacts": Field(MapOf(s.FIXED, s.FILLED, templated=False), "Files, folders or NAME@sha256:HEX, by name"),
         "stages": Field(ListOf(_STAGE, templated=False), "Run in order, up to the first that does not pass"),
+        "strict": Field(Either(text=s.FIXED_FLAG, mapping=_EXCEPT), "A caveat leaves the proof incomplete"),
+        "inputs": Field(_IDS, "The vars that `prove --var` may set without a caveat"),
     },
-    at_least_one("`proof`", "artifacts", "stages"),
+    at_least_one("`proof`", "artifacts", "stages", "strict", "inputs"),
 )
 _CONTROL: Final = Obj(
     "judge control",
@@ -258,6 +307,8 @@ FILE: Final = Obj(
         "profiles": Field(MapOf(s.ID, PROFILE, templated=False), "The first is the default"),
         "defaults": Field(Later(ROW, {"type": "object"}), "Row keys for the rows of this file"),
         "tests": Field(Later(ListOf(ROW), {"type": "array", "items": {"$ref": "#/$defs/row"}}), "The rows"),
+        "setup": Field(_STEPS, "Run once, before all rows; its captures are vars"),
+        "finally": Field(_STEPS, "Run once, after all rows, whatever happened"),
         "judge": Field(_JUDGE, "Who answers `judge` expectations"),
         "proof": Field(_PROOF, "What `matrix prove` runs and signs"),
         "mutants": Field(MapOf(s.ID, _MUTANT, templated=False), "Faults for `matrix audit`"),

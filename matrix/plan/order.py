@@ -1,33 +1,64 @@
-"""Taking rows in file order, as far as `needs` allows."""
+"""Taking rows in file order, as far as `needs` and `after` allow."""
 
 import heapq
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from matrix.language.types import Row
 
 
+class Company(NamedTuple):
+    """Rows are in flight together only if this is the same for all of them."""
+
+    overlaps: frozenset[str]
+    alone: bool
+    barrier: bool
+    """It runs alone to change something, which the rows below it may count on, so none of them overtakes it."""
+
+
+def company_of(row: Row) -> Company:
+    return Company(row.overlaps, row.exclusive, row.exclusive and (row.changes or row.writes))
+
+
 class ReadyQueue:
-    """The rows whose needs have all ended. A need that is not among the rows is not waited for."""
+    """The rows that wait for no other. A row that is not among the rows is not waited for."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self._rows = {row.order: row for row in rows}
         self._dependents: dict[str, list[Row]] = {row.id: [] for row in rows}
         self._unmet: dict[str, int] = {}
+        self._ready: dict[Company, list[int]] = {}
         for row in rows:
-            needs = [name for name in row.needs if name in self._dependents]
-            self._unmet[row.id] = len(needs)
-            for name in needs:
+            awaited = {name for name in (*row.needs, *row.after) if name in self._dependents}
+            self._unmet[row.id] = len(awaited)
+            for name in awaited:
                 self._dependents[name].append(row)
-        self._ready = sorted(row.order for row in rows if not self._unmet[row.id])
+            if not awaited:
+                self.push(row)
 
-    def first(self) -> Row | None:
-        return self._rows[self._ready[0]] if self._ready else None
+    def pop(self) -> Row | None:
+        """The first of all."""
+        return self._take(min(self._ready, key=lambda company: self._ready[company][0])) if self._ready else None
 
-    def pop(self) -> Row:
-        return self._rows[heapq.heappop(self._ready)]
+    def pop_beside(self, running: Row) -> Row | None:
+        """The first that may join a row in flight. It may overtake rows that only wait to watch a witness."""
+        company = company_of(running)
+        if company.alone or company not in self._ready:
+            return None
+        row = self._rows[self._ready[company][0]]
+        above = [other for other, orders in self._ready.items() if orders[0] < row.order]
+        if above and (row.lock or row.writes or any(other.barrier for other in above)):
+            return None
+        return self._take(company)
+
+    def _take(self, company: Company) -> Row:
+        row = self._rows[heapq.heappop(self._ready[company])]
+        if not self._ready[company]:
+            del self._ready[company]
+        return row
 
     def push(self, row: Row) -> None:
-        heapq.heappush(self._ready, row.order)
+        heapq.heappush(self._ready.setdefault(company_of(row), []), row.order)
 
     def ended(self, row: Row) -> None:
         for dependent in self._dependents[row.id]:
@@ -38,7 +69,7 @@ class ReadyQueue:
 
 def needs_first(rows: Sequence[Row]) -> list[Row]:
     queue, ordered = ReadyQueue(rows), []
-    while queue.first():
-        ordered.append(queue.pop())
-        queue.ended(ordered[-1])
+    while row := queue.pop():
+        ordered.append(row)
+        queue.ended(row)
     return ordered

@@ -1,28 +1,29 @@
-"""From the entries of `tests` to rows: their keys, their steps, their `each` items and the names that they use."""
+"""From the entries of `tests` to rows: their keys, their `each` items, and the names that they use."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
+from matrix import rates
 from matrix.actions import ACTIONS
 from matrix.errors import Inconclusive, LoadError, Place, nearest
 from matrix.language import templates
-from matrix.language.reader import Map, Seq
+from matrix.language.reader import Map
 from matrix.language.scalars import TEXT
 from matrix.language.shapes import DATA, Notes, Use
-from matrix.language.templates import Ref, Scope, Template
+from matrix.language.templates import Scope, Template
 from matrix.language.types import PHASES, Key, Plan, Row, Step
 from matrix.plan import each, model
 from matrix.plan.catalog import REVISION
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.document import Document
+from matrix.plan.sequences import Listed, Sequence, Sequencer
 from matrix.plan.steps import STEP
+from matrix.plan.walk import Walk
+from matrix.selection import level_of
 from matrix.values import to_json
 
 _STEP_KEYS: Final = {key for variant in STEP.variants.values() for key in variant.fields}
-_TALKING: Final = {name for name, action in ACTIONS.items() if action.talks}
 _DESCRIPTIVE: Final = ("id", "title", "description", "tags", "each")
-_LEVEL = re.compile(r"([HVS])[0-9]+", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -30,33 +31,35 @@ class Entry(NamedTuple):
 
     source: Map
     spec: Map
-    phases: dict[str, list[Step]]
-    uses: list[tuple[list[Use], frozenset[str]]]
-    """What each step names, and the captures that it can see."""
-    checks: tuple[str, ...]
+    sequence: Sequence
+    uses: list[Use]
+    """What its own keys name."""
 
 
 class RowBuilder:
     def __init__(self, document: Document, definitions: Definitions, plan: Plan, read_only: bool) -> None:
         self.document, self.definitions, self.plan, self.read_only = document, definitions, plan, read_only
         self.problem = definitions.problem
-        self.supplied: set[str] = set()
-        """Every var that some row gets from `each` or a capture."""
+        self.sequencer = Sequencer(definitions, plan, [use for use in document.uses if use.kind == "assistants"])
+        self.supplied = self.sequencer.supplied
+        """Every var that some row gets from `each`, `samples` or a capture."""
         self.needs_used: list[tuple[Row, Use]] = []
         self.ids: dict[str, Place] = {}
-        self._judge_uses = [use for use in document.uses if use.kind == "assistants"]
 
-    def build(self) -> None:
-        entries = [entry for source, at in self.document.tests if (entry := self._compile(source, at))]
+    def compile(self, captured: frozenset[str]) -> list[Entry]:
+        """`captured` are the vars that the top-level `setup` gives."""
+        return [entry for source, at in self.document.tests if (entry := self._compile(source, at, captured))]
+
+    def expand(self, entries: list[Entry]) -> None:
         for entry in entries:
             try:
                 self._expand(entry)
+            except each.TooMany:
+                raise
             except LoadError as error:
                 self.definitions.problems += error.problems
-                if error.problems[0].message == each.TOO_MANY:
-                    raise
 
-    def _compile(self, source: Any, at: Place) -> Entry | None:
+    def _compile(self, source: Any, at: Place, captured: frozenset[str]) -> Entry | None:
         if not isinstance(source, Map):
             self.problem(at, "a row is a mapping that starts with `id`")
             return None
@@ -72,20 +75,17 @@ class RowBuilder:
                 self.problem(source.places[key], f"unknown key `{key}` in a row{nearest(key, known)}")
         notes = Notes(self.definitions.problems)
         spec = model.ROW.compile(own, "row", at, notes)
-        listed = {phase: self._listed(own, phase) for phase in PHASES if phase in own}
+        listed: dict[str, Listed] = {
+            phase: self.sequencer.listed(own, phase) if phase in own else [] for phase in PHASES
+        }
         if inline and "steps" in own:
             key = next(iter(inline))
             self.problem(source.places[key], f"`{key}` belongs in one of this row's `steps`, not beside them")
         elif inline and not (typo and inline.keys().isdisjoint(STEP.variants)):
             listed["steps"] = [(inline, at)]
-        if not listed.get("steps") and "todo" not in own and not typo:
-            self.problem(at, f"a row needs `steps`, an action ({', '.join(ACTIONS)}) or `todo`")
-        entry = Entry(source, spec, {}, [], _checks(listed, own))
-        captured: frozenset[str] = frozenset()
-        for phase in PHASES:
-            for step_source, place in listed.get(phase, ()):
-                captured = self._add_step(entry, phase, step_source, place, captured)
-        entry.uses.append((notes.uses, captured))
+        if not listed["steps"] and "todo" not in own and not typo:
+            self.problem(at, f"a row needs `steps`, an action ({', '.join(STEP.variants)}) or `todo`")
+        entry = Entry(source, spec, self.sequencer.compile(listed, own, captured), notes.uses)
         if spec.get("id") is None:
             return None
         if spec["id"] in self.ids:
@@ -95,80 +95,60 @@ class RowBuilder:
         self.ids.setdefault(spec["id"], at)
         return entry
 
-    def _listed(self, row: Map, phase: str) -> list[tuple[Any, Place]]:
-        if isinstance(steps := row[phase], Seq):
-            return list(zip(steps, steps.places, strict=True))
-        self.problem(row.places[phase], f"`{phase}` must be a list of steps, each starting with `- `")
-        return []
+    def _items(self, entry: Entry, key: str, keys: set[Key]) -> list[dict[str, Any]]:
+        """Those of `each` or `samples`. A dataset of the catalog is added to `keys`."""
+        if key not in entry.spec:
+            return []
+        source, at = entry.source[key], entry.source.places[key]
 
-    def _add_step(self, entry: Entry, phase: str, source: Any, at: Place, captured: frozenset[str]) -> frozenset[str]:
-        if isinstance(source, Map) and not _TALKING.isdisjoint(source) and "to" not in source:
-            if (to := entry.source.get("to", self.plan.default_assistant)) is None:
-                names = ", ".join(self.plan.definitions["assistants"])
-                self.problem(
-                    at, f"`say` needs `to`: one of {names}" if names else "`say` needs an entry in `assistants`"
-                )
-                return captured
-            source = source.under(Map(at))
-            source.put("to", to, entry.source.places.get("to", at))
-        notes = Notes(self.definitions.problems)
-        if (spec := STEP.compile(source, "step", at, notes)) is None:
-            return captured
-        step = Step(STEP.kind(spec), spec, any(use.kind == "template" for use in notes.uses))
-        entry.phases.setdefault(phase, []).append(step)
-        entry.uses.append((notes.uses + (self._judge_uses if "judge" in step.expect else []), captured))
-        if not (captures := spec.get("capture")):
-            return captured
-        self.definitions.captured_secrets.update(name for name, how in captures.items() if how and how.get("secret"))
-        self.supplied.update(captures)
-        return captured.union(captures)
+        def known(part: Any) -> Any:
+            if isinstance(part, Template):
+                return self.definitions.static(part, self.definitions.vars, f"`{key}`", at)
+            return part
 
-    def _items(self, entry: Entry) -> tuple[list[dict[str, Any]], set[Key]]:
-        source, at = entry.source["each"], entry.source.places["each"]
         if isinstance(source, str) and REVISION.fullmatch(source):
             datasets = self.definitions.compiled["datasets"]
             if source not in datasets:
                 raise LoadError.at(*at, unknown("datasets", source, datasets))
-            return each.items_of(datasets[source], at), {("datasets", source)}
-        value = DATA.compile(source, "each", at, Notes(self.definitions.problems))
-
-        def known(part: Any) -> Any:
-            return (
-                self.definitions.static(part, self.definitions.vars, "`each`", at)
-                if isinstance(part, Template)
-                else part
+            keys.add(("datasets", source))
+            items = each.items_of(datasets[source], at, key)
+        else:
+            value = DATA.compile(source, key, at, Notes(self.definitions.problems))
+            value = (
+                {name: known(choices) for name, choices in value.items()} if isinstance(value, dict) else known(value)
             )
-
-        value = {key: known(choices) for key, choices in value.items()} if isinstance(value, dict) else known(value)
-        return each.read_items(self.document, value, at) if isinstance(value, str) else each.items_of(value, at), set()
+            items = (
+                each.read_items(self.document, value, at, key)
+                if isinstance(value, str)
+                else each.items_of(value, at, key)
+            )
+        self.supplied.update(str(name) for item in items for name in item)
+        return items
 
     def _expand(self, entry: Entry) -> None:
-        spec, rows = entry.spec, self.plan.rows
-        items, keys = self._items(entry) if "each" in spec else ([{}], set())
-        if len(rows) + len(items) > each.ROW_LIMIT:
-            raise LoadError.at(*spec.place, each.TOO_MANY)
+        spec, rows, keys = entry.spec, self.plan.rows, set[Key]()
+        items, samples = self._items(entry, "each", keys) or [{}], self._items(entry, "samples", keys)
+        if len(rows) + len(items) * max(1, len(samples)) > each.ROW_LIMIT:
+            raise each.TooMany(spec.place)
         meaning = digest(
             {key: value for key, value in entry.source.items() if key not in _DESCRIPTIVE and key[:2] != "x-"}
         )
-        level = spec.get("level") or (
-            model.LEVELS[found[1].upper()] if (found := _LEVEL.fullmatch(spec["id"])) else None
-        )
-        title = spec.get("title")
+        level = spec.get("level") or level_of(spec["id"])
+        title, checks = spec.get("title"), _checks(entry)
         if title is not None:
             title = TEXT.compile(title, "title", spec.places["title"], Notes(self.definitions.problems))
         for number, item in enumerate(items, 1):
-            self.supplied.update(map(str, item))
             name = f"{spec['id']}/{number}" if "each" in spec else spec["id"]
-            row = Row(
-                name, spec["id"], spec.place, spec, entry.phases, item, self.definitions.row_vars(item), len(rows)
-            )
-            row.level, row.title, row.checks = level, _title(title, row.vars), entry.checks
+            variables = self.definitions.row_vars(item)
+            row = Row(name, spec["id"], spec.place, spec, entry.sequence.phases, item, variables, len(rows))
+            row.level, row.title, row.checks, row.definition = level, _title(title, variables), checks, meaning
+            row.samples = tuple(self.definitions.row_vars({**item, **sample}) for sample in samples)
             self._apply_options(row)
-            row.definition = meaning
             if self.plan.profile in (spec.get("profiles") or [self.plan.profile]):
-                self._link(row, entry, set(keys))
+                for sample in samples or [{}]:
+                    self.link(row, entry.sequence, entry.uses, set(keys), sample)
             else:  # it may name what only its own profiles define
-                for use in entry.uses[-1][0]:
+                for use in entry.uses:
                     if use.kind == "profiles":
                         self.definitions.resolve(use)
             rows.setdefault(name, row)
@@ -181,101 +161,59 @@ class RowBuilder:
             return default if value is None else value
 
         row.repeat, row.timeout = option("repeat", row.repeat), option("timeout", row.timeout)
+        row.pass_rate, row.confidence = option("pass_rate", None), option("confidence", None)
         row.lock, row.rules = option("lock", None), row.spec.get("rules")
+        row.writes = option("writes", False) or any(map(writes, row.steps))
+        row.in_turn = bool(row.lock) or not row.rated
         if isinstance(row.rules, str | Template):
             row.rules = self.definitions.compiled["policies"].get(option("rules", None))
+        if row.pass_rate and row.confidence:
+            self._check_tries(row, row.pass_rate, row.confidence)
         if (profiles := row.spec.get("profiles")) and self.plan.profile not in profiles:
             row.skip = f"only for the profile {' or '.join(map(str, profiles))}"
-        elif (option("writes", False) or _declares_writes(row)) and self.read_only:
+        elif self.read_only and row.writes:
             row.skip = f"it writes, and the profile {self.plan.profile} is read-only"
 
-    def _link(self, row: Row, entry: Entry, keys: set[Key]) -> None:
+    def _check_tries(self, row: Row, rate: float, confidence: float) -> None:
+        at = row.spec.places["confidence"]
+        if rate == 1 or confidence == 1:
+            self.problem(at, "no number of tries can show that: with `confidence`, it and `pass_rate` must be below 1")
+        elif row.tries < (needed := rates.tries_needed(rate, confidence)):
+            self.problem(
+                at,
+                f"to show a `pass_rate` of {rate:g} with a `confidence` of {confidence:g} takes at least {needed} "
+                f"tries, and this row has {row.tries}; raise `repeat`, or add `samples`",
+            )
+
+    def link(self, row: Row, sequence: Sequence, uses: list[Use], keys: set[Key], sample: Mapping[str, Any]) -> None:
         """Check every name that a row uses, and note the definitions that it reaches."""
-        walk = Walk(self.definitions, row.vars, row.item, keys)
-        for uses, captured in entry.uses:
-            walk.follow(uses, captured)
-        reach = walk.finish(entry.uses[-1][1])
+        item = {**row.item, **sample} if sample else row.item
+        variables = self.definitions.row_vars(item)
+        walk = Walk(self.definitions, variables, item, keys)
+        for named, captured in (*sequence.uses, (uses, sequence.captured)):
+            walk.follow(named, captured)
+        reach = walk.finish(sequence.captured)
         self.needs_used += [(row, use) for use in walk.needs]
-        row.uses = reach.keys
+        row.uses = row.uses | reach.keys if row.uses else reach.keys
         row.definition = digest([row.definition, reach.digest, walk.values])
-        witnesses = self.plan.definitions["witnesses"]
         for step in row.steps:
-            for name in step.compared:
-                name = self.definitions.static(name, row.vars, "a witness's name", step.spec.place)
-                row.exclusive |= not (witnesses.get(name) or {}).get("isolated")
+            for key in ("unchanged", "changed"):
+                for name in step.expect.get(key) or ():
+                    name = self.definitions.static(name, variables, "a witness's name", step.spec.place)
+                    _keep_apart(row, name, self.plan.definitions["witnesses"].get(name) or {}, key == "changed")
 
 
-class Walk:
-    """Follows uses through vars and definitions, as seen from one row (or from none)."""
-
-    def __init__(
-        self, definitions: Definitions, variables: Mapping[str, Any], item: Mapping[str, Any], keys: set[Key]
-    ) -> None:
-        self.definitions, self.variables, self.item, self.keys = definitions, variables, item, keys
-        self.values: dict[str, Any] = {}
-        self.needs: list[Use] = []
-        self._inside: list[str] = []
-
-    def follow(self, uses: list[Use], captured: frozenset[str]) -> None:
-        for use in uses:
-            name = use.name
-            if isinstance(name, Template):
-                if (name := self.definitions.static(name, self.variables, "this name", use.place)) is None:
-                    continue
-                use = use._replace(name=name)
-            if isinstance(name, Ref) and name.root == "needs":
-                self.needs.append(use)
-            elif isinstance(name, Ref) and name.root == "vars":
-                if name.path[0] not in captured:
-                    self._var(name, use.place, captured)
-            elif key := self.definitions.resolve(use):
-                self.keys.add(key)
-
-    def _var(self, ref: Ref, at: Place, captured: frozenset[str]) -> None:
-        name = ref.path[0]
-        if name not in self.variables:
-            return self.definitions.problem(at, unknown("vars", name, [*map(str, self.variables), *captured]))
-        value = self.variables[name]
-        for key in ref.path[1:]:
-            if isinstance(value, Template):
-                break
-            try:
-                value = value[int(key) if isinstance(value, list) else key]
-            except (LookupError, TypeError, ValueError):
-                hint = nearest(key, map(str, value)) if isinstance(value, dict) else ""
-                return self.definitions.problem(at, f"`{ref}` has no value: there is no `{key}` in it{hint}")
-        if name in self._inside and name in self.item:
-            self.definitions.problem(at, f"these vars make a cycle: {' → '.join([*self._inside, name])}")
-        elif len(self._inside) > 50:
-            self.definitions.problem(at, "vars refer to vars more than 50 deep")
-        elif name not in self.values:
-            self.values[name] = self.variables[name]
-            self._inside.append(name)
-            self.follow(list(_template_uses(self.variables[name])), captured)
-            self._inside.pop()
-
-    def finish(self, captured: frozenset[str] = frozenset()) -> Any:
-        """Follow the definitions that were named, and those that they lead to in turn."""
-        own = self.values
-        self.values = dict(own)
-        while True:
-            count, reach = len(self.keys), self.definitions.reach(frozenset(self.keys))
-            self.follow(reach.open, captured)
-            if len(self.keys) == count:
-                self.values = own
-                return reach
+def writes(step: Step) -> bool:
+    """Whether a step is marked as one that changes real data."""
+    return bool(step.spec.get("writes")) or ACTIONS[step.action].declares_writes(step)
 
 
-def _declares_writes(row: Row) -> bool:
-    return any(ACTIONS[step.action].declares_writes(step) for step in row.steps)
-
-
-def _template_uses(value: Any) -> Iterator[Use]:
-    if isinstance(value, Template):
-        yield from (Use("template", ref, value.place) for ref in value.refs)
-    elif isinstance(value, dict | list):
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
-            yield from _template_uses(item)
+def _keep_apart(row: Row, name: str, witness: Mapping[str, Any], changes: bool) -> None:
+    if witness.get("overlap") and not changes and not witness.get("isolated"):
+        row.overlaps |= {name}
+    else:
+        row.exclusive |= not witness.get("isolated")
+        row.in_turn, row.changes = True, row.changes or changes
 
 
 def _title(title: Template | str | None, variables: Mapping[str, Any]) -> str:
@@ -287,15 +225,17 @@ def _title(title: Template | str | None, variables: Mapping[str, Any]) -> str:
         return title.source
 
 
-def _checks(listed: dict[str, list[tuple[Any, Place]]], row: Map) -> tuple[str, ...]:
+def _checks(entry: Entry) -> tuple[str, ...]:
     """The row's expectations as written, one a line, so that `matrix diff` can say which were dropped."""
-    blocks = [step.get("expect") for steps in listed.values() for step, _ in steps if isinstance(step, Map)]
-    blocks.append({key: row[key] for key in ("rules", "violates", "repeat") if key in row})
+    blocks = [step.get("expect") for step in entry.sequence.sources]
+    blocks += [{"denied": step["denied"]} for step in entry.sequence.sources if "denied" in step]
+    bars = ("rules", "violates", "repeat", "pass_rate", "confidence")
+    blocks.append({key: entry.source[key] for key in bars if key in entry.source})
     lines = []
-    for key, value in (entry for block in blocks if isinstance(block, dict) for entry in block.items()):
+    for key, value in (pair for block in blocks if isinstance(block, dict) for pair in block.items()):
         if key in ("json", "headers", "tools", "rules") and isinstance(value, dict):
             lines += [f"{key} {name}: {to_json(matcher)}" for name, matcher in value.items()]
-        elif key in ("changed", "unchanged") and isinstance(value, list):
+        elif key in ("changed", "unchanged", "denied") and isinstance(value, list):
             lines += [f"{key}: {name}" for name in value]
         else:
             lines.append(f"{key}: {to_json(value)}")

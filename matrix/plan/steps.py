@@ -2,15 +2,48 @@
 
 from typing import Any, Final
 
-from matrix.actions import ACTIONS
+from matrix.actions import ACTIONS, http
 from matrix.expect.checks import TIME
 from matrix.kinds.descriptors import Action
 from matrix.language import scalars as s
-from matrix.language.fields import CAPTURES
+from matrix.language.fields import CAPTURES, expected, needs
 from matrix.language.reader import Map
-from matrix.language.shapes import Field, ListOf, Name, Obj, Variants
+from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Variants
 
 _WITNESSES: Final = ListOf(Name("witnesses"), single=True)
+_USERS: Final = ListOf(Name("users"), single=True)
+AS: Final = Field(Name("users"), "Send its requests as this user")
+NO_CONTROL: Final = Field(s.PROSE, "Why nothing in the run can show its checks registering, so that it is no caveat")
+REFUSED: Final = Obj(
+    "refusal",
+    {key: check.field for key in ("status", "headers", "body", "json") if (check := http.CHECKS[key]).field},
+    empty=False,
+)
+_DENIED: Final = Either(
+    items=_USERS,
+    mapping=Obj(
+        "denied",
+        {
+            "except": Field(
+                ListOf(Name("users"), single=True, empty=True), "All other users, `anonymous` and `forged`", True
+            )
+        },
+    ),
+)
+_ANY_STEP: Final = {
+    "name": Field(s.PROSE, "Shown in reports"),
+    "as": AS,
+    "no_control": NO_CONTROL,
+    "writes": Field(
+        s.FIXED_FLAG, "It changes real data, so a `read_only` profile skips its row, or this top-level step"
+    ),
+}
+
+
+def _has_a_control(step: Map) -> str | None:
+    if "denied" in step and expected(step) & {"unreachable", "statuses"}:
+        return "`denied` takes the step's own reply as its control, so the step cannot be a `race` or `unreachable`"
+    return None
 
 
 def _no_headers(step: Map) -> str | None:
@@ -25,18 +58,39 @@ def _step(name: str, action: Action[Any]) -> Obj:
     expectations["unchanged"] = Field(_WITNESSES, "These read the same before and after")
     expectations["changed"] = Field(_WITNESSES, "These read differently")
     expectations |= action.expects_afterwards
+    expect = Obj(f"{name} expect", expectations, empty=False)
+    sighted = Obj(expect.name, {key: expectations[key] for key in action.checks if key in expectations}, empty=False)
     fields = {
         name: action.value._replace(required=True),
         **action.keys,
-        "name": Field(s.PROSE, "Shown in reports"),
-        "expect": Field(Obj(f"{name} expect", expectations, empty=False), "What must hold"),
+        **_ANY_STEP,
+        "expect": Field(expect, "What must hold"),
+        "blind_unless": Field(sighted, "What shows that the step was a real test; without it, a pass has a caveat"),
         "capture": Field(CAPTURES, "Values to keep as vars"),
         "reveals": Field(ListOf(Name("secrets"), single=True), "Secrets that this step is meant to receive"),
         "delay": Field(s.DURATION, "Wait this long first"),
         "within": Field(s.TIME_LIMIT, "Try again until the expectations hold"),
     }
     rules = action.rules if "headers" in action.checks else (*action.rules, _no_headers)
+    if action.deniable:
+        fields["denied"] = Field(
+            _DENIED, "Who must be refused this very request: users, `anonymous`, `forged`, `cross_site`"
+        )
+        fields["refused"] = Field(REFUSED, "What a refusal looks like; by default the target's, or 401, 403 or 404")
+        rules = (*rules, _has_a_control, needs("refused", "denied"))
     return Obj(f"{name} step", fields, *rules)
 
 
-STEP: Final = Variants("step", {name: _step(name, action) for name, action in ACTIONS.items()})
+USE: Final = Obj(
+    "use step",
+    {
+        "use": Field(s.FIXED, "Take the steps of this flow", required=True),
+        "with": Field(MapOf(s.VAR_NAME, DATA, templated=False), "A value for each of its parameters"),
+        "to": Field(Name("assistants"), "The assistant for its `say` steps that name none"),
+        **_ANY_STEP,
+    },
+)
+_ACTING: Final = {name: _step(name, action) for name, action in ACTIONS.items()}
+STEP: Final = Variants("step", {**_ACTING, "use": USE})
+READY: Final = Variants("step", _ACTING)
+"""A service's step, which runs before any flow could."""

@@ -35,6 +35,9 @@ def write_proof(results: Results, path: Path, key: keys.PrivateKey) -> None:
             "verdicts": {row["id"]: row["verdict"] for row in results["tests"]},
             "stages": proof["stages"],
             "outside": proof["outside"],
+            "caveats": results["caveats"],
+            "levels": {row["id"]: row["level"] for row in results["tests"] if row["level"]},
+            "noControl": {row["id"]: row["no_control"] for row in results["tests"] if "no_control" in row},
             "results": {"sha256": file_digest(path / folder.RESULTS)},
             "report": {"sha256": file_digest(path / folder.REPORT)},
         },
@@ -48,4 +51,7 @@ def write_proof(results: Results, path: Path, key: keys.PrivateKey) -> None:
     folder.write_file(path / folder.PROOF, envelope.seal(json.dumps(statement).encode(), key))
 
 
-_RECORDED: Final = ("id", "name", "profile", "targets", "host", "started", "finished", "commit", "revisions", "version")
+_RECORDED: Final = (
+    *("id", "name", "profile", "targets", "host", "started", "finished"),
+    *("commit", "revisions", "version", "vars", "env"),
+)

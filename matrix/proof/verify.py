@@ -5,19 +5,24 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Final
 
+from matrix import selection
 from matrix.artifacts import hex_of
 from matrix.errors import UsageError
 from matrix.proof.envelope import PAYLOAD_TYPE, Envelope
 from matrix.proof.keys import PublicKey
 from matrix.proof.statement import EXTENSION, FORMAT, PREDICATE_TYPE, STATEMENT_TYPE
-from matrix.stored.results import Resource
-from matrix.values import parse_json, show_duration
+from matrix.stored.results import Caveat, Resource
+from matrix.values import parse_json, plural, show_duration
 
 CLOCK_SKEW: Final = 300
 
 
 class Refused(Exception):
     """The proof is readable, and does not show what was asked."""
+
+    def __init__(self, reason: str, caveats: Sequence[Caveat] = ()) -> None:
+        super().__init__(reason)
+        self.caveats = list(caveats)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,28 @@ class Policy:
     profile: str | None = None
     max_age: float | None = None
     report_digest: str | None = None
+    strict: bool = False
+    require: Sequence[str] = ()
+    """Selectors of rows that must have passed."""
+    commit: str | None = None
+
+
+def _unmet(selector: str, run: dict[str, Any]) -> Iterator[str]:
+    """A row that the proof does not have cannot have passed, so deleting one gets no build through."""
+    verdicts = {**dict.fromkeys(run["outside"], "in no stage"), **run["verdicts"]}
+    levels = run.get("levels", {})
+    rows = [
+        selection.Named(name, name.partition("/")[0], levels.get(name) or selection.level_of(name)) for name in verdicts
+    ]
+    index = selection.Index(rows)
+    for word in selection.words([selector]):
+        wanted = [word] if index.named(word) else selection.each_of(word)
+        if absent := [one for one in wanted if not index.find(one)]:
+            yield f"--require {word}: the proof has no row {', '.join(absent[:20])}"
+        red = {row.id: verdicts[row.id] for one in wanted for row in index.find(one) if verdicts[row.id] != "pass"}
+        if red:
+            named = ", ".join(f"{name} ({verdict})" for name, verdict in list(red.items())[:20])
+            yield f"--require {word}: these did not pass: {named}"
 
 
 def _objections(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
@@ -33,7 +60,15 @@ def _objections(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
     run = predicate[EXTENSION]
     if predicate["result"] not in ("PASSED", "WARNED"):
         rows = [f"{name} ({verdict})" for name, verdict in run["verdicts"].items() if verdict in ("fail", "error")]
-        yield f"the result is {predicate['result']}" + f": {', '.join(rows[:10])}" * bool(rows)
+        yield f"the result is {predicate['result']}" + (f": {', '.join(rows[:10])}" if rows else "")
+    if policy.strict and "caveats" not in run:
+        yield "--strict: the proof is from a release that did not record caveats"
+    elif policy.strict and run["caveats"]:
+        yield f"--strict: the proof has {plural(len(run['caveats']), 'caveat')}"
+    for selector in policy.require:
+        yield from _unmet(selector, run)
+    if policy.commit is not None and not (run["commit"] or "").startswith(policy.commit):
+        yield f"the proof is of {'the commit ' + run['commit'] if run['commit'] else 'no commit'}, not {policy.commit}"
     for artifact in policy.artifacts:  # in-toto matches a subject by its digest, whatever its name
         if not any(artifact["digest"].items() <= subject["digest"].items() for subject in statement["subject"]):
             yield f"the artifact {artifact['name']} ({hex_of(artifact)}) is not among those that were proven"
@@ -70,5 +105,5 @@ def verify(text: str, name: str, key: PublicKey, policy: Policy) -> dict[str, An
     except (LookupError, TypeError, ValueError, AttributeError):
         raise UsageError(f"{name} is signed by this key, but is not a proof that matrix made") from None
     if objections:
-        raise Refused("; ".join(objections))
+        raise Refused("; ".join(objections), statement["predicate"][EXTENSION].get("caveats", ()))
     return statement

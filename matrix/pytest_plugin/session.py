@@ -16,7 +16,7 @@ from matrix.language.types import Plan
 from matrix.plan.load import Matrix
 from matrix.pytest_plugin.items import Rows
 from matrix.report import for_folder
-from matrix.report.text import headline, printable
+from matrix.report.text import caveat_lines, headline, printable, whole_run_notes
 from matrix.secrets.vault import Vault
 from matrix.stored.compare import join
 from matrix.stored.folder import REPORT, RunFolder
@@ -144,7 +144,8 @@ class Ledger:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if results := self._results:
-            for note in (*results["run"]["leaks"], *results["run"]["problems"]):
+            caveats = [f"caveat, {kind}: {words}" for kind, words in caveat_lines(results.get("caveats", []), 5)]
+            for note in (*caveats, *whole_run_notes(results)):
                 terminalreporter.write_line(printable(note))
             terminalreporter.write_line(
                 f"matrix {headline(results)}: {tally(results['tests'])}; see {self._folder.path / REPORT}"

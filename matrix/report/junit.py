@@ -35,7 +35,7 @@ def render(results: Results) -> str:
         run["leaks"] or not any(element in ("failure", "error") for element, _ in cases)
     ):
         # The run is red for a reason that is no row's, and the file must not look green.
-        why = "\n".join((*run["leaks"], *run["problems"])) or "no row passed, or the proof has a skipped or waived row"
+        why = "\n".join(text.whole_run_notes(results)) or "no row passed, or the proof has a skipped or waived row"
         element = "failure" if results["verdict"] == "fail" else "error"
         cases.append(
             (element, _case("the run as a whole", "matrix", 0, element, results["verdict"], why, text.printable(why)))
@@ -49,7 +49,10 @@ def render(results: Results) -> str:
         time=f"{run.get('duration_ms', 0) / 1000:.3f}",
     )
     more = _attributes(skipped=elements.count("skipped"), timestamp=run["started"][:19], hostname=run["host"])
+    notes = [f"{row['id']}: {text.note_of(row)}" for row in results["tests"] if "rate" in row or "no_control" in row]
+    notes += [f"caveat, {kind}: {words}" for kind, words in text.folded(results.get("caveats", []))]
+    out = f"    <system-out>{escape(text.printable(chr(10).join(notes)))}</system-out>\n" if notes else ""
     return (
         f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites{totals}>\n  <testsuite{totals}{more}>\n'
-        f"{''.join(case for _, case in cases)}  </testsuite>\n</testsuites>\n"
+        f"{''.join(case for _, case in cases)}{out}  </testsuite>\n</testsuites>\n"
     )

@@ -6,6 +6,7 @@ from typing import Final
 
 from matrix.report import text
 from matrix.report.text import LABELS, one_line
+from matrix.stored import access
 from matrix.stored.folder import screenshot_name
 from matrix.stored.results import WORST_FIRST, Results, RowResult, tally
 from matrix.values import plural, show_duration
@@ -19,6 +20,12 @@ MARKS: Final = {
     "skipped": "➖",
     "waived": "🟡",
     "incomplete": "⚠️",
+}
+_ACCESS: Final = {
+    "allowed": "✅ allowed",
+    "refused": "🔒 {status}",
+    "through": "❌ **got through** ({status}, {row})",
+    "unclear": "⚠️ {status}, unclear",
 }
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"})
@@ -39,7 +46,7 @@ def _verdict(name: str) -> str:
 
 
 def _ids(names: list[str], most: int = 40) -> str:
-    return plain(", ".join(names[:most]), 2000) + f" and {len(names) - most} more" * (len(names) > most)
+    return plain(text.some(names, most), 2100)
 
 
 def _line(*cells: str) -> str:
@@ -54,7 +61,7 @@ def _within(budget: int, pieces: Iterable[str], total: int, noun: str) -> str:
             break
         kept.append(piece)
     left = total - len(kept)
-    return "".join(kept) + f"\n{plural(left, 'more ' + noun)} did not fit here; see `results.json`.\n" * bool(left)
+    return "".join(kept) + (f"\n{plural(left, 'more ' + noun)} did not fit here; see `results.json`.\n" if left else "")
 
 
 def _table(title: str, header: tuple[str, ...], lines: Iterable[str], total: int, budget: int, noun: str) -> str:
@@ -69,12 +76,14 @@ def _opening(results: Results) -> str:
         stuck = [(number, stage) for number, stage in enumerate(proof["stages"], 1) if stage["verdict"] != "pass"]
         if stuck:
             sentences.append(f"It stopped at stage {stuck[0][0]}, **{plain(stuck[0][1]['title'])}**.")
-        waived = any(row["verdict"] == "waived" for row in results["tests"])
-        sentences += [f"Waivers were {'allowed' if proof['allow_waivers'] else 'not allowed'}."] * waived
+        if any(row["verdict"] == "waived" for row in results["tests"]):
+            sentences.append(f"Waivers were {'allowed' if proof['allow_waivers'] else 'not allowed'}.")
         sentences.append("The proof is signed." if proof["key"] else "This proof is **unsigned**.")
     elif len(results["tests"]) < run["rows"]:
         sentences.append(f"This run took {len(results['tests'])} of the matrix's {run['rows']} rows.")
-    notes = [_fenced(text.printable(text.shortened(note, 2500))) for note in (*run["leaks"], *run["problems"])]
+    if caveats := results.get("caveats"):
+        sentences.append(f"It has **{plural(len(caveats), 'caveat')}**.")
+    notes = [_fenced(text.printable(text.shortened(note, 2500))) for note in text.whole_run_notes(results)]
     notes += [f"Warning: {plain(warning)}.\n\n" for warning in run["warnings"]]
     title = f"# {MARKS[results['verdict']]} {text.headline(results)}: {plain(run['name'], 120)}"
     return f"{title}\n\n{' '.join(sentences)}\n" + ("\n" + _within(8000, notes, len(notes), "note") if notes else "")
@@ -90,12 +99,14 @@ def _facts(results: Results) -> str:
         for artifact in (proof["artifacts"] if proof else ())
     ]
     for profile, targets in run["targets"].items():
-        where = f" ({plain(profile)})" * (len(run["targets"]) > 1)
+        where = f" ({plain(profile)})" if len(run["targets"]) > 1 else ""
         facts += [(f"Target {plain(name)}{where}", plain(url)) for name, url in targets.items()]
     facts += [("Commit", f"`{plain(run['commit'])}`")] if run["commit"] else []
     facts += [
         (f"Revision {plain(one['name'])}", f"`sha256:{plain(one['digest']['sha256'])}`") for one in run["revisions"]
     ]
+    facts += [(f"--var {plain(name)}", plain(value)) for name, value in run.get("vars", {}).items()]
+    facts += [("Environment read", _ids(run["env"]))] if run.get("env") else []
     facts += [("Judged by", plain(", ".join(models)))] if (models := text.judges(results["tests"])) else []
     facts += [("Assistants", usage)] if (usage := text.usage(results["tests"])) else []
     took = f", in {show_duration(run['duration_ms'] / 1000)}" if "duration_ms" in run else ""
@@ -120,12 +131,36 @@ def _stages(results: Results) -> str:
         )
         for number, stage in enumerate(proof["stages"], 1)
     )
-    table = _table("Stages", ("#", "Stage", "Profile", "Rows", "Verdict"), lines, len(proof["stages"]), 10_000, "stage")
-    return (
-        table
-        + f"\nNo stage holds these rows, so this proof says nothing of them: {_ids(proof['outside'], 200)}.\n"
-        * bool(proof["outside"])
+    return _table(
+        "Stages", ("#", "Stage", "Profile", "Rows", "Verdict"), lines, len(proof["stages"]), 10_000, "stage"
+    ) + (
+        f"\nNo stage holds these rows, so this proof says nothing of them: {_ids(proof['outside'], 200)}.\n"
+        if proof["outside"]
+        else ""
     )
+
+
+def _caveats(results: Results) -> str:
+    lines = [_line(plain(kind), plain(words, 500)) for kind, words in text.caveat_lines(results.get("caveats", []), 40)]
+    return _table("Caveats: what this run did not show", ("Kind", "Caveat"), lines, len(lines), 12_000, "caveat")
+
+
+def _cell(cells: list[access.Cell]) -> str:
+    return ", ".join(_ACCESS[cell.access].format(status=cell.status, row=plain(cell.row["id"])) for cell in cells)
+
+
+def _access(results: Results) -> str:
+    users, routes = access.grid(results["tests"])
+    lines = (_line(plain(route), *(_cell(line.get(user, [])) for user in users)) for route, line in routes.items())
+    table = _table("Who was let in", ("Route", *map(plain, users)), lines, len(routes), 20_000, "route")
+    for api in results["run"].get("apis", ()):
+        guarded = len(api["operations"]) - len(api["public"])
+        tested = guarded - len(access.untested(api, results["run"], results["tests"]))
+        table += (
+            f"\nOf the {plural(guarded, 'operation')} of {plain(api['target'])} that are not public, "
+            f"{tested} were seen both allowed and refused.\n"
+        )
+    return table
 
 
 def _details(rows: list[RowResult]) -> Iterator[str]:
@@ -144,14 +179,14 @@ def _details(rows: list[RowResult]) -> Iterator[str]:
 
 def _failures(tests: list[RowResult]) -> str:
     rows = [row for verdict in ("fail", "error", "waived") for row in tests if row["verdict"] == verdict]
-    return f"## What went wrong\n\n{_within(45_000, _details(rows), len(rows), 'row').rstrip()}\n" if rows else ""
+    return f"## What went wrong\n\n{_within(40_000, _details(rows), len(rows), 'row').rstrip()}\n" if rows else ""
 
 
 def _rows(tests: list[RowResult], budget: int) -> str:
     def line(row: RowResult) -> str:
         took = show_duration(row["duration_ms"] / 1000) if row["steps"] else ""
         return _line(
-            plain(row["id"]), plain(row["title"], 120), _verdict(row["verdict"]), took, plain(row["reason"], 200)
+            plain(row["id"]), plain(row["title"], 120), _verdict(row["verdict"]), took, plain(text.note_of(row), 400)
         )
 
     header = ("Row", "Title", "Verdict", "Time", "Note")
@@ -181,7 +216,13 @@ def _signature(results: Results) -> str:
 
 def render(results: Results) -> str:
     tests = results["tests"]
-    above = [_opening(results), _facts(results), _stages(results), _failures(tests)]
+    above = [
+        _opening(results),
+        _facts(results),
+        _stages(results),
+        _failures([*results["run"].get("routines", ()), *tests]),
+    ]
+    above += [_caveats(results), _access(results)]
     below = [_coverage(tests), _signature(results)]
     rows = _rows(tests, LIMIT - 1000 - sum(map(len, (*above, *below))))
     return "\n".join(filter(None, (*above, rows, *below)))

@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
-from matrix.stored.results import Results, RowResult, StepResult, TurnResult, Verdict, worst
-from matrix.values import show_duration
+from matrix.stored.results import Caveat, Rate, Results, RowResult, StepResult, TurnResult, Verdict, blocking, worst
+from matrix.values import plural, show_duration
 
 LABELS: Final[dict[str, str]] = {
     "pass": "PASS",
@@ -42,6 +42,47 @@ def headline(results: Results) -> str:
     if "proof" in results:
         return "PROVEN" if results["verdict"] == "pass" else "NOT PROVEN"
     return {"pass": "PASSED", "fail": "FAILED", "incomplete": "INCOMPLETE"}[results["verdict"]]
+
+
+def folded(caveats: list[Caveat]) -> list[tuple[str, str]]:
+    """Each kind of caveat and its words, once for all the rows that have it."""
+    rows: dict[tuple[str, str], list[str]] = {}
+    for caveat in caveats:
+        rows.setdefault((caveat["kind"], caveat["text"]), []).extend(filter(None, [caveat["row"]]))
+    return [(kind, f"{some(names)}: {words}" if names else words) for (kind, words), names in rows.items()]
+
+
+def caveat_lines(caveats: list[Caveat], of_a_kind: int) -> list[tuple[str, str]]:
+    """As `folded`, with at most so many lines of each kind."""
+    kinds: dict[str, list[str]] = {}
+    for kind, words in folded(caveats):
+        kinds.setdefault(kind, []).append(words)
+    for lines in kinds.values():
+        if len(lines) > of_a_kind + 1:
+            lines[of_a_kind:] = [f"and {len(lines) - of_a_kind} more, which results.json lists"]
+    return [(kind, line) for kind, lines in kinds.items() for line in lines]
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def rate_text(rate: Rate) -> str:
+    return f"95% interval {rate['low']:.1%} to {rate['high']:.1%}"
+
+
+def note_of(row: RowResult) -> str:
+    """A row's reason, with what else a reader of its one line should know."""
+    notes = [row["reason"], rate_text(row["rate"]) if "rate" in row else ""]
+    notes += [f"no control: {reason}" for reason in row.get("no_control", ())]
+    return "; ".join(filter(None, notes))
+
+
+def whole_run_notes(results: Results) -> list[str]:
+    """What made a run red apart from its rows."""
+    run, stopping = results["run"], blocking(results.get("proof"), results.get("caveats", []))
+    strict = [f"the proof is strict, and has {plural(len(stopping), 'caveat')}"] if stopping else []
+    return [*run["leaks"], *run["problems"], *strict]
 
 
 def location(row: RowResult) -> tuple[str, int]:
@@ -94,13 +135,14 @@ def step_text(step: StepResult, limit: int) -> str:
 def explanation(row: RowResult, limit: int, every_step: bool = False) -> str:
     """Why a row did not pass. A reason that no step gives, such as a rule, comes with the whole conversation."""
     troubled = [step for step in row["steps"] if step["findings"]]
-    told = (
-        troubled and not ("tries" in row or "waiver" in row) and row["reason"].startswith(("step", "setup", "finally"))
-    )
     steps = row["steps"] if every_step else troubled or [step for step in row["steps"] if "turn" in step]
-    return "\n".join(
-        [printable(row["reason"])] * (not told and bool(row["reason"])) + [step_text(step, limit) for step in steps]
+    if not every_step and troubled and "turn" in troubled[0] and "tries" not in row:  # with what was said before
+        steps = [step for step in row["steps"] if "turn" in step or step["findings"]]
+    told_by_a_step = any(step["verdict"] == row["verdict"] for step in troubled) and not (
+        "tries" in row or "waiver" in row
     )
+    lines = [printable(row["reason"])] if row["reason"] and not told_by_a_step else []
+    return "\n".join([*lines, *(step_text(step, limit) for step in steps)])
 
 
 def coverage(tests: list[RowResult]) -> list[tuple[str, Verdict, list[RowResult]]]:
@@ -133,6 +175,5 @@ def usage(tests: list[RowResult]) -> str:
 
 def verify_command(results: Results) -> str:
     words = ["matrix", "verify", "proof.dsse.json", "--key", "KEY.pub", "--report", "report.md"]
-    return shlex.join([*words, "--profile", results["run"]["profile"]]) + " --artifact PATH" * bool(
-        results["proof"]["artifacts"]
-    )
+    words += ["--profile", results["run"]["profile"]]
+    return shlex.join([*words, "--artifact", "PATH"] if results["proof"]["artifacts"] else words)

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from matrix.errors import UsageError
-from matrix.stored import results
+from matrix.stored.caveats import conclude
 from matrix.stored.results import Results, RowResult, RunInfo
 
 Kind = Literal["regressed", "vanished", "changed", "recovered", "appeared"]
@@ -88,11 +88,15 @@ def join(parts: list[Results], run_id: str) -> Results:
         info[key] = list(dict.fromkeys(note for run in runs for note in run[key]))
     for listed in ("files", "revisions"):
         info[listed] = list({str(item): item for run in runs for item in run[listed]}.values())
+    info["logged"] = list(dict.fromkeys(line for run in runs for line in run.get("logged", ())))
+    info["apis"] = list({str(api): api for run in runs for api in run.get("apis", ())}.values())
+    info["routines"] = [routine for run in runs for routine in run.get("routines", ())]
+    info["env"] = sorted({name for run in runs for name in run.get("env", ())})
     info["finished"] = max(run.get("finished", run["started"]) for run in runs)
     info["duration_ms"] = round((datetime.fromisoformat(info["finished"]) - start).total_seconds() * 1000)
     info.pop("shard", None)
     tests.sort(key=lambda row: row["order"])
-    return {"schema": results.SCHEMA, "verdict": results.outcome(info, tests), "run": info, "tests": tests}
+    return conclude(info, tests)
 
 
 def merge(shards: Mapping[str, Results]) -> Results:

@@ -9,6 +9,7 @@ Verdict = Literal["pass", "fail", "error", "not_run", "skipped", "waived"]
 Outcome = Literal["pass", "fail", "incomplete"]
 WORST_FIRST: Final[tuple[Verdict, ...]] = ("fail", "error", "not_run", "skipped", "waived", "pass")
 EXIT_CODES: Final[dict[Outcome, int]] = {"pass": 0, "fail": 1, "incomplete": 3}
+CAVEATS: Final = ("blind", "log", "override", "unstaged", "checkout", "untested")
 
 
 class FindingResult(TypedDict):
@@ -66,6 +67,51 @@ class StepResult(TypedDict):
     """A PNG, in base64."""
 
 
+class RequestResult(TypedDict):
+    """A step's request and its answer, for the access grid, coverage and `blind`."""
+
+    origin: str
+    """With the name of a port that the run chose in place of its number, so that shards agree."""
+    method: str
+    path: str
+    status: int
+    access: Literal["allowed", "refused", "through", "unclear"]
+    """`through`: it should have been refused. `unclear`: it shows neither, or its control did not work."""
+    route: NotRequired[str]
+    """The path with `{NAME}` for the parts that came from a capture."""
+    target: NotRequired[str]
+    user: NotRequired[str]
+    denied: NotRequired[bool]
+
+
+class Instrument(TypedDict):
+    """Something that a check relies on to register what must not happen."""
+
+    kind: Literal["witness", "route", "calls", "tool", "user", "step"]
+    name: str
+    """Of the witness, tool or user. For `route` it is empty, and for `step` it is what did not show."""
+    request: NotRequired[RequestResult]
+    assistants: NotRequired[list[str]]
+    part: NotRequired[Literal["arguments", "result"]]
+    path: NotRequired[str]
+
+
+class Rate(TypedDict):
+    passed: int
+    tried: int
+    low: float
+    high: float
+    """With `low`, the exact 95% interval."""
+    needed: NotRequired[float]
+    confidence: NotRequired[float]
+
+
+class Caveat(TypedDict):
+    kind: str
+    row: str | None
+    text: str
+
+
 class RowResult(TypedDict):
     id: str
     title: str
@@ -87,6 +133,12 @@ class RowResult(TypedDict):
     """Its `each` item, as JSON."""
     tries: NotRequired[dict[str, int]]
     waiver: NotRequired[dict[str, str]]
+    rate: NotRequired[Rate]
+    requests: NotRequired[list[RequestResult]]
+    registered: NotRequired[list[Instrument]]
+    """The witnesses that it saw change, the tools that it saw called, and the users whom it saw allowed."""
+    relies_on: NotRequired[list[Instrument]]
+    no_control: NotRequired[list[str]]
 
 
 class Resource(TypedDict):
@@ -101,6 +153,19 @@ class Shard(TypedDict):
     count: int
     of: str
     """A digest of what all the shards must share: files, profile, vars, commit and selection."""
+
+
+class Api(TypedDict):
+    """A target's OpenAPI description."""
+
+    target: str
+    origin: str
+    bases: list[str]
+    """The paths that its operations may stand under."""
+    operations: list[str]
+    """Such as `GET /notes/{id}`."""
+    public: list[str]
+    """Those among them that are open on purpose."""
 
 
 class RunInfo(TypedDict):
@@ -127,6 +192,15 @@ class RunInfo(TypedDict):
     finished: NotRequired[str]
     duration_ms: NotRequired[int]
     shard: NotRequired[Shard]
+    routines: NotRequired[list[RowResult]]
+    """The top-level `setup` and `finally`, and the users' sign-ins and sign-outs."""
+    logged: NotRequired[list[str]]
+    """The secrets that services printed, each with its line."""
+    apis: NotRequired[list[Api]]
+    vars: NotRequired[dict[str, str]]
+    """Those of `--var`."""
+    env: NotRequired[list[str]]
+    """The names of the variables that `env` templates read."""
 
 
 class StageResult(TypedDict):
@@ -144,6 +218,11 @@ class ProofInfo(TypedDict):
     """The rows that no stage holds."""
     key: str | None
     """The id of the signing key."""
+    strict: NotRequired[list[str]]
+    """The kinds of caveat that leave it incomplete."""
+    inputs: NotRequired[list[str]]
+    edited: NotRequired[list[str]]
+    """The tracked files that differed from the commit."""
 
 
 class Results(TypedDict):
@@ -152,6 +231,7 @@ class Results(TypedDict):
     run: RunInfo
     tests: list[RowResult]
     proof: NotRequired[ProofInfo]
+    caveats: NotRequired[list[Caveat]]
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -165,14 +245,19 @@ def stage_outcome(verdicts: Iterable[Verdict], allow_waivers: bool) -> Outcome:
     return "pass" if found and found <= {"pass", "waived"} else "incomplete"
 
 
-def outcome(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None = None) -> Outcome:
+def outcome(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None, caveats: list[Caveat]) -> Outcome:
     """The verdict of a whole run."""
     found = {row["verdict"] for row in tests}
     stages = {stage["verdict"] for stage in proof["stages"]} if proof else set()
     if "fail" in found or "fail" in stages or run["leaks"]:
         return "fail"
     unfinished = run["problems"] or found & {"error", "not_run"} or stages - {"pass"}
-    return "incomplete" if unfinished or "pass" not in found else "pass"
+    return "incomplete" if unfinished or blocking(proof, caveats) or "pass" not in found else "pass"
+
+
+def blocking(proof: ProofInfo | None, caveats: list[Caveat]) -> list[Caveat]:
+    """The caveats that a strict proof does not let through."""
+    return [caveat for caveat in caveats if proof and caveat["kind"] in proof.get("strict", ())]
 
 
 def tally(tests: Iterable[RowResult]) -> str:
@@ -185,8 +270,15 @@ def tally(tests: Iterable[RowResult]) -> str:
 def combine(first: RowResult, second: RowResult) -> RowResult:
     """One result for a row that ran twice, as in two stages: the worse one, with the steps of both."""
     worse = second if WORST_FIRST.index(second["verdict"]) < WORST_FIRST.index(first["verdict"]) else first
-    return {
+    both: RowResult = {
         **worse,
         "steps": first["steps"] + second["steps"],
         "duration_ms": first["duration_ms"] + second["duration_ms"],
     }
+    if requests := first.get("requests", []) + second.get("requests", []):
+        both["requests"] = requests
+    if registered := first.get("registered", []) + second.get("registered", []):
+        both["registered"] = registered
+    if relied_on := first.get("relies_on", []) + second.get("relies_on", []):
+        both["relies_on"] = relied_on
+    return both

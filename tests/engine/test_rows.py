@@ -39,9 +39,9 @@ def test_what_outranks_what(project):
 def test_a_waiver_holds_through_its_last_day_in_utc():
     waiver = {"reason": "known", "until": "2026-03-01"}
     with freeze_time("2026-03-01T23:59:59Z"):
-        assert with_waiver([broken("no")], waiver)[0] == "waived"
+        assert with_waiver("fail", [broken("no")], waiver)[0] == "waived"
     with freeze_time("2026-03-02T00:00:00Z"):
-        assert with_waiver([broken("no")], waiver)[0] == "fail"
+        assert with_waiver("fail", [broken("no")], waiver)[0] == "fail"
 
 
 def test_repeat_reports_k_of_n_and_each_try_starts_afresh(project):

@@ -1,0 +1,168 @@
+"""One try of a row: its phases and its rules. Each step goes through the door as soon as it ends."""
+
+import asyncio
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Final, NamedTuple
+
+from matrix.engine import judging
+from matrix.engine.denials import DeniedRun
+from matrix.engine.outcome import Outcome
+from matrix.engine.session import Session
+from matrix.engine.sightings import Sightings
+from matrix.engine.step import Setting, StepRun
+from matrix.engine.users import Identity, as_identity
+from matrix.errors import Inconclusive
+from matrix.expect.captures import texts_of
+from matrix.expect.rules import Timeline, check_rules
+from matrix.expect.verdicts import verdict_of
+from matrix.kinds.context import Context, Seat, until
+from matrix.language.types import Row
+from matrix.observation import Finding, Turn, unobserved
+from matrix.stored.results import StepResult, Verdict
+from matrix.values import show_duration
+
+_CLEANUP_SECONDS: Final = 10.0
+"""`finally` gets the row's timeout again, and at least this."""
+
+
+class Told(NamedTuple):
+    """A finding, with its message redacted and nothing left of what it was about."""
+
+    finding: Finding
+    label: str
+    message: str
+    step: str
+    """The label of its step, which the tries of a `denied` share."""
+
+
+class Attempt:
+    def __init__(self, row: Row, session: Session, sightings: Sightings, prefix: str, own: Identity | None) -> None:
+        """`own` is the sign-in that the row, a user's routine, is making or giving back."""
+        self.row, self._session, self._sightings, self._prefix, self._own = row, session, sightings, prefix, own
+        self._door = session.shared.door
+        self._setting = Setting(session.kinds, row.uses, self._cast, self._watching)
+        self._read_users = [name for kind, name in row.uses if kind == "signed_in" and not (own and own.name == name)]
+        self.steps: list[StepResult] = []
+        self.told: list[Told] = []
+        self.captures: dict[str, Any] = {}
+        self._cut_off: str | None = None
+        self._task: asyncio.Task[Any] | None = None
+        """Set while it may be interrupted, which it may not during `finally`."""
+        self._cleaning: asyncio.Task[Any] | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(told.finding for told in self.told)
+
+    def cut_off(self, reason: str, force: bool) -> None:
+        """End early. Its `finally` still runs, unless `force`."""
+        self._cut_off = self._cut_off or reason
+        if task := self._task or (self._cleaning if force else None):
+            self._task = self._cleaning = None
+            task.cancel()
+
+    async def run(self, variables: Mapping[str, Any], deadline: float, hands_on: bool) -> None:
+        """With `hands_on`, a pass leaves its conversations to the row that continues it."""
+        row, session = self.row, self._session
+        self.captures = self._own.values if self._own else {}
+        late = f"timed out: the row's `timeout` is {show_duration(row.timeout)}"
+        context = session.context(deadline, late, self.captures, vars=variables, row={"id": row.id})
+        earlier: list[Turn] = []
+        if parent := row.spec.get("continues"):
+            if parent not in session.seats:
+                return self._tell([unobserved(f"the conversation of {parent} has already been carried on")], None)
+            context.seats = session.seats.pop(parent)
+            earlier = [
+                turn for seat in context.seats.values() for talk in seat.conversations.values() for turn in talk.turns
+            ]
+        nobody = context.seats.setdefault("", Seat())
+        context.conversations, context.connections, context.jar = nobody.conversations, nobody.connections, nobody.jar
+        try:
+            whole = await self._phase("setup", context) and await self._phase("steps", context)
+            if row.rules:
+                await self._check_rules(context, earlier, whole)
+            if "finally" in row.phases:
+                budget = max(row.timeout, _CLEANUP_SECONDS)
+                late = f"timed out: `finally` has {show_duration(budget)}"
+                await self._phase(
+                    "finally", replace(context, deadline=asyncio.get_running_loop().time() + budget, late=late)
+                )
+            if hands_on and self.verdict == "pass":
+                session.seats[row.id] = {name: Seat(seat.conversations) for name, seat in context.seats.items()}
+                context.seats = {name: Seat({}, seat.connections) for name, seat in context.seats.items()}
+        finally:
+            for seat in context.seats.values():
+                await seat.close()
+
+    async def _cast(self, name: str | None, context: Context) -> Context:
+        users = self._session.users
+        for other in self._read_users:
+            await until(context.deadline, context.late, users.signed_in(other, context))
+        if self._own and name in (None, self._own.name):
+            return as_identity(self._own, context, whole=False)
+        return await until(context.deadline, context.late, users.acting(name, context)) if name else context
+
+    @contextmanager
+    def _watching(self) -> Iterator[Collection[str]]:
+        with self._session.watchers.beside(self.row.id, self.row.overlaps) as others:
+            yield others
+
+    async def _check_rules(self, context: Context, earlier: list[Turn], whole: bool) -> None:
+        violates, timeline = self.row.spec.get("violates", ()), Timeline(earlier, context.turns)
+        try:
+            rules = context.scope.render(self.row.rules)
+            findings = await judging.unhurried(lambda: check_rules(rules, violates, timeline, whole), context)
+            self._sightings.of_rules(rules, context.turns, context)
+        except Inconclusive as problem:
+            findings = [unobserved(str(problem))]
+        self._tell(findings, None)
+
+    async def _phase(self, phase: str, context: Context) -> bool:
+        task, cleanup, sound = asyncio.current_task(), phase == "finally", True
+        assert task
+        for step in self.row.phases.get(phase, ()):
+            kind = DeniedRun if "denied" in step.spec else StepRun
+            running, interrupted = kind(step, self._prefix + step.label, context, self._setting), False
+            self._task, self._cleaning = (None, task) if cleanup else (task, None)
+            try:
+                if self._cut_off and not cleanup:
+                    raise asyncio.CancelledError
+                await running.run()
+            except asyncio.CancelledError:
+                if not self._cut_off:
+                    raise
+                while task.cancelling():
+                    task.uncancel()
+                running.outcomes[-1].findings.append(Finding("unobserved" if cleanup else "cut_off", (self._cut_off,)))
+                interrupted = True
+            finally:
+                self._task = self._cleaning = None
+            for outcome in running.outcomes:
+                self._keep(outcome, phase, running.context)
+                sound = sound and outcome.verdict == "pass"
+            if interrupted or not (sound or cleanup):
+                break
+        return sound
+
+    def _keep(self, outcome: Outcome, phase: str, context: Context) -> None:
+        if phase != "steps":  # what goes wrong round the steps says nothing of the system, unless it leaks
+            outcome.findings = [
+                finding._replace(state="unobserved") if finding.state == "broken" and not finding.leak else finding
+                for finding in outcome.findings
+            ]
+        if self._own:
+            for text in texts_of(self.captures):
+                self._door.vault.mask(text)
+        if outcome.seen.turn:
+            outcome.seen.turn.user = outcome.user or ""
+        self.steps.append(self._door.step(outcome))
+        self._sightings.of_step(outcome, context, checking=phase == "steps")
+        self._tell(outcome.findings, outcome)
+
+    def _tell(self, findings: list[Finding], outcome: Outcome | None) -> None:
+        for finding in findings:
+            message = "" if finding.state == "held" else self._door.message(finding, outcome)
+            label, step = (outcome.label, self._prefix + outcome.step.label) if outcome else ("", "")
+            self.told.append(Told(finding._replace(parts=(), change=None), label, message, step))

@@ -1,0 +1,71 @@
+"""What is kept of a step's request: where it went, and whether its answer let the sender in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from matrix.actions import http
+from matrix.expect import checks
+from matrix.kinds.context import Context
+from matrix.language.templates import Scope, Template
+from matrix.net.transport import port_of
+from matrix.observation import Observation
+from matrix.stored.access import REFUSALS, origin_key
+from matrix.stored.results import RequestResult
+
+
+def own_refusal(step: Mapping[str, Any], action: str, context: Context) -> Mapping[str, Any] | None:
+    """The `refused` of a step or of its target."""
+    if "refused" in step:
+        return dict(step["refused"])
+    target = context.definition("targets", step[action]["target"]) if "target" in step[action] else {}
+    return dict(context.scope.render(target["refused"])) if "refused" in target else None
+
+
+def is_refusal(seen: Observation, refused: Mapping[str, Any] | None) -> bool:
+    if refused is None:
+        return seen.value("status") in REFUSALS
+    return all(finding.state == "held" for finding in checks.judge(http.CHECKS, refused, seen))
+
+
+def outline(request: Mapping[str, Any], scope: Scope) -> tuple[str, str] | None:
+    """A request's address as it is sent, and with `{NAME}` for what was captured."""
+    address = request.get("path", request.get("url"))
+    return (address.render(scope), address.outline(scope)) if isinstance(address, Template) else None
+
+
+def _route(path: str, address: tuple[str, str] | None) -> str:
+    if address is None:
+        return path
+    parts = path.split("/")
+    sent, outlined = (text.partition("?")[0].split("/") for text in address)
+    if len(sent) == len(outlined):  # else a capture holds several parts, and any route would fit
+        for back in range(1, min(len(parts), len(sent) + 1)):
+            if sent[-back] != outlined[-back]:
+                parts[-back] = outlined[-back]
+    return "/".join(parts)
+
+
+def describe(
+    step: Mapping[str, Any], action: str, address: tuple[str, str] | None, context: Context, seen: Observation
+) -> RequestResult | None:
+    statuses = [one.value("status") for one in (seen, *seen.copies) if "status" in one.named]
+    if not statuses or not context.prepared:
+        return None
+    call, status, refused = context.prepared[0], min(statuses), own_refusal(step, action, context)
+    path = call.target.partition("?")[0]
+    request: RequestResult = {
+        "origin": origin_key(call.origin.scheme, call.origin.host, port_of(call.origin), context.scope.roots["ports"]),
+        "method": call.method,
+        "path": path,
+        "status": status,
+        "access": "allowed" if status < 400 else "unclear",
+    }
+    if "status" in seen.named and is_refusal(seen, refused):
+        request["access"] = "refused"
+    if (route := _route(path, address)) != path:
+        request["route"] = route
+    if "target" in step[action]:
+        request["target"] = step[action]["target"]
+    if context.actor:
+        request["user"] = context.actor.name
+    return request

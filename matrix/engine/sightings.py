@@ -1,0 +1,143 @@
+"""What a row saw its instruments register, and which instruments its passes rely on. Caveats are made from these."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, Final
+
+from matrix.assistants.builtins import BUILTINS
+from matrix.engine.door import Door
+from matrix.engine.outcome import Outcome
+from matrix.expect.matchers import mismatch
+from matrix.kinds.context import Context
+from matrix.language.types import BUILT_IN_USERS, Row
+from matrix.observation import Turn
+from matrix.queries import query
+from matrix.stored.results import Instrument, RequestResult, RowResult
+
+_NOT_THERE: Final = (401, 403, 404, 405)
+_WATCHED_BY_RULE: Final = {"context": "before"}
+_REQUEST_LIMIT: Final = 2000
+
+
+def _example(schema: Any) -> Any:
+    """A value that has every place that a schema declares."""
+    if not isinstance(schema, dict):
+        return 0
+    if isinstance(schema.get("properties"), dict):
+        return {name: _example(inner) for name, inner in schema["properties"].items()}
+    return [_example(schema["items"])] if "items" in schema else 0
+
+
+def _own_tools(assistants: Sequence[str], context: Context) -> dict[str, Any]:
+    """The tools that some assistants list, each with an example of its arguments."""
+    found = {}
+    for assistant in assistants:
+        listed = context.scope.render(context.definition("assistants", assistant).get("tools"))
+        for name in listed if isinstance(listed, list) else ():
+            tool = context.definition("tools", name)
+            builtin = BUILTINS.get(tool.get("builtin"))
+            found[name.partition("@")[0]] = _example(tool.get("parameters") or (builtin and builtin.parameters))
+    return found
+
+
+def _allows_none(count: Any) -> bool:
+    return isinstance(count, dict) and not mismatch("", 0, count)
+
+
+def _forbidden(expect: Mapping[str, Any]) -> list[Any]:
+    counted = [
+        entry for entry in expect.get("called", ()) if isinstance(entry, dict) and _allows_none(entry.get("count"))
+    ]
+    return [*expect.get("not_called", ()), *counted]
+
+
+def _of_tools(entries: Sequence[Any], assistants: list[str], context: Context) -> Iterator[Instrument]:
+    own = _own_tools(assistants, context) if entries else {}
+    for entry in entries:
+        name, matchers = (entry, {}) if isinstance(entry, str) else (entry["name"], entry)
+        listed = [example for tool, example in own.items() if tool == name or fnmatchcase(tool, name)]
+        tool: Instrument = {"kind": "tool", "name": name, "assistants": assistants}
+        if not listed:
+            yield tool
+        for path, _ in matchers.get("with", ()):
+            if not any(query(path).all(example) for example in listed):
+                yield {**tool, "part": "arguments", "path": path}
+        for path, _ in matchers.get("result", ()):
+            yield {**tool, "part": "result", "path": path}
+
+
+def _of_expectation(expect: Mapping[str, Any], assistants: list[str], context: Context) -> Iterator[Instrument]:
+    if "none" in expect or "only" in expect or _allows_none(expect.get("count")):
+        yield {"kind": "calls", "name": "", "assistants": assistants}
+    yield from _of_tools(_forbidden(expect), assistants, context)
+
+
+def _of_step(outcome: Outcome, context: Context, door: Door) -> Iterator[Instrument]:
+    request, expect = outcome.request, outcome.spec.get("expect", {})
+    if outcome.unsighted:
+        why = door.message(outcome.unsighted, outcome)
+        yield {"kind": "step", "name": f"{outcome.spec.get('name', outcome.label)}: `blind_unless` did not hold: {why}"}
+    if request and request.get("denied"):  # its step is its control
+        if request["user"] not in BUILT_IN_USERS:
+            yield {"kind": "user", "name": request["user"]}
+        return
+    if request and request["status"] in _NOT_THERE:
+        yield {"kind": "route", "name": "", "request": request}
+    for name in expect.get("unchanged", ()):
+        yield {"kind": "witness", "name": name}
+    if outcome.seen.turn and "tools" in expect:
+        yield from _of_expectation(expect["tools"], [outcome.seen.turn.assistant], context)
+
+
+class Sightings:
+    def __init__(self, row: Row, door: Door) -> None:
+        self._row, self._door = row, door
+        self._requests: dict[str, RequestResult] = {}
+        self._registered: dict[str, Instrument] = {}
+        self._relied_on: dict[str, Instrument] = {}
+        self._reasons: dict[str, None] = {}
+
+    def _register(self, instrument: Instrument) -> None:
+        self._registered[str(instrument)] = instrument
+
+    def _rely(self, instruments: list[Instrument], reason: str | None) -> None:
+        if reason := reason or self._row.spec.get("no_control"):
+            self._reasons[reason] = None
+        else:
+            self._relied_on |= {str(instrument): instrument for instrument in instruments}
+
+    def of_step(self, outcome: Outcome, context: Context, checking: bool) -> None:
+        """Steps that only prepare or clean up are not `checking`: what they see counts, and they rely on nothing."""
+        request, turn, passed = outcome.request, outcome.seen.turn, outcome.verdict == "pass"
+        if request:
+            if request["access"] == "refused" and not passed:
+                request["access"] = "unclear"
+            if len(self._requests) < _REQUEST_LIMIT or request["access"] == "through":
+                self._requests[str(request)] = request
+        for name in outcome.changed:
+            self._register({"kind": "witness", "name": name})
+        for name in {call.name for call in turn.calls} if turn else ():
+            assert turn
+            self._register({"kind": "tool", "name": name, "assistants": [turn.assistant]})
+        if outcome.user and passed and (request["access"] == "allowed" if request else turn and turn.reply):
+            self._register({"kind": "user", "name": outcome.user})
+        if checking and passed:
+            self._rely(list(_of_step(outcome, context, self._door)), outcome.step.spec.get("no_control"))
+
+    def of_rules(self, rules: Mapping[str, Any], turns: Sequence[Turn], context: Context) -> None:
+        assistants = sorted({turn.assistant for turn in turns})
+        for name, rule in rules.items():
+            if name not in self._row.spec.get("violates", ()):
+                watched = _forbidden(rule) if name == "tools" else rule[_WATCHED_BY_RULE.get(name, "tools")]
+                calls: Instrument = {"kind": "calls", "name": "", "assistants": assistants}
+                self._rely([calls, *_of_tools(watched, assistants, context)], None)
+
+    def add_to(self, result: RowResult) -> None:
+        if self._requests:
+            result["requests"] = self._door.again(list(self._requests.values()))
+        if self._registered:
+            result["registered"] = self._door.again(sorted(self._registered.values(), key=str))
+        if self._relied_on:
+            result["relies_on"] = self._door.again(list(self._relied_on.values()))
+        if self._reasons:
+            result["no_control"] = self._door.again(list(self._reasons))
