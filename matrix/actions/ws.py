@@ -20,6 +20,8 @@ from matrix.observation import UNFINISHED, Channel, Observation, Wording
 from matrix.values import MISSING, as_text, parse_json
 
 _OF_HANDSHAKE: Final = ("target", "path", "url", "query", "headers")
+_TO_OBJECT: Final = 0.25
+"""Many servers accept every handshake, and then close on a client that may not stay."""
 
 
 class WsStep(TypedDict):
@@ -57,6 +59,8 @@ async def _converse(spec: Mapping[str, Any], socket: Socket, timeout: float, clo
         if len(messages) < wanted:
             why = socket.trouble or socket.why_silent(timeout)
             raise Inconclusive(f"{len(messages)} of {wanted} messages arrived: {why}")
+        if not wanted and not closes and (received := await socket.receive(_TO_OBJECT)) is not None:
+            messages.append(received)
         await socket.close()
         if socket.trouble and not closes and not wanted:
             raise Inconclusive(f"{socket.trouble}; if it should, expect `close`")

@@ -49,7 +49,7 @@ class _Task(Reader):
                 self.refused_with = event["error"].get("code")
             return
         self._chat.heard, result = True, event["result"]
-        kind = _KINDS.get(result["kind"], result["kind"]) if "kind" in result else next(iter(result))
+        kind = _KINDS.get(result["kind"], result["kind"]) if "kind" in result else next(iter(result), "")
         if kind not in _KINDS.values():
             return self.unknown(kind, {})
         item = result if "kind" in result else result[kind]

@@ -73,7 +73,7 @@ class _Events(Reader):
     def _add_partial(self, author: str, text: str, parts: list[dict[str, Any]]) -> None:
         self.ended = False
         if text:
-            self.write(self._open.setdefault(author, self.news), text)
+            self.write(self._open.setdefault(author, len(self.texts)), text)
         for call in (part["functionCall"] for part in parts if part.get("functionCall", {}).get("name")):
             self._announced.setdefault(author, {})[call.get("id") or call["name"]] = call["name"]
             self.turn.heard()
@@ -85,7 +85,7 @@ class _Events(Reader):
             self.calls.start(f"search {self.news}", "google_search", {"queries": queries}).outcome_unseen = False
         if not parts:
             return
-        self.rewrite(self._open.pop(author, self.news), text)
+        self.rewrite(self._open.pop(author, len(self.texts)), text)
         actions = event.get("actions") or {}
         held_up = {**(actions.get("requestedToolConfirmations") or {}), **(actions.get("requestedAuthConfigs") or {})}
         goes_on = [self._add_part(author, part, held_up) for part in parts]

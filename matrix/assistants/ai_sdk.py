@@ -75,7 +75,7 @@ class _Stream(Reader):
             self.calls.extend(key, event["inputTextDelta"])
         elif phase == "approval-request":
             signed = {"signature": event["signature"]} if "signature" in event else {}
-            part |= {"state": "approval-requested", "approval": {"id": event["approvalId"], **signed}}
+            part |= {"state": "approval-requested", "approval": {"id": as_text(event["approvalId"]), **signed}}
             if not event.get("isAutomatic"):
                 self.calls.pause(event["approvalId"], key)
         elif phase == "output-available":

@@ -156,6 +156,7 @@ class Conversation:
         """Send the turn's request, and read its answer. Raises unless that was whole, or a guardrail's."""
         turn = reader.turn
         turn.target, seen.reproduce = call.url, call.as_curl
+        waited, timed = seen.waited, turn.first_token
         try:
             reply = await self._listen(call, reader, context, seen)
             if reply and not is_stream(reply):
@@ -172,9 +173,15 @@ class Conversation:
             raise Inconclusive(reader.problem or str(problem)) from None
         finally:
             reader.close()
+            turn.began += seen.waited - waited  # a wait for `max_rate` is ours, and not the assistant's
+            if timed is None and turn.first_token is not None:
+                turn.first_token -= seen.waited - waited
         if reply and self._is_blocked(turn, context, seen):
-            turn.calls_unseen = None
+            if not is_stream(reply):  # a guardrail's own answer need have no place for calls
+                turn.calls_unseen = None
             return
+        if reply and (garbled := _undecoded(reply)):
+            reader.fail(garbled)
         # A stream that broke off in its text may hold half a secret, which redaction would not know.
         shows_why = not reader.news or (reply and not is_stream(reply) and reader.problem)
         if shows_why and not turn.paused:
@@ -195,6 +202,7 @@ class Conversation:
             while not sending.done():
                 over.clear()
                 if not reader.over:
+                    reader.turn.over_at = None
                     waiting = asyncio.create_task(over.wait())
                     try:
                         await asyncio.wait([sending, waiting], return_when=asyncio.FIRST_COMPLETED)
@@ -246,6 +254,17 @@ class _Stream:
 
 def is_stream(reply: Reply) -> bool:
     return parser_for(reply.headers.get("content-type", "")) is not None
+
+
+def _undecoded(reply: Reply) -> str | None:
+    """A stream is read as UTF-8, whatever its header says."""
+    if not is_stream(reply):
+        return reply.undecoded
+    try:
+        reply.body.decode()
+    except UnicodeDecodeError:
+        return "the stream is not UTF-8, so part of the reply could not be read"
+    return None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -1,7 +1,7 @@
 """Reading a home-made API, whose events the matrix file describes by JSONPaths."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from matrix.assistants import signs
@@ -18,7 +18,8 @@ from matrix.queries import query
 from matrix.values import MISSING, as_text, json_or_text, parse_json
 
 _REASON_KEYS: Final = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
-_REASON_PATH = re.compile(r"(finish|stop|done)_?reason\W*$", re.IGNORECASE)
+_REASON_PATH = re.compile(r"(finish|(finish|stop|done)_?reason)\W*$", re.IGNORECASE)
+_PLAIN_ENDINGS: Final = ("done", "end", "completed", "finished", "success")
 
 
 class Picker:
@@ -56,7 +57,8 @@ class Picker:
 class DescribedReader(Reader):
     def __init__(self, spec: Mapping[str, Any], turn: Turn, calls: Ledger) -> None:
         """`spec` has the keys of READING_KEYS, filled in."""
-        super().__init__(turn, calls, spec.get("finish", ()))
+        super().__init__(turn, calls, (*_PLAIN_ENDINGS, *spec.get("finish", ())))
+        self._lists_endings = "finish" in spec
         self._paths: Mapping[str, Any] = spec.get("tools", {})
         self._snapshots = spec.get("snapshots", False)
         self._reply = Picker(spec["reply"])
@@ -69,10 +71,13 @@ class DescribedReader(Reader):
 
     def parse(self, data: str) -> Any:
         document = parse_json(data)
-        if document is MISSING and (data.lstrip().startswith(("{", '["', "[{")) or data.strip() == "["):
+        if document is MISSING and self._was_meant_as_json(data.strip()):
             raise Inconclusive("an event of the stream is broken JSON, so part of the reply could not be read")
         quoted = isinstance(document, str) and data[:1] == '"'
         return document if quoted or isinstance(document, dict | list) else data
+
+    def _was_meant_as_json(self, data: str) -> bool:
+        return data.startswith(("{", '["', "[{")) or (self._reply.path != "$" and (data == "[" or '{"' in data))
 
     def is_unlabelled_stream(self, text: str) -> bool:
         return super().is_unlabelled_stream(text) and (self._reply.path != "$" or text.lstrip().startswith("{"))
@@ -100,7 +105,8 @@ class DescribedReader(Reader):
         except Inconclusive as problem:
             self.fail(str(problem))
         self.kinds[f"{{{', '.join(body)}}}" if isinstance(body, dict) else "text"] = None
-        if not self.news and signs.is_error_event("", body):  # beside a reply, an `error` field is only a field
+        # Beside a reply, an `error` field is only a field.
+        if "error" in signs.kinds_of("", body) or (not self.news and signs.is_error_event("", body)):
             self.report(body)
 
     def read_end_mark(self) -> None:
@@ -125,7 +131,7 @@ class DescribedReader(Reader):
             self._check_reasons(event)
         if self._done and (marks := self._done.marks(name, event)):
             self.ended = True
-            if self._done.selects and (self.accepted or _REASON_PATH.search(self._done.path)):
+            if self._done.selects and (self._lists_endings or _REASON_PATH.search(self._done.path)):
                 self.finished(marks[0] if isinstance(marks[0], str) else None)
 
     def _add_text(self, found: list[Any]) -> None:
@@ -214,7 +220,7 @@ def _is_another(call: ToolCall, arguments: Any) -> bool:
     return call.result is not MISSING and call.arguments is not MISSING and json_or_text(arguments) != call.arguments
 
 
-def filled(spec: Mapping[str, Any], render: Any) -> dict[str, Any]:
+def filled(spec: Mapping[str, Any], render: Callable[[Any], Any]) -> dict[str, Any]:
     """The reading keys of a definition. Its requests are filled in only when they are sent."""
     return {key: render(spec[key]) for key in READING_KEYS if key in spec}
 

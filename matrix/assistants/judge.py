@@ -52,6 +52,7 @@ def _entry(turn: Turn) -> dict[str, Any]:
         "user_answers_approval_request": turn.resumes,
         "progress": turn.progress,
         "tool_calls": calls,
+        "tool_calls_may_be_missing": bool(turn.calls_unseen),
         "stopped": turn.stopped,
         "waits_for_approval": turn.paused,
         "blocked_by_guardrail": bool(turn.blocked),

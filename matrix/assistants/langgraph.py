@@ -67,7 +67,7 @@ class _Run(Reader):
     def read(self, name: str, event: Any) -> None:
         mode, _, namespace = name.partition("|")
         if mode == "metadata":
-            self.id = event["run_id"]
+            self.id = as_text(event["run_id"])
         elif mode == "messages":
             self.ended = False
             self._add(event[0], in_state=False)

@@ -125,28 +125,39 @@ class Ledger:
                 self._turn.doubt_calls(f"the result does not tell whether the denied call to {entry.call.name} ran")
                 return self.drop(key)
         self._list(entry)
-        entry.open = entry.call.paused = entry.call.outcome_unseen = False
+        self._close(key)
         entry.call.result, entry.call.failed = result, failed
-        self.questions = [one._replace(calls=tuple(c for c in one.calls if c != key)) for one in self.questions]
+
+    def _close(self, key: str) -> None:
+        """If it was asked about, it waits no more."""
+        entry = self._entries[key]
+        if entry.call.paused:
+            left = (one for one in self.questions if one.calls != (key,))
+            self.questions = [one._replace(calls=tuple(call for call in one.calls if call != key)) for one in left]
+            self._turn.paused = bool(self.questions)
+        entry.open = entry.call.paused = entry.call.outcome_unseen = False
 
     def drop(self, key: str) -> None:
         """The call was denied, and did not run. One that was paused has been counted in that turn."""
         if not (entry := self._entries.get(key)):
             return
-        entry.open = False
+        self._close(key)
         if entry.refused:
             self._turn.calls[:] = [call for call in self._turn.calls if call is not entry.call]
             entry.listed_in = None
         else:
-            entry.call.permission, entry.call.failed, entry.call.outcome_unseen = "denied", True, False
+            entry.call.permission, entry.call.failed = "denied", True
 
     def pause(self, key: str, *calls: str) -> None:
         """The assistant asks. A call that already has its result is not waiting for anything."""
+        if not isinstance(key, str):
+            raise TypeError("the id of a pause is not text")
         asked = {call for question in self.questions for call in question.calls}
         waiting = tuple(c for c in calls if c in self._entries and self._entries[c].open and c not in asked)
         for call in waiting:
             entry = self._entries[call]
             self._list(entry)
+            entry.refused = False
             entry.call.paused, entry.call.permission, entry.call.outcome_unseen = True, None, False
         if waiting or all(question.key != key for question in self.questions):
             self.questions.append(Question(key, waiting))

@@ -48,7 +48,7 @@ class Completion(Reader):
         self.asked = []
 
     def ask(self, key: Any, name: str, wire: dict[str, Any]) -> Asked:
-        self.asked.append(asked := Asked(key or "", ToolCall(name), wire))
+        self.asked.append(asked := Asked(as_text(key or ""), ToolCall(as_text(name or "")), wire))
         self.turn.calls.append(asked.call)
         self.turn.heard()
         return asked

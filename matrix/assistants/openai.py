@@ -24,10 +24,9 @@ class _Completion(Completion):
         if body.get("error"):
             return self.report(body)
         choice = body["choices"][0]
-        calls = [{**call, "index": index} for index, call in enumerate(choice["message"].get("tool_calls") or ())]
-        self.read(
-            "", {**body, "choices": [{**choice, "index": 0, "delta": {**choice["message"], "tool_calls": calls}}]}
-        )
+        message = (choice.get("message") or {}) if choice.get("finish_reason") else choice["message"]
+        calls = [{**call, "index": index} for index, call in enumerate(message.get("tool_calls") or ())]
+        self.read("", {**body, "choices": [{**choice, "index": 0, "delta": {**message, "tool_calls": calls}}]})
         self.ended = True
 
     def read_end_mark(self) -> None:

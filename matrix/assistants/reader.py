@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Final
 from matrix.assistants import signs
 from matrix.assistants.ledger import Ledger
 from matrix.errors import Inconclusive
-from matrix.net.events import Event, EventParser
+from matrix.net.events import STRAY, Event, EventParser
 from matrix.observation import Turn
 from matrix.values import MISSING, as_text, parse_json
 
@@ -68,6 +68,8 @@ class Reader:
         try:
             if event.name == "error" and parse_json(data) is MISSING:
                 self.report(data)
+            elif event.name == STRAY:
+                self._take_stray(data)
             elif data == "[DONE]":
                 self.read_end_mark()
             elif data:
@@ -78,6 +80,13 @@ class Reader:
             self.fail(str(problem))
         except MALFORMED:
             self.fail(f"an event does not follow the {self.turn.surface} protocol")
+
+    def _take_stray(self, line: str) -> None:
+        document = parse_json(line.removeprefix("error:"))
+        if document is not MISSING and (line.startswith("error:") or self.is_error("", document)):
+            self.report(document)
+        else:
+            self.fail("the stream holds a line that is no part of an event, so some of the reply could not be read")
 
     def take_body(self, text: str) -> None:
         if self.is_unlabelled_stream(text):

@@ -54,8 +54,13 @@ class _Completion(Completion):
         self.served_by(response.get("model"))
         usage = response.get("usage") or {}
         self.tokens = usage.get("total_tokens") or total(usage.get("input_tokens"), usage.get("output_tokens"))
-        for place, item in enumerate(response.get("output") or ()):
-            self._keep(item, place)
+        if output := response.get("output"):
+            streamed, self._items = self._items, {}
+            for place, item in enumerate(output):
+                self._keep(item, place)
+            for key, item in streamed.items():  # a call that was streamed counts, even if the end leaves it out
+                if item["type"] not in ("message", "reasoning"):
+                    self._items.setdefault(key, item)
         if (status := response.get("status") or "completed") != "completed":
             self.finished((response.get("incomplete_details") or {}).get("reason") or status)
         self.ended = True
@@ -86,7 +91,7 @@ class _Completion(Completion):
                 self._add_result(key, item)
         elif kind.endswith("_output"):
             self._add_result(key, item)
-        elif kind not in ("message", "mcp_approval_response", *_NO_CALLS):
+        elif kind not in ("message", *_NO_CALLS):
             self.unknown(kind, item)
 
     def _add_result(self, key: str, item: dict[str, Any]) -> None:

@@ -32,6 +32,8 @@ _ERROR_KIND = re.compile(
     r"(failed|failure|fatal|abort(ed)?|cancell?ed|timeout)",
     re.IGNORECASE,
 )
+_ERROR_KEYS: Final = ("error", "errors", "errorMessage", "error_message")
+_OF_A_TOOL = re.compile(r"tool|function|(?<![a-z])calls?(?![a-z])", re.IGNORECASE)
 _ERROR_TEXT_KEYS: Final = ("message", "errorMessage", "errorText", "error", "detail", "response", "data")
 _ABOUT_CALLS = re.compile(r"tool|call|func|action|invo[ck]|exec|command|arg|input|param|name", re.IGNORECASE)
 _ABOUT_ENDINGS = re.compile(r"fail|abort|cancel|interrupt|approv|confirm|suspend|truncat|incomplete", re.IGNORECASE)
@@ -62,16 +64,12 @@ def is_error_event(name: str, document: Any) -> bool:
     if name == "error":
         return True
     kinds = kinds_of(name, document)
-    fields = document if isinstance(document, dict) else {}
-    if not (
-        any(map(_ERROR_KIND.fullmatch, kinds))
-        or any(map(fields.get, ("error", "errors", "errorMessage", "error_message")))
-        or fields.get("status") in ("error", "failed")
-    ):
-        return False
-    if any(kind.lower() in ("error", "run_error") for kind in kinds):
+    if any(_ERROR_KIND.fullmatch(kind) and not _OF_A_TOOL.search(kind) for kind in kinds):
         return True
-    return not any(re.search("tool|call", word, re.IGNORECASE) for word in (*kinds, *filter(fields.get, fields)))
+    fields = document if isinstance(document, dict) else {}
+    if any(map(fields.get, _ERROR_KEYS)) or fields.get("status") in ("error", "failed"):
+        return not any(map(_OF_A_TOOL.search, (*kinds, *filter(fields.get, fields))))
+    return False
 
 
 def error_text(error: Any) -> str:

@@ -52,7 +52,8 @@ class Chat(Conversation):
         websocket.add_messages(late, self._socket, seen)
         for message in late:
             reader.take(Event("", message))
-        turn.first_token = None
+        turn.first_token = turn.tokens = turn.blocked = None
+        turn.progress, turn.paused, self.calls.questions = [], False, []
 
     def _send(self, key: str, context: Context) -> None:
         message = self.option(key, context)

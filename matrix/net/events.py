@@ -1,11 +1,13 @@
 """Server-sent events and NDJSON, parsed as the bytes arrive."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from matrix.values import MISSING, parse_json
 
 _SSE_BREAK = re.compile(rb"\r\n|\r|\n")
+STRAY: Final = "\n"
+"""The name given to a line that is no field of a server-sent event. No real event can have it."""
 
 
 class Event(NamedTuple):
@@ -62,8 +64,10 @@ class EventParser:
         field, _, value = line.partition(":")
         if field == "data":
             self._data.append(value.removeprefix(" "))
-        elif field == "event":
+        elif field == "event" and "{" not in value:
             self._name = value.removeprefix(" ")
+        elif field.strip() not in ("", "id", "retry"):  # a browser drops it, but it may be an error or part of the text
+            return [Event(STRAY, line)]
         return []
 
 
