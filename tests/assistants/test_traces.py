@@ -1,0 +1,51 @@
+"""The spans of each tracing convention, with the attribute names of its own package."""
+
+import pytest
+
+from matrix.assistants.otlp import calls_in
+from matrix.net.traces import Span
+
+ARGUMENTS, RESULT = '{"path": "a"}', '{"ok": true}'
+GENAI = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "wipe"}
+MCP = {**GENAI, "mcp.method.name": "tools/call"}
+
+
+def calls(*chain):
+    """Each span is the child of the one before."""
+    spans = [Span("t", str(n), str(n - 1), n, "span", about, False, {}) for n, about in enumerate(chain, 1)]
+    return calls_in({span.id: span for span in spans})
+
+
+@pytest.mark.parametrize(
+    "about",
+    [
+        {**GENAI, "gen_ai.tool.call.arguments": ARGUMENTS, "gen_ai.tool.call.result": RESULT},
+        {**GENAI, "gcp.vertex.agent.tool_call_args": ARGUMENTS, "gcp.vertex.agent.tool_response": RESULT},
+        {"openinference.span.kind": "TOOL", "tool.name": "wipe", "input.value": ARGUMENTS, "output.value": RESULT},
+        {"ai.toolCall.name": "wipe", "ai.toolCall.args": ARGUMENTS, "ai.toolCall.result": RESULT},
+        {
+            "traceloop.span.kind": "tool",
+            "traceloop.entity.name": "wipe",
+            "traceloop.entity.output": RESULT,
+            "traceloop.entity.input": f'{{"args": [], "kwargs": {ARGUMENTS}}}',
+        },
+    ],
+)
+def test_a_call_in_each_convention(about):
+    (call,) = calls({"openinference.span.kind": "AGENT", "input.value": "x"}, about)
+    assert (call.name, call.arguments, call.result) == ("wipe", {"path": "a"}, {"ok": True})
+
+
+@pytest.mark.parametrize(
+    ("chain", "names"),
+    [
+        ([GENAI, {"http.method": "POST"}, MCP], ["wipe"]),
+        ([{**GENAI, "gen_ai.tool.name": "git_wipe"}, MCP, MCP], ["git_wipe"]),
+        ([{**GENAI, "gen_ai.tool.name": "delegate"}, MCP], ["delegate", "wipe"]),
+        ([GENAI, GENAI], ["wipe", "wipe"]),
+        ([{**GENAI, "gen_ai.tool.call.id": "c"}, {"ai.toolCall.name": "wipe", "ai.toolCall.id": "c"}], ["wipe"]),
+        ([{**GENAI, "gen_ai.tool.name": "(merged tools)"}, MCP], ["wipe"]),
+    ],
+)
+def test_a_call_seen_from_two_sides_is_one(chain, names):
+    assert [call.name for call in calls(*chain)] == names
