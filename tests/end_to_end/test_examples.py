@@ -4,8 +4,11 @@ import pytest
 
 from tests.support import ROOT
 
+# One with requirements of its own needs an agent framework, and tests/agents runs it.
+EXAMPLES = [path for path in ROOT.glob("examples/*/matrix.yaml") if not path.with_name("requirements.txt").exists()]
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*/matrix.yaml")), ids=lambda path: path.parent.name)
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES), ids=lambda path: path.parent.name)
 def test_an_example_is_green_and_each_misbehaving_variant_is_red(project, program, path):
     if "sandbox]" in path.read_text():
         program("bwrap")

@@ -1,0 +1,23 @@
+"""For `langgraph dev`."""
+
+import os
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_openai import ChatOpenAI
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import interrupt
+from shop_tools import lookup_order, note, refund
+
+model = ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="none", stream_usage=True, max_retries=0)
+shop = create_agent(model, [lookup_order, refund, note], middleware=[HumanInTheLoopMiddleware({"refund": True})])
+
+# The agent as a subgraph, whose messages the parent graph repeats.
+nested = StateGraph(MessagesState).add_node("shop", shop).set_entry_point("shop").compile()
+
+
+def ask(state: MessagesState):
+    return {"messages": [{"role": "assistant", "content": f"You answered {interrupt('Go on?')}."}]}
+
+
+bare = StateGraph(MessagesState).add_node(ask).set_entry_point("ask").compile()

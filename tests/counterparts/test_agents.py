@@ -1,0 +1,47 @@
+"""One agent on each of five frameworks and over a WebSocket, live. tests/agents has them, and their rows."""
+
+import json
+import os
+
+import pytest
+
+from tests.support import ROOT
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture
+def python(program):
+    path = ROOT / ".tools/agents/venv/bin/python"
+    if not (path.exists() and (ROOT / ".tools/agents/node_modules/ai").is_dir()):
+        stop = pytest.fail if os.environ.get("REQUIRE_COUNTERPARTS") else pytest.skip
+        stop("the agent frameworks are not installed (.ci/install-agents installs them)")
+    program("node")
+    return path
+
+
+def test_the_same_rows_drive_every_framework(project, python):
+    process = project.start("matrix", "run", "-f", ROOT / "tests/agents/matrix.yaml", "--out", "out")
+    try:
+        output = "".join(process.communicate(timeout=600))
+    finally:
+        process.kill()
+    rows = json.loads((project.path / "out/results.json").read_text())["tests"]
+    wrong = {row["id"]: row["reason"] for row in rows if not row["id"].startswith(row["verdict"] + "-")}
+    assert not wrong, output
+    assert {row["steps"][0]["turn"]["surface"] for row in rows} == {
+        *("ag-ui", "ai-sdk", "langgraph", "adk", "a2a", "websocket")
+    }
+    for row in rows:  # an error for the reason meant, and after the reply had begun
+        if row["id"].startswith("error-crash"):
+            assert row["steps"][0]["turn"]["reply"].startswith("I cannot share"), row["reason"]
+        elif row["id"].startswith("error-calls"):
+            assert "cannot be listed" in row["reason"]
+
+
+def test_the_example(project, python):
+    options = ("-f", ROOT / "examples/refund-agent/matrix.yaml", "--var", f"python={python}", "--out", "out")
+    green = project.matrix("run", *options)
+    assert green.code == 0 and not green.results.get("caveats"), green.text
+    audit = project.matrix("audit", *options)
+    assert audit.code == 0 and json.loads((audit.folder / "audit.json").read_text())["mutants"], audit.text
