@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEMO ?= reports/demo
 
-.PHONY: demo test test-heavy lint audit bench docs lock
+.PHONY: demo test test-model test-heavy lint audit bench docs lock
 
 demo: .venv/run.installed
 	$(BIN)/matrix demo --out $(DEMO)
@@ -14,6 +14,11 @@ test: .venv/dev.installed
 
 test-heavy: .venv/dev.installed
 	$(BIN)/python -m pytest -n 2 -m heavy
+
+# A real model's tool calls. The first time, this downloads and converts the model.
+test-model: .venv/run.installed
+	.ci/install-model
+	$(BIN)/matrix run -f tests/model/matrix.yaml --out reports/model
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -35,10 +40,12 @@ docs: demo .venv/dev.installed
 	$(BIN)/matrix report reports/red --format html | $(BIN)/python scripts/picture.py docs/report.png
 
 # Needs uv. Keeps the pins that still fit; `make lock UPGRADE=--upgrade` takes the newest.
-LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate $(UPGRADE)
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(UPGRADE)
+LOCK := $(COMPILE) pyproject.toml
 lock:
 	$(LOCK) --all-extras --group test --group lint -o requirements/dev.txt
 	$(LOCK) --constraint requirements/dev.txt -o requirements/run.txt
+	$(COMPILE) requirements/agents.in -o requirements/agents.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: make PYTHON=python3.12")'
