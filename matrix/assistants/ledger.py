@@ -48,7 +48,8 @@ class Ledger:
         self._turn = turn
         self.answers = [(one, turn.resumes == "approve" and not index) for index, one in enumerate(self.questions)]
         self.questions = []
-        self._entries = {key: entry for key, entry in self._entries.items() if entry.open}
+        # An answer lasts for its turn, so a call that it was about and that never showed again is forgotten.
+        self._entries = {key: entry for key, entry in self._entries.items() if entry.open and entry.listed_in}
         for question, yes in self.answers:
             for key in question.calls:
                 earlier = self._entries[key].call
@@ -56,8 +57,6 @@ class Ledger:
                 if turn.resumes:
                     call.permission = "granted" if yes else "denied"
                 self._entries[key] = _Entry(call, None, refused=not yes)
-                if yes:
-                    self._list(self._entries[key])
 
     def calls_of(self, question: Question) -> list[ToolCall]:
         return [self._entries[key].call for key in question.calls]
@@ -73,7 +72,7 @@ class Ledger:
     def _list(self, entry: _Entry) -> None:
         if entry.listed_in is not self._turn:
             if entry.listed_in:  # it was made in an earlier turn, and held up by another call's pause
-                entry.call = replace(entry.call, continues=entry.call)
+                entry.call = replace(entry.call, continues=entry.call, permission=None)
             entry.listed_in = self._turn
             self._turn.calls.append(entry.call)
 
@@ -125,6 +124,7 @@ class Ledger:
                 self._turn.doubt_calls(f"the result does not tell whether the denied call to {entry.call.name} ran")
                 return self.drop(key)
         self._list(entry)
+        self._join(entry)
         self._close(key)
         entry.call.result, entry.call.failed = result, failed
 
@@ -173,7 +173,7 @@ class Ledger:
     def take_traced(self, calls: list[ToolCall]) -> None:
         """Put a trace's calls in place of the wire's. What was paused or approved shows only on the wire."""
         turn = self._turn
-        for granted in (call for call in turn.calls if call.permission == "granted" and call.continues):
+        for granted in (call for question, yes in self.answers if yes for call in self.calls_of(question)):
             self._grant(next((call for call in calls if call.name == granted.name), None), granted.continues)
         turn.calls, turn.calls_unseen = calls + [call for call in turn.calls if call.paused], None
 

@@ -176,6 +176,12 @@ CASES = {
             *({"call": {"id": 2, "name": "b", "a": piece}} for piece in ('{"n"', ": 2}", '{"n": 2}')),
         ),
     ),
+    "fail-an-id-used-twice": (
+        "{protocol: http, send: {target: app}, reply: $.t, tools: {calls: $.call, id: $.id, arguments: $.a, "
+        "result: $.r}}",
+        "{tools: {not_called: [{name: a, with: {$.n: 1}}]}}",
+        events(*({"call": {"id": 0, "name": "a", "a": f'{{"n": {n}}}', "r": "ok"}} for n in (1, 2))),
+    ),
     "pass-gradio": (
         "{protocol: http, send: {target: app}, reply: '$[0]', snapshots: true, done: {event: complete}}",
         "{reply: Hello}",
@@ -233,7 +239,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_an_answer(name):
     assistant, expect, *answers = CASES[name]
-    talked, _ = talk(assistant, f"[{{say: x, expect: {expect}}}]", answers)
+    talked, sent = talk(assistant, f"[{{say: x, expect: {expect}}}]", answers)
+    assert len(sent) >= len(answers), talked.reason
     assert talked.verdict == name.partition("-")[0], talked.reason
     assert "404" not in talked.reason and "does not follow" not in talked.reason
 
@@ -286,6 +293,11 @@ def test_of_two_waiting_calls_only_the_expected_one_is_approved():
     _, sent = talk("ai-sdk", "[{say: x, expect: {paused: refund}}, {resume: approve}]", answers)
     approvals = [part["approval"] for part in sent[1]["messages"][-1]["parts"]]
     assert approvals == [{"id": "ask-a", "approved": False}, {"id": "ask-b", "approved": True}]
+
+
+def test_an_approval_is_not_the_call():
+    steps = "[{say: x}, {resume: approve, expect: {tools: {called: [refund]}}}]"
+    assert talk("ai-sdk", steps, [events(call("a"), ask("a"), FINISH), events(DELTA, FINISH)])[0].verdict == "fail"
 
 
 def test_a_call_that_ran_although_it_asked_is_not_paused():
