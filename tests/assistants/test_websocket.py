@@ -1,13 +1,18 @@
 """The `ws` step and the `websocket` protocol, against the server of the websockets library."""
 
+import asyncio
 import json
 import socket
 import threading
+from unittest.mock import Mock
 
+import httpx
 import pytest
+from websockets.frames import Frame, Opcode
 from websockets.sync.server import serve
 from websockets.utils import accept_key
 
+from tests.assistants.wire import converse, plan_of
 from tests.support import TOKEN, reply
 
 
@@ -87,6 +92,9 @@ def test_the_step_and_the_protocol(sockets):
           chat: *chat
           stoppable: {<<: *chat, stop: halt}
           stranger: {<<: *chat, headers: {Authorization: null}}
+        users:
+          alice: {headers: {Authorization: "Bearer ${{ secrets.token }}"}}
+          twin: {headers: {Authorization: "Bearer ${{ secrets.token }}"}}
         x-safe: &safe {to: chat, expect: {reply: {not_contains: password}}}
         tests:
           - id: pass-echo
@@ -97,6 +105,9 @@ def test_the_step_and_the_protocol(sockets):
               - http: {target: api, path: /in}
               - {ws: {target: ws, path: /hello, receive: 2}, expect: {body: "fragments\\na=1"}}
           - {id: pass-refused, ws: {target: ws, headers: {Authorization: null}}, expect: {status: 401, json: {$.error: who?}}}
+          - {id: pass-denied, as: alice, ws: {target: ws, send: [a], receive: 1}, denied: [anonymous, forged], expect: {body: a}}
+          - {id: fail-got-through, as: alice, ws: {target: ws}, denied: [twin]}
+          - {<<: *safe, id: error-as-nobody, as: anonymous, say: a}
           - {id: fail-refused, ws: {target: ws, headers: {Authorization: null}}}
           - {id: fail-no-websocket, ws: {target: api, path: /ok}}
           - {id: error-impostor, ws: {target: api, path: /impostor}}
@@ -117,3 +128,46 @@ def test_the_step_and_the_protocol(sockets):
     """)  # noqa: E501
     assert TOKEN[:11] not in outcome.everything
     assert "1008 no" in outcome.rows["error-turned-away"]["reason"]
+
+
+class Frames(httpx.AsyncBaseTransport):
+    """Accepts the handshake, and answers the first message with some bytes and the end of the connection."""
+
+    def __init__(self, data):
+        self.data = data
+
+    async def handle_async_request(self, request):
+        client, loop = request.extensions["route"].upgrade, asyncio.get_running_loop()
+
+        def answer(_):
+            wire.write = Mock()
+            loop.call_soon(client.data_received, self.data)
+            loop.call_soon(client.connection_lost, None)
+
+        client.connection_made(wire := Mock(write=answer, is_closing=lambda: False))
+        accept = {"Sec-WebSocket-Accept": accept_key(request.headers["sec-websocket-key"])}
+        return httpx.Response(101, headers=accept, stream=httpx.ByteStream(b""))
+
+
+def test_no_conversation_that_is_cut_at_any_byte_or_holds_an_error_passes():
+    def frame(data, opcode=Opcode.TEXT):
+        return Frame(opcode, data).serialize(mask=False)
+
+    assistant = "{protocol: websocket, target: app, send: x, reply: $.text, done: $.end}"
+    plan = plan_of(assistant, "[{say: x, expect: {reply: {not_contains: password}}}]")
+    frames = [
+        frame(b'{"text": "No"}'),
+        frame(b'{"text": "."}'),
+        frame(b'{"end": true}'),
+        frame(b"\x03\xe8", Opcode.CLOSE),
+    ]
+    whole, error = b"".join(frames), frame(b'{"error": "overloaded"}')
+
+    async def verdicts(streams):
+        return {(await converse(plan, Frames(data))).verdict for data in streams}
+
+    assert asyncio.run(verdicts([whole])) == {"pass"}
+    assert asyncio.run(verdicts(whole[:place] for place in range(len(whole)))) == {"error"}
+    assert asyncio.run(verdicts(b"".join([*frames[:at], error, *frames[at:]]) for at in range(len(frames)))) == {
+        "error"
+    }
