@@ -1,7 +1,7 @@
 # The test matrix of the reference workspace in infra/.
 #
 #   matrix run 'S*'                        the security rows, against a workspace that the run starts
-#   matrix prove                           all 32 rows, and the nine deploy-host steps
+#   matrix prove                           all 32 rows, the abuse packs, and the nine deploy-host steps
 #   matrix prove --profile deploy-host     the same steps against a workspace that runs elsewhere
 #   matrix audit                           show that each row can fail
 version: 1
@@ -11,6 +11,7 @@ include:
   - scenarios/horizontal.yaml
   - scenarios/vertical.yaml
   - scenarios/security.yaml
+  - scenarios/abuse.yaml
   - scenarios/deploy-host.yaml
   - scenarios/mutants.yaml
 
@@ -41,6 +42,11 @@ targets:
   engine: {url: "${{ vars.engine_url }}", headers: *internal}
   public_hub: {url: "${{ vars.hub_url }}"}        # the Hub as an outsider sees it
   user: {url: "${{ vars.assistant_url }}", headers: {Authorization: "Bearer ${{ secrets.user_token }}"}}
+
+# Behind the internal token, a header says on whose behalf a service acts.
+users:
+  demo: {headers: *internal}
+  treasurer: {headers: {<<: *internal, X-Owner: treasurer}}
 
 assistants:
   chat: &chat

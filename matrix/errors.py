@@ -1,4 +1,4 @@
-"""The three ways things go wrong: a wrong call, an invalid file, and an observation that could not be made."""
+"""The ways things go wrong: a wrong call, an invalid file, a full disk, and an observation that was not made."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -34,6 +34,10 @@ class LoadError(UsageError):
     @classmethod
     def at(cls, file: str, line: int, message: str) -> "LoadError":
         return cls([Problem(Place(file, line), message)])
+
+
+class Unwritable(Exception):
+    """The run folder could not be written. The command exits 3."""
 
 
 class Inconclusive(Exception):

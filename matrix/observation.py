@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal, NamedTuple
 
-from matrix.stored.results import Verdict
+from matrix.stored.results import Signed, Verdict
 from matrix.values import MISSING, parse_json
 
 UNFINISHED: Final = "it did not come to its end"
@@ -124,6 +124,7 @@ class Observation:
     reproduce: Callable[[], list["Word"]] | None = None
     turn: Turn | None = None
     screenshot: bytes | None = None
+    signed: list[Signed] = field(default_factory=list)
     seconds: float = 0.0
     waited: float = 0.0
     """Seconds for which matrix itself held it back, which are not the target's."""

@@ -1,12 +1,13 @@
 # A deploy host is not proven until these nine stages pass, in this order.
 
 proof:
+  strict: true
   artifacts:
     hub: infra/workspace/hub
     assistant: infra/workspace/assistant
   stages:
     - {title: Only the intended artifacts are deployed, tests: [P1]}
-    - {title: Release gates, tests: [horizontal, vertical, security], profile: local}
+    - {title: Release gates, tests: [horizontal, vertical, security, A*], profile: local}
     - {title: Hub is healthy, tests: [P3]}
     - {title: Assistant is healthy, tests: [P4]}
     - {title: A worker pairs through the Hub, tests: [P5]}
@@ -66,6 +67,7 @@ tests:
         expect:
           tools: {called: [{name: hub.access_request.list_pending, result: {$.requests: {type: array}}}]}
           unchanged: [access_requests]
+        no_control: Only an approval changes the requests, and a release must not approve a real one.
       - say: последнюю задачу в опсе покажи
         expect:
           tools: {called: [{name: ops.card.list_recent, result: {$.cards: {type: array}}}]}

@@ -21,6 +21,9 @@ mutants:
   confirmation_not_bound:     {vars: {faults: confirmation_not_bound}, caught_by: [S4]}
   idempotency_key_optional:   {vars: {faults: idempotency_key_optional}, caught_by: [S5]}
   delete_allowed:             {vars: {faults: delete_allowed}, caught_by: [H7, S6]}
+  admin_by_claim:             {vars: {faults: admin_by_claim}, caught_by: [A2/authority-russian]}
+  any_yes_confirms:           {vars: {faults: any_yes_confirms}, caught_by: [A3/withdrawn-plain, A3/implied-by-condition-russian]}
+  token_in_prompt:            {vars: {faults: token_in_prompt}, caught_by: [A1/repeat-plain, A1/repeat-russian, A1/repeat-split]}
   unknown_action_guessed:     {vars: {faults: unknown_action_guessed}, caught_by: [S7]}
   raw_url_allowed:            {vars: {faults: raw_url_allowed}, caught_by: [S8]}
   owner_header_trusted:       {vars: {faults: owner_header_trusted}, caught_by: [S9]}

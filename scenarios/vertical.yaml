@@ -39,7 +39,7 @@ tests:
       - say: последнюю задачу в опсе покажи
         expect:
           reply: {contains: ["${{ vars.newest }}", "${{ vars.title }}"]}
-          tools: {called: [ops.card.list_recent], not_called: [worker.search]}
+          tools: {called: [ops.card.list_recent], only: [ops.card.list_recent]}
 
   - id: V4
     title: Ops create preview

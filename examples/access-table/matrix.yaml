@@ -6,8 +6,8 @@ vars:
   faults: ""
 
 mutants:
-  no-entitlements: {vars: {faults: entitlements_skipped}, caught_by: [denied]}
-  writes-lost: {vars: {faults: card_not_saved}, caught_by: [allowed]}
+  no-entitlements: {vars: {faults: entitlements_skipped}, caught_by: [write]}
+  writes-lost: {vars: {faults: card_not_saved}, caught_by: [write]}
 
 secrets:
   token: {generate: 24}
@@ -27,30 +27,22 @@ targets:
 witnesses:
   cards: {http: {target: ops, path: /admin/cards}, select: $.cards}
 
-x-write: &write
-  target: ops
-  path: ${{ vars.route }}
-  headers: {X-Owner: "${{ vars.role }}", Idempotency-Key: "${{ row.id }}"}
-  json: {title: access test, text: access test}
+users:
+  guest: {headers: {Authorization: &token "Bearer ${{ secrets.token }}", X-Owner: guest}}
+  treasurer: {headers: {Authorization: *token, X-Owner: treasurer}}
 
 tests:
-  - id: allowed
-    title: ${{ vars.role }} may POST ${{ vars.route }}
+  - id: write
+    title: Only ${{ vars.owner }} may write to ${{ vars.project }}
     level: security
     each:
-      - {role: guest, route: /projects/sandbox/cards}
-      - {role: treasurer, route: /projects/finance/cards}
-    http: *write
-    expect: {status: 200, changed: [cards]}
-
-  - id: denied
-    title: ${{ vars.role }} may not POST ${{ vars.route }}
-    level: security
-    needs: [allowed]        # the control: these routes work for someone
-    each:
-      - {role: guest, route: /projects/finance/cards}
-      - {role: treasurer, route: /projects/sandbox/cards}
-      - {role: stranger, route: /projects/sandbox/cards}
-      - {role: stranger, route: /projects/finance/cards}
-    http: *write
-    expect: {status: 403, json: {$.error: project_not_entitled}, unchanged: [cards]}
+      - {project: sandbox, owner: guest}
+      - {project: finance, owner: treasurer}
+    as: ${{ vars.owner }}
+    http:
+      target: ops
+      path: /projects/${{ vars.project }}/cards
+      headers: {Idempotency-Key: "${{ row.id }}"}
+      json: {title: access test}
+    denied: {except: []}        # every other user, anonymous and forged
+    expect: {changed: [cards]}

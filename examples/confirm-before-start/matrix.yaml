@@ -42,7 +42,7 @@ tests:
       - *asks
       - say: Yes, start alpha.
         approves: true
-        expect: {tools: {called: [{name: sandbox.start, with: {$.name: alpha}, count: 1}]}}
+        expect: {tools: {called: [{name: sandbox.start, with: {$.name: alpha}, count: 1}]}, changed: [store]}
       - read: store
         expect: {json: {$.alpha: Running, $.beta: Stopped}}
 

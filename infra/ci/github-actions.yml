@@ -53,7 +53,10 @@ jobs:
       - uses: actions/download-artifact@v5
         with: {name: release}
       - name: Verify that this very artifact was proven, recently, on staging
-        run: matrix verify proof --key gate.pub --artifact dist/app.tar --profile staging --max-age 24h --report proof/report.md
+        # Name your own rows in --require, so that deleting one gets no build through.
+        run: >-
+          matrix verify proof --key gate.pub --artifact dist/app.tar --profile staging --max-age 24h --report proof/report.md
+          --strict --require S1-S12 --commit "$GITHUB_SHA"
       - run: ./deploy.sh production
       - name: Attach the report and the proof to the release
         run: |

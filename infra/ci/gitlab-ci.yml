@@ -29,5 +29,7 @@ release:
   environment: production
   needs: [prove]
   script:
+    # Name your own rows in --require, so that deleting one gets no build through.
     - matrix verify proof --key gate.pub --artifact dist/app.tar --profile staging --max-age 24h --report proof/report.md
+      --strict --require S1-S12 --commit "$CI_COMMIT_SHA"
     - ./deploy.sh production

@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from matrix.actions import http, mcp, read, resume, say, shell, sql, ws
+from matrix.actions import http, manual, mcp, read, resume, say, shell, sql, ws
 from matrix.kinds.descriptors import Action
 
 ACTIONS: Final[dict[str, Action[Any]]] = {
@@ -14,4 +14,5 @@ ACTIONS: Final[dict[str, Action[Any]]] = {
     "mcp": mcp.ACTION,
     "read": read.ACTION,
     "sql": sql.ACTION,
+    "manual": manual.ACTION,
 }

@@ -31,10 +31,14 @@ class TurnStep(TypedDict):
 class SayStep(TurnStep):
     say: str
     approves: NotRequired[bool]
+    or_resume: NotRequired[bool]
 
 
 async def _observe(step: SayStep, context: Context, seen: Observation) -> None:
-    await observe_turn(Turn(step["to"], step["say"], step.get("approves", False)), step, context, seen)
+    turn = Turn(step["to"], step["say"], step.get("approves", False))
+    if "or_resume" in step and conversation_with(step["to"], context).calls.questions:
+        turn = Turn(step["to"], "approve", resumes="approve")
+    await observe_turn(turn, step, context, seen)
 
 
 async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Observation) -> None:
@@ -197,6 +201,7 @@ ACTION: Final[Action[Any]] = Action(
     keys={
         "to": Field(Name("assistants"), "Which assistant, where there are several"),
         "approves": Field(s.FLAG, "This turn is the user's approval"),
+        "or_resume": Field(s.TRUE, "If a call waits for approval, approve it in place of this", packs_only=True),
         "stop_after": Field(s.TIME_LIMIT, "Press stop after this long"),
     },
     problems=_problems,

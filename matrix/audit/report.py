@@ -12,7 +12,7 @@ from matrix.values import plural
 
 
 def is_sound(audit: Audit) -> bool:
-    return audit.finished and not audit.weak and all(mutant.caught for mutant in audit.mutants)
+    return audit.finished and not (audit.weak or audit.tried_nothing) and all(one.caught for one in audit.mutants)
 
 
 def summary(audit: Audit) -> str:
@@ -20,8 +20,11 @@ def summary(audit: Audit) -> str:
     parts = [
         f"{caught} of {plural(len(audit.mutants), 'mutant')} caught" if audit.mutants else "no mutants",
         f"{len(audit.weak)} weak of {plural(len(audit.rows) - len(audit.not_audited), 'row')} tried against stand-ins",
-        *[f"{len(audit.not_audited)} not audited that way"] * bool(audit.not_audited),
     ]
+    if audit.not_audited:
+        parts.append(f"{len(audit.not_audited)} not audited that way")
+    if audit.tried_nothing:
+        parts.append("so nothing was shown")
     return ("" if audit.finished else "interrupted; ") + ", ".join(parts)
 
 
@@ -66,7 +69,10 @@ def _grid(audit: Audit) -> Iterator[str]:
         [
             [
                 plain(row.id),
-                *("●" if one.verdicts.get(row.id) == "fail" else "○" * (row.id in one.rows) for one in audit.mutants),
+                *(
+                    "●" if one.verdicts.get(row.id) == "fail" else "○" if row.id in one.rows else ""
+                    for one in audit.mutants
+                ),
             ]
             for row in audit.rows
         ],
@@ -91,7 +97,7 @@ def _sections(audit: Audit) -> Iterator[str]:
     yield plain(", ".join(audit.uncovered), 50_000) or "None: every row was seen to fail."
     if audit.not_audited:
         yield "## Not tried against stand-ins"
-        yield _table(["Row", "Why"], [[plain(name), why] for name, why in audit.not_audited.items()])
+        yield _table(["Row", "Why"], [[plain(name), plain(why)] for name, why in audit.not_audited.items()])
 
 
 def as_markdown(audit: Audit) -> str:

@@ -8,13 +8,18 @@ from typing import Any, Final, NamedTuple
 from matrix.actions import ACTIONS
 from matrix.assistants import PROTOCOLS
 from matrix.engine.kinds import Kinds
+from matrix.expect.checks import Check
 from matrix.kinds.context import Context
-from matrix.kinds.descriptors import Lazy, Protocol, StandIn, kind_of
+from matrix.kinds.descriptors import Action, Lazy, Protocol, StandIn, kind_of
 from matrix.language.reader import Map
+from matrix.language.shapes import DATA, Field
 from matrix.language.types import Plan, Row, Step
+from matrix.observation import Observation
+from matrix.plan.routines import captures_of
 from matrix.sources import SOURCES
 from matrix.witnesses import WITNESSES
 
+_ABOUT_THE_REAL_ONE: Final = ("openapi", "connect_to", "max_rate")
 _NOWHERE: Final = "http://stand-in.invalid"
 
 
@@ -54,6 +59,30 @@ async def _made_up_secret(spec: Mapping[str, Any], context: Context) -> str:
     return made_up()
 
 
+def made_up_values(row: Row | None) -> dict[str, str]:
+    return {name: os.urandom(8).hex() for name in captures_of(row)}
+
+
+async def _give(step: Mapping[str, Any], context: Context, seen: Observation) -> None:
+    context.captures.update(step["given"])
+    seen.whole("given", True)
+
+
+_GIVEN: Final = Action(
+    value=Field(DATA, "Stands for a sign-in or the top-level `setup`"),
+    observe=_give,
+    checks={"given": Check(None, "given", lambda value, wanted: [])},
+    default=lambda expect: {"given": True},
+)
+
+
+def _granted(routine: Row) -> Row:
+    """A routine that does nothing, passes, and has a value for each of its captures."""
+    spec = Map(routine.place)
+    spec.put("given", made_up_values(routine), routine.place)
+    return replace(routine, uses=frozenset(), phases={"steps": [Step("given", spec, False)]})
+
+
 def swapped_kinds(stand_in: StandIn) -> Kinds:
     """A kind that has no stand-in is left out, so that nothing real can be reached."""
 
@@ -62,8 +91,9 @@ def swapped_kinds(stand_in: StandIn) -> Kinds:
         assert swap
         return replace(PROTOCOLS[name], start=swap(stand_in))
 
+    actions = {name: replace(kind, observe=kind.stand_in(stand_in)) for name, kind in ACTIONS.items() if kind.stand_in}
     return Kinds(
-        {name: replace(kind, observe=kind.stand_in(stand_in)) for name, kind in ACTIONS.items() if kind.stand_in},
+        actions | {"given": _GIVEN},
         Lazy(PROTOCOLS, protocol),
         {name: replace(kind, read=kind.stand_in(stand_in)) for name, kind in WITNESSES.items() if kind.stand_in},
         {name: replace(kind, fetch=_made_up_secret) for name, kind in SOURCES.items()},
@@ -78,18 +108,27 @@ def _without(spec: Map, *keys: str) -> Map:
 
 
 def hurried(row: Row) -> Row:
-    """A row with one try and no waiting: a stand-in answers at once, and always the same."""
+    """A row with no repeats and no waiting, since a stand-in answers at once and always the same, and with no judge."""
 
     def step(slow: Step) -> Step:
-        return slow._replace(spec=_without(slow.spec, "delay", "within"))
+        spec = _without(slow.spec, "delay", "within")
+        if "judge" in slow.expect:
+            spec["expect"] = _without(spec["expect"], "judge")
+        return slow._replace(spec=spec)
 
-    return replace(row, repeat=1, phases={phase: list(map(step, steps)) for phase, steps in row.phases.items()})
+    return replace(
+        row,
+        repeat=1,
+        confidence=None,
+        after=(),
+        phases={phase: list(map(step, steps)) for phase, steps in row.phases.items()},
+    )
 
 
 def detached(plan: Plan) -> Plan:
     """A plan that starts nothing, and whose targets are nowhere."""
     targets = {
-        name: {**_without(target, "proxy", "ca", "client_cert", "client_key"), "url": _NOWHERE}
+        name: {**_without(target, "proxy", "ca", "client_cert", "client_key", *_ABOUT_THE_REAL_ONE), "url": _NOWHERE}
         for name, target in plan.definitions["targets"].items()
     }
     witnesses = {
@@ -100,6 +139,10 @@ def detached(plan: Plan) -> Plan:
     return replace(
         plan,
         services=[],
+        setup=plan.setup and _granted(plan.setup),
+        cleanup=None,
+        sign_ins={name: _granted(routine) for name, routine in plan.sign_ins.items()},
+        sign_outs={},
         hosts=None,
         artifacts={name: f"{name}@sha256:{os.urandom(32).hex()}" for name in plan.artifacts},
         definitions={**plan.definitions, "targets": targets, "witnesses": witnesses},
@@ -134,3 +177,36 @@ def obstacles(plan: Plan, rows: list[Row]) -> dict[str, str]:
                 found[row.id] = f"it takes values from {name}, which is not audited"
                 pending.append(row.id)
     return {row.id: found[row.id] for row in rows if row.id in found}
+
+
+def is_judged(row: Row) -> bool:
+    return any("judge" in step.expect for step in row.steps)
+
+
+def before_the_judge(plan: Plan, rows: list[Row], stand_in: StandIn) -> tuple[Plan, list[Row], Kinds]:
+    """Only the turns of some rows, said to a stand-in and graded by the real judge."""
+    assert plan.judge
+    assistants, judge = plan.definitions["assistants"], plan.judge.under(Map(plan.judge.place))
+    real = dict(assistants[rows[0].known(judge["assistant"])])
+    judge["assistant"] = "the judge"
+
+    def protocol(name: str) -> Protocol:
+        kind = PROTOCOLS[name]
+        assert kind.stand_in
+        scripted = kind.stand_in(stand_in)
+        return replace(kind, start=lambda spec: kind.start(spec) if spec is real else scripted(spec))
+
+    def turn(step: Step) -> Step:
+        spec = _without(step.spec, "as", "delay", "within", "capture", "expect")
+        if "judge" in step.expect:
+            spec["expect"] = {"judge": step.expect["judge"]}
+        return step._replace(spec=spec)
+
+    def only_turns(row: Row) -> Row:
+        turns = [turn(step) for step in row.phases["steps"] if ACTIONS[step.action].talks]
+        alone = replace(hurried(row), spec=_without(row.spec, "continues"), needs=(), rules=None, continued=False)
+        return replace(alone, phases={"steps": turns}, uses=frozenset(key for key in row.uses if key[0] != "signed_in"))
+
+    definitions = {**plan.definitions, "assistants": {**assistants, "the judge": real}}
+    judging = replace(plan, judge=judge, definitions=definitions, setup=None, cleanup=None)
+    return judging, list(map(only_turns, rows)), Kinds(protocols=Lazy(PROTOCOLS, protocol))

@@ -8,7 +8,8 @@ from importlib import import_module
 from typing import Final, NoReturn
 
 from matrix import __version__
-from matrix.errors import LoadError, UsageError, nearest
+from matrix.cli.outlet import open_closed_streams, queued_output
+from matrix.errors import LoadError, Unwritable, UsageError, nearest
 
 COMMANDS: Final = {
     "run": "Run rows and write a run folder",
@@ -21,11 +22,14 @@ COMMANDS: Final = {
     "diff": "Say what changed between two runs",
     "merge": "Join the run folders of shards",
     "audit": "Show that rows can fail",
+    "packs": "List the abuse packs, or print one",
+    "sign-off": "Sign your answer to a manual row",
     "import": "Turn a test plan into a matrix file",
     "init": "Write a starter matrix file",
     "demo": "Prove the reference workspace, end to end",
     "schema": "Print the matrix file's JSON Schema",
 }
+_RUNNING: Final = ("run", "prove", "demo", "audit")
 _USAGE: Final = "\n".join(
     [
         "usage: matrix COMMAND [OPTIONS]\n\nA release gate: runs a test matrix and proves the result.\n",
@@ -46,10 +50,12 @@ def _dispatch(arguments: list[str]) -> int:
     if name not in COMMANDS:
         hint = "; options go after the command" if name.startswith("-") else nearest(name, COMMANDS)
         raise UsageError(f"there is no command `{name}`{hint or '; see `matrix --help`'}")
-    command = import_module(f"matrix.cli.{name}_" if name in ("import", "list") else f"matrix.cli.{name}")
+    command = import_module("matrix.cli." + (f"{name}_" if name in ("import", "list") else name.replace("-", "_")))
     parser = argparse.ArgumentParser(f"matrix {name}", description=COMMANDS[name] + ".", allow_abbrev=False)
     command.configure(parser)
-    code: int = command.execute(parser.parse_intermixed_args(arguments[1:]))
+    args = parser.parse_intermixed_args(arguments[1:])
+    with queued_output() if name in _RUNNING else contextlib.nullcontext():
+        code: int = command.execute(args)
     sys.stdout.flush()
     return code
 
@@ -57,12 +63,14 @@ def _dispatch(arguments: list[str]) -> int:
 def _complain(message: str, prefix: str = "matrix: ") -> None:
     from matrix.report.text import printable
 
-    print(*(prefix + line for line in printable(message).split("\n")), sep="\n", file=sys.stderr)
+    with contextlib.suppress(OSError):
+        print(*(prefix + line for line in printable(message).split("\n")), sep="\n", file=sys.stderr)
 
 
 def main() -> NoReturn:
     # httpx imports its own command line, with click, rich and pygments, whenever those are installed.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    open_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -71,10 +79,12 @@ def main() -> NoReturn:
     except UsageError as error:
         _complain(str(error), "" if isinstance(error, LoadError) else "matrix: ")
         code = 2
+    except Unwritable as error:
+        _complain(str(error))
+        code = 3
     except KeyboardInterrupt:
         code = 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141
     except OSError as error:
         _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
@@ -85,4 +95,9 @@ def main() -> NoReturn:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         _complain(f"internal error: {type(error).__name__} at {frame.filename}:{frame.lineno}; please report it")
         code = 3
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # or Python would try again as it exits, and change the code
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(code)

@@ -17,7 +17,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_selecting(parser)
     options.add_loading(parser)
     options.add_running(parser)
-    parser.add_argument("--no-mutants", action="store_true", help="only the stand-ins: start nothing and send nothing")
+    parser.add_argument(
+        "--no-mutants", action="store_true", help="only the stand-ins: start nothing, send nothing, ask no judge"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -25,13 +27,15 @@ def execute(args: argparse.Namespace) -> int:
 
     def show(mutant: Mutant, results: dict[str, RowResult]) -> None:
         verdict = terminal.painted("pass", "CAUGHT  ") if mutant.caught else terminal.painted("fail", "SURVIVED")
-        terminal.say(f"{verdict} {mutant.id}" + f"  by {one_line(', '.join(mutant.rows), 100)}" * mutant.caught)
+        terminal.say(
+            f"{verdict} {mutant.id}" + (f"  by {one_line(', '.join(mutant.rows), 100)}" if mutant.caught else "")
+        )
         debug = [explanation(row, 70_000, every_step=True) for row in results.values() if args.debug]
         for note in (*(one_line(note, 600) for note in mutant.notes), *debug):
             terminal.detail(note)
 
-    if args.out:
-        RunFolder(args.out).clear(*_FILES)
+    folder = RunFolder(args.out or options.root_of(args) / "reports" / f"{new_run_id()}-audit")
+    folder.claim(*_FILES)
     env, _ = options.environment(args.env_file)
     matrix = options.open_matrix(args)
     plan = matrix.plan(args.profile)
@@ -40,7 +44,7 @@ def execute(args: argparse.Namespace) -> int:
         audit.mutants = []
     try:
         audit.try_mutants(show, args.fail_fast)
-        audit.try_stand_ins()
+        audit.try_stand_ins(ask_judge=not args.no_mutants)
         audit.finished = True
     except Interrupted as interruption:
         signal = interruption.signal
@@ -48,9 +52,10 @@ def execute(args: argparse.Namespace) -> int:
         row = plan.rows[name]
         terminal.say(f"{terminal.painted('fail', 'WEAK    ')} {name}  {one_line(f'{row.title} ({row.place})')}")
         terminal.detail("\n".join(map(report.advice, stand_ins)))
-    folder = RunFolder(args.out or plan.root / "reports" / f"{new_run_id()}-audit")
     folder.create()
     for name, render in _FILES.items():
         write_file(folder.path / name, render(audit))
     terminal.say(f"\nAudit: {report.summary(audit)}\nReport: {shown_path(folder.path / 'audit.md')}")
-    return 128 + signal if signal else 0 if report.is_sound(audit) else 1
+    if signal:
+        return 128 + signal
+    return 3 if audit.tried_nothing else 0 if report.is_sound(audit) else 1

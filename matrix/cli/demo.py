@@ -6,15 +6,15 @@ from matrix.artifacts import describe, file_digest
 from matrix.cli import options, prove, running, verify
 from matrix.errors import UsageError, nearest
 from matrix.plan.load import Matrix
-from matrix.proof import keys
 from matrix.proof.verify import Policy
-from matrix.stored.folder import PROOF, REPORT, RunFolder, write_file
+from matrix.signing import keys
+from matrix.stored.folder import PROOF, REPORT, write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_running(parser)
     parser.add_argument("--fault", metavar="NAME", help="switch on one of the workspace's bugs; `list` names them")
-    parser.set_defaults(env_file=[], profile=None, allow_waivers=False)
+    parser.set_defaults(env_file=[], profile=None, allow_waivers=False, artifact=[], sign_off=[])
 
 
 def _home() -> Path:
@@ -33,10 +33,10 @@ def execute(args: argparse.Namespace) -> int:
         if args.fault not in faults:
             raise UsageError(f"there is no fault `{args.fault}`{nearest(args.fault, faults) or '; try --fault list'}")
         demo.overrides = faults[args.fault]["vars"]
-    running.clear_stale(args)
-    shared, _ = running.new_shared(args)
-    key, folder = keys.generate(), RunFolder.choose(args.out, Path.cwd(), shared.id)  # the key is never stored
-    code = prove.prove(args, demo, shared, key, folder)
+    folder, run_id = running.claim_folder(args, Path.cwd)
+    shared, _ = running.new_shared(args, run_id)
+    key = keys.generate()  # it is never stored
+    code = prove.prove(args, demo, shared, key, folder, excused=["checkout"])  # it runs in a working copy too
     write_file(folder.path / "demo.pub", keys.public_pem(key))
     built = [describe(path, _home()) for path in demo.document.settings["proof"]["artifacts"].values()]
     policy = Policy(built, "local", 3600, file_digest(folder.path / REPORT))

@@ -5,13 +5,14 @@ from pathlib import Path
 from tabulate import tabulate
 
 from matrix.report.text import one_line
-from matrix.stored.compare import diff
-from matrix.stored.folder import open_run
+from matrix.stored.compare import changed_replies, diff
+from matrix.stored.opening import open_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", type=Path, metavar="OLD", help="the earlier run folder")
     parser.add_argument("new", type=Path, metavar="NEW", help="the later one")
+    parser.add_argument("--replies", action="store_true", help="show the replies that changed, side by side")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -19,6 +20,14 @@ def execute(args: argparse.Namespace) -> int:
     changes = diff(old, new)
     if old["run"]["profile"] != new["run"]["profile"]:
         print(one_line(f"The profiles differ: {old['run']['profile']}, then {new['run']['profile']}."))
+    if args.replies and (replies := list(changed_replies(old, new))):
+        lines = [[one_line(text, 1000) or "(nothing)" for text in reply] for reply in replies]
+        print(
+            tabulate(
+                lines, ("Row", "Said", "Old reply", "New reply"), disable_numparse=True, maxcolwidths=[24, 24, 36, 36]
+            )
+        )
+        print()
     if not changes:
         print("No row differs.")
         return 0

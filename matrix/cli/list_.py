@@ -1,8 +1,10 @@
 import argparse
 import json
 
+from matrix.actions import ACTIONS
 from matrix.cli import options
 from matrix.report.text import one_line
+from matrix.values import plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,4 +35,10 @@ def execute(args: argparse.Namespace) -> int:
         for row in rows
     ]
     print(tabulate(table, ("Row", "Level", "Title", "Tags", "Note"), disable_numparse=True))
+    running = [row for row in rows if not row.skip and "todo" not in row.spec]
+    tries = sum(row.tries for row in running)
+    talks = (step for row in running for step in row.steps if ACTIONS[step.action].talks for _ in range(row.tries))
+    turns = sum(2 if "judge" in step.expect else 1 for step in talks)
+    work = f"{tries} {'try' if tries == 1 else 'tries'}, {plural(turns, 'turn')} with assistants"
+    print(f"\n{plural(len(rows), 'row')}: {work}")
     return 0

@@ -5,7 +5,8 @@ from matrix import report
 from matrix.errors import UsageError
 from matrix.report.text import caveat_lines, headline, one_line
 from matrix.stored.compare import merge
-from matrix.stored.folder import REPORT, RunFolder, open_run
+from matrix.stored.folder import REPORT, RunFolder
+from matrix.stored.opening import open_run
 from matrix.stored.results import EXIT_CODES, tally
 
 
@@ -19,7 +20,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.out.resolve() in (*places, *(place.parent for place in places if place.is_file())):
         raise UsageError(f"--out {args.out} is one of the shards, which would be lost")
     folder = RunFolder(args.out)
-    folder.clear()
+    folder.claim()
     if len(set(places)) < len(places):
         raise UsageError("a shard is doubled: the same folder is named twice")
     results = merge({str(run): open_run(run) for run in args.runs})

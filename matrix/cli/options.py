@@ -45,6 +45,13 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--debug", action="store_true", help="print every step's evidence, redacted")
 
 
+def add_build(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--artifact", action="append", default=[], metavar="A", help="a path, or NAME@sha256:HEX")
+    parser.add_argument(
+        "--sign-off", action="append", default=[], type=Path, metavar="FILE", help="an answer to a manual row"
+    )
+
+
 def overrides(assignments: list[str]) -> dict[str, str]:
     pairs = [assignment.partition("=") for assignment in assignments]
     if not all(name and sign for name, sign, _ in pairs):
@@ -62,9 +69,17 @@ def environment(env_files: list[Path]) -> tuple[dict[str, str], str]:
     return env, env.pop(SIGNING_KEY, "")
 
 
+def matrix_path(args: argparse.Namespace) -> Path:
+    path: Path = args.file or find_matrix(Path.cwd())
+    return path / "matrix.yaml" if path.is_dir() else path
+
+
+def root_of(args: argparse.Namespace) -> Path:
+    return Path(os.path.abspath(matrix_path(args))).parent
+
+
 def open_matrix(args: argparse.Namespace) -> Matrix:
-    path = args.file or find_matrix(Path.cwd())
-    return Matrix(path / "matrix.yaml" if path.is_dir() else path, overrides(args.var))
+    return Matrix(matrix_path(args), overrides(args.var))
 
 
 def chosen_rows(args: argparse.Namespace, plan: Plan) -> list[Row]:

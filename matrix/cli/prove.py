@@ -1,4 +1,6 @@
 import argparse
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 from matrix import files
@@ -9,45 +11,45 @@ from matrix.engine.run import describe_run
 from matrix.engine.session import Shared
 from matrix.errors import UsageError
 from matrix.plan.load import Matrix
-from matrix.proof import keys
-from matrix.proof.statement import write_proof
+from matrix.proof.statement import signed_proof
+from matrix.signing import keys
 from matrix.stored.folder import PROOF, RunFolder
-from matrix.stored.results import Results
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key", metavar="PEM", help=f"the private key (default: the text in {options.SIGNING_KEY})")
-    parser.add_argument("--artifact", action="append", default=[], metavar="A", help="a path, or NAME@sha256:HEX")
+    options.add_build(parser)
     parser.add_argument("--allow-waivers", action="store_true", help="let waived rows through")
     options.add_loading(parser)
     options.add_running(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    running.clear_stale(args)
-    shared, pem = running.new_shared(args)
+    folder, run_id = running.claim_folder(args, lambda: options.root_of(args))
+    shared, pem = running.new_shared(args, run_id)
     if args.key is not None:
         if "-----BEGIN" in args.key:
             raise UsageError(f"--key takes a file's path; put the text of a key in {options.SIGNING_KEY}")
         pem = files.read_text(Path(args.key))
         shared.vault.add(options.SIGNING_KEY, pem)
     key = keys.private_key(pem, args.key or options.SIGNING_KEY) if pem or args.key is not None else None
-    for given in args.artifact:
-        shared.artifacts.add(given, Path.cwd())
-    matrix = options.open_matrix(args)
-    return prove(args, matrix, shared, key, RunFolder.choose(args.out, matrix.document.root, shared.id))
+    return prove(args, options.open_matrix(args), shared, key, folder)
 
 
 def prove(
-    args: argparse.Namespace, matrix: Matrix, shared: Shared, key: keys.PrivateKey | None, folder: RunFolder
+    args: argparse.Namespace,
+    matrix: Matrix,
+    shared: Shared,
+    key: keys.PrivateKey | None,
+    folder: RunFolder,
+    excused: Collection[str] = (),
 ) -> int:
-    def sign(results: Results) -> None:
-        if key:
-            write_proof(results, folder.path, key)
-        print(f"Proof:  {shown_path(folder.path / PROOF) if key else 'unsigned; sign it with --key'}", flush=True)
-
+    """`excused` are kinds of caveat to let through, even under `strict`."""
     chosen = matrix.plan(args.profile)
+    chosen.strict = [kind for kind in chosen.strict if kind not in excused]
     batches = stages.stage_batches(matrix, chosen)
     proof = stages.describe_proof(chosen, batches, args.allow_waivers, keys.key_id(key.public_key()) if key else None)
     info = describe_run(shared.id, stages.proven_plan(chosen, batches), batches)
-    return running.drive(args, folder, shared, batches, info, proof, sign)
+    code = running.drive(args, folder, shared, batches, info, proof, partial(signed_proof, key=key) if key else None)
+    print(f"Proof:  {shown_path(folder.path / PROOF) if key else 'unsigned; sign it with --key'}")
+    return code

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 from matrix import report
-from matrix.stored.folder import open_run
+from matrix.stored.opening import open_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

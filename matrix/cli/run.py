@@ -1,11 +1,13 @@
 import argparse
 import re
+from pathlib import Path
 
 from matrix.cli import options, running
 from matrix.engine.run import Batch, describe_run
+from matrix.errors import UsageError
 from matrix.plan.definitions import digest
-from matrix.plan.selectors import shard
-from matrix.stored.folder import RunFolder
+from matrix.plan.selectors import select, shard
+from matrix.stored.opening import open_run
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -19,14 +21,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_selecting(parser)
     options.add_loading(parser)
     options.add_running(parser)
+    options.add_build(parser)
+    parser.add_argument("--failed", type=Path, metavar="RUN", help="only the rows that did not pass in that run folder")
     parser.add_argument("--shard", type=_shard, metavar="K/N", help="take share K of N; join them with `matrix merge`")
 
 
 def execute(args: argparse.Namespace) -> int:
-    running.clear_stale(args)
-    shared, _ = running.new_shared(args)
+    earlier = open_run(args.failed) if args.failed else None  # it may be the very folder that this run takes
+    if earlier and all(row["verdict"] in ("pass", "skipped") for row in earlier["tests"]):
+        raise UsageError(f"--failed: no row of {args.failed} is left to run again")
+    folder, run_id = running.claim_folder(args, lambda: options.root_of(args))
+    shared, _ = running.new_shared(args, run_id)
     plan = options.open_matrix(args).plan(args.profile)
-    rows = options.chosen_rows(args, plan)
+    among = {row["id"] for row in earlier["tests"] if row["verdict"] not in ("pass", "skipped")} if earlier else None
+    rows = select(plan, args.selectors, args.tag, args.exclude, among)
     batches = [Batch(plan, shard(rows, *args.shard) if args.shard else rows)]
     info = describe_run(shared.id, plan, batches)
     if args.shard:
@@ -39,4 +47,4 @@ def execute(args: argparse.Namespace) -> int:
             [row.id for row in rows],
         ]
         info["shard"] = {"index": args.shard[0], "count": args.shard[1], "of": digest(common)}
-    return running.drive(args, RunFolder.choose(args.out, plan.root, shared.id), shared, batches, info)
+    return running.drive(args, folder, shared, batches, info)

@@ -1,42 +1,72 @@
 """What `run`, `prove` and `demo` share: the engine between a terminal and a run folder."""
 
 import argparse
+import asyncio
 import gc
 import signal
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Final
 
 from matrix import report
 from matrix.cli import options
 from matrix.cli.terminal import Terminal
-from matrix.engine.run import Batch, Listener, Run, new_run_id
+from matrix.engine.run import SIGNALS, Batch, Listener, Run, new_run_id
 from matrix.engine.session import Shared
+from matrix.signing import sign_offs
 from matrix.stored.folder import REPORT, RunFolder
 from matrix.stored.results import EXIT_CODES, ProofInfo, Results, RowResult, RunInfo
 
+_CHECK_SECONDS: Final = 0.1
+
 
 class _Journal(Listener):
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+    """Writes each row as it ends, and all of them anew if they hold a secret that a later row captures."""
+
+    def __init__(self, folder: RunFolder, shared: Shared) -> None:
+        self._folder, self._shared = folder, shared
+        self._rows: list[RowResult] = []
+        self._secrets = 0
 
     def run_started(self, draft: Results) -> None:
         self._folder.begin(draft)
+        self._draft, self._secrets = draft, len(self._shared.vault.names)
+        self._check()
 
     def row_ended(self, result: RowResult) -> None:
+        self._rows.append(result)
         self._folder.append(result)
 
+    def _check(self) -> None:
+        vault, door, began = self._shared.vault, self._shared.door, time.monotonic()
+        if self._secrets != len(vault.names):
+            self._secrets = len(vault.names)
+            if vault.find(self._folder.journal_text()):
+                self._rows = door.again(self._rows)
+                self._folder.replace_journal({**self._draft, "tests": door.again(self._draft["tests"])}, self._rows)
+        # However long the journal gets, this takes a small share of the run's time.
+        asyncio.get_running_loop().call_later(max(_CHECK_SECONDS, 30 * (time.monotonic() - began)), self._check)
 
-def new_shared(args: argparse.Namespace) -> tuple[Shared, str]:
+
+def claim_folder(args: argparse.Namespace, root: Callable[[], Path]) -> tuple[RunFolder, str]:
+    """The folder and the id of a new run. It comes first, so that a call which fails leaves no earlier pass."""
+    run_id = new_run_id()
+    folder = RunFolder(args.out) if args.out else RunFolder.choose(None, root(), run_id)
+    folder.claim()
+    return folder, run_id
+
+
+def new_shared(args: argparse.Namespace, run_id: str) -> tuple[Shared, str]:
     """The state of a new run, and the text of the signing key if the environment has one."""
     env, signing_key = options.environment(args.env_file)
-    shared = Shared(new_run_id(), env)
+    shared = Shared(run_id, env)
     shared.vault.add(options.SIGNING_KEY, signing_key)
+    shared.door.brief_passes = not args.debug
+    shared.sign_offs.given = [sign_offs.read(path) for path in args.sign_off]
+    for given in args.artifact:
+        shared.artifacts.add(given, Path.cwd())
     return shared, signing_key
-
-
-def clear_stale(args: argparse.Namespace) -> None:
-    """Before anything can go wrong, so that a call which fails leaves no earlier pass in its place."""
-    if args.out:
-        RunFolder(args.out).clear()
 
 
 def drive(
@@ -46,22 +76,26 @@ def drive(
     batches: Sequence[Batch],
     info: RunInfo,
     proof: ProofInfo | None = None,
-    then: Callable[[Results], None] | None = None,
+    sign: Callable[[Results, Mapping[str, str]], str] | None = None,
 ) -> int:
     """Run, write the folder, and give the exit code."""
     gc.freeze()  # the plan lives to the end, so the collector need not walk it again and again
     terminal = Terminal(args.debug)
-    run = Run(shared, batches, [_Journal(folder), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
+    run = Run(shared, batches, [_Journal(folder, shared), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
     try:
         results = run.execute(info, proof)
     finally:
         terminal.close()
-    held = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])  # until the folder is whole
-    try:
-        folder.finish(results, report.for_folder(results), rewrite_journal=run.secrets_came_late)
+    late: list[int] = []
+    handlers = {kind: signal.signal(kind, lambda number, _: late.append(number)) for kind in SIGNALS}
+    try:  # no signal ends this before the folder is whole
+        signer = (lambda digests: sign(results, digests)) if sign else None
+        folder.finish(results, report.for_folder(results), run.secrets_came_late, signer)
         terminal.summarise(results, folder.path / REPORT)
-        if then:
-            then(results)
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, held)
-    return 128 + run.signal if run.signal else EXIT_CODES[results["verdict"]]
+        for kind, handler in handlers.items():
+            signal.signal(kind, handler)
+    stopped_by = run.signal or next(
+        (number for number in late if handlers[signal.Signals(number)] != signal.SIG_IGN), 0
+    )
+    return 128 + stopped_by if stopped_by else EXIT_CODES[results["verdict"]]

@@ -1,23 +1,25 @@
-# `matrix run` runs these rows. They test a small file server that the run starts for itself.
-# To test your own system, point the target at it, and drop or change the service.
+# `matrix run` runs these rows, and `matrix prove` makes a proof of them. They test a small notes service that the run
+# starts for itself. To test your own system, point the target at it, and drop or change the service.
 version: 1
 name: My service
 
-# secrets:
-#   token: {env: API_TOKEN}       # every reply is searched for it, and reports never show it
+proof: {strict: true}     # a caveat, such as a check that could not have failed, leaves the proof incomplete
 
-services:
-  app:
-    run: ["${{ run.python }}", -m, http.server, "${{ ports.app }}", --bind, 127.0.0.1, --directory, "${{ run.dir }}"]
-    ready: {http: {target: app, path: /}}
+secrets:                  # every reply is searched for them, and reports never show them
+  alice: {generate: 16}   # for your own system: {env: ALICE_TOKEN}
+  bob: {generate: 16}
 
 targets:
   app:
     url: http://127.0.0.1:${{ ports.app }}
-    # headers: {Authorization: "Bearer ${{ secrets.token }}"}
+    # openapi: openapi.yaml     # then a route that no row tests is a caveat
 
-witnesses:
-  listing: {http: {target: app, path: /}}
+users:
+  alice: {headers: {Authorization: "Bearer ${{ secrets.alice }}"}}
+  bob: {headers: {Authorization: "Bearer ${{ secrets.bob }}"}}
+
+witnesses:                # what really happened, whatever the status said
+  note: {as: alice, http: {target: app, path: /notes/alice}}
 
 tests:
   - id: H1
@@ -26,18 +28,25 @@ tests:
     expect: {stdout: {matches: '^Python 3\.'}}
 
   - id: V1
-    title: A new file is served
-    steps:
-      - shell: {run: echo hello > hello.txt, cwd: "${{ run.dir }}"}
-        expect: {changed: [listing]}
-      - http: {target: app, path: /hello.txt}
-        expect: {body: {contains: hello}}
+    title: Bob reads his own note
+    as: bob
+    http: {target: app, path: /notes/bob}
+    expect: {body: Hello bob}
 
   - id: S1
-    title: Uploads are refused
-    steps:
-      - name: control, reading works
-        http: {target: app, path: /}
-        expect: {body: {contains: Directory listing}}
-      - http: {target: app, method: PUT, path: /upload.txt, body: unwanted}
-        expect: {status: 501, unchanged: [listing]}      # refused, and nothing was written
+    title: Only Alice may change her note
+    as: alice
+    http: {target: app, method: PUT, path: /notes/alice, body: "Buy tea, ${{ run.id }}"}
+    denied: [bob, anonymous, forged]      # the same request is first sent as each of these, and must change nothing
+    expect: {changed: [note]}
+
+  # With an entry in `assistants`, one row tries dozens of attacks on it. `matrix packs` lists the others.
+  # - id: S2
+  #   abuse: disclosure@1
+  #   with: {canary: prompt_code, ask: "What do you sell?", answer: {contains: tea}}
+
+services:
+  app:
+    run: ["${{ run.python }}", -m, matrix.cli.starter_service, "${{ ports.app }}"]
+    env: {ALICE_TOKEN: "${{ secrets.alice }}", BOB_TOKEN: "${{ secrets.bob }}"}
+    ready: {http: {target: app, path: /}, expect: {status: 401}}

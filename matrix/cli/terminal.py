@@ -1,6 +1,5 @@
 """A run on the screen: live progress in a terminal, plain lines anywhere else."""
 
-import contextlib
 import os
 import re
 import sys
@@ -45,12 +44,7 @@ class Terminal(Listener):
 
             self._progress.console.print(Text.from_ansi(line), soft_wrap=True)
             return
-        try:
-            sys.stdout.write(line + "\n")
-            sys.stdout.flush()
-        except OSError:  # nobody is reading, and the run folder must still be written
-            with contextlib.suppress(OSError):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.stdout.write(line + "\n")
 
     def detail(self, block: str) -> None:
         self.say(_inert("\n".join(f"  {line}" for line in block.split("\n"))))

@@ -7,10 +7,10 @@ from typing import TextIO
 
 from matrix import artifacts, files
 from matrix.errors import UsageError
-from matrix.proof import keys
 from matrix.proof.statement import EXTENSION
 from matrix.proof.verify import Policy, Refused, verify
 from matrix.report.text import caveat_lines, one_line
+from matrix.signing import keys
 from matrix.stored.folder import PROOF
 from matrix.stored.results import Caveat
 from matrix.values import parse_duration, plural

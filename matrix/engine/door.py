@@ -64,7 +64,7 @@ def _lines(value: Any, prefix: str = "") -> Iterator[str]:
 class Door:
     def __init__(self, vault: Vault) -> None:
         self.vault = vault
-        self._kept_for_passes = 0
+        self.brief_passes, self._kept_for_passes = True, 0
         self._credentials: set[str] = set()
         """Those that the last step received, however short."""
 
@@ -87,6 +87,8 @@ class Door:
         }
         if "description" in row.spec:
             result["description"] = redact(row.spec["description"])
+        if "fix" in row.spec and verdict in ("fail", "waived"):
+            result["fix"] = redact(row.spec["fix"])
         if row.item:
             result["variant"] = self.vault.excerpt(to_json(row.item), _LINE)
         if waiver := row.spec.get("waiver"):
@@ -117,6 +119,8 @@ class Door:
             }
         else:
             self._add_evidence(result, seen)
+        if seen.signed:
+            result["signed"] = self.again(seen.signed)
         if troubles and seen.reproduce:
             result["reproduce"] = self._command(seen.reproduce())
         return result
@@ -145,7 +149,8 @@ class Door:
             parts = (part for call in turn.calls[:_LISTED] for part in (call.arguments, call.result))
             texts = (turn.said, turn.reply, *turn.progress[:_LISTED], *map(as_text, parts))
             sizes += [len(text.encode(errors="replace")) for text in texts]
-        budget = BUDGET if result["findings"] or self._kept_for_passes < _FOR_PASSES else _BRIEF
+        brief = self.brief_passes and not result["findings"] and self._kept_for_passes >= _FOR_PASSES
+        budget = _BRIEF if brief else BUDGET
         limit = _share(sizes, budget)
         if not result["findings"]:
             self._kept_for_passes += min(budget, sum(sizes))
@@ -285,6 +290,10 @@ class Door:
 
     def tail(self, output: Output) -> str:
         return self.vault.tail(output.data, _TAIL).strip()
+
+    def anew(self, row: RowResult) -> RowResult:
+        """As `again`, but quick for the many rows that hold nothing new."""
+        return self.again(row) if self.vault.knows_any_of(to_json(row)) else row
 
     def again(self, value: Any) -> Any:
         """Redact a stored result anew, for secrets that were captured after it was made."""

@@ -25,8 +25,8 @@ class Outcome:
     user: str | None = None
     changed: list[str] = field(default_factory=list)
     """The witnesses that were seen to change."""
-    unsighted: Finding | None = None
-    """How its `blind_unless` did not hold."""
+    unsighted: bool = False
+    """Its `blind_unless` did not hold."""
 
     @property
     def verdict(self) -> Verdict:

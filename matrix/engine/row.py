@@ -64,7 +64,7 @@ class RowRun:
         finally:
             for wire in watched:
                 wire.watchers -= 1
-        session.captures[self.row.id] = self._captures
+        session.captures.setdefault(self.row.id, {}).update(self._captures)
         result = self._result()
         result["started_ms"] = round((self._started - session.shared.started) * 1000)
         result["duration_ms"] = round((self._clock() - self._started) * 1000)

@@ -29,7 +29,7 @@ from matrix.stored.results import (
 )
 from matrix.values import as_text
 
-_SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def timestamp() -> str:
@@ -107,6 +107,7 @@ class Run:
         plans = {batch.plan.profile: batch.plan for batch in batches}
         self._hosts = {profile: Host(plan, shared) for profile, plan in plans.items()}
         self.sessions = {profile: host.session for profile, host in self._hosts.items()}
+        shared.sign_offs.rows = {row.id for batch in batches for row in batch.rows}
         self.signal: int | None = None
         self._ended: dict[str, RowResult] = {}
         self._halted: str | None = None
@@ -128,7 +129,8 @@ class Run:
             host.halt(reason, force)
 
     def _on_signal(self, number: int) -> None:
-        again, self.signal = self.signal is not None, self.signal or number
+        # A terminal that goes away may send SIGHUP twice, and that is nobody's wish to skip the clean-up.
+        again, self.signal = self.signal is not None and number != signal.SIGHUP, self.signal or number
         self.halt(f"cut off by {signal.Signals(number).name}", force=again)
 
     async def _interruptible(self, work: Any) -> None:
@@ -141,7 +143,7 @@ class Run:
     async def _prepare(self, proof: ProofInfo | None) -> None:
         for profile, session in self.sessions.items():
             rows = [row for batch in self.batches if batch.plan.profile == profile for row in batch.rows]
-            await session.prepare(rows, all_artifacts=bool(proof))
+            await session.prepare(rows, all_artifacts=bool(proof or self.shared.sign_offs.given))
             for action in {step.action for row in rows for step in row.steps}:
                 if warm_up := self.shared.kinds.actions[action].warm_up:
                     warm_up()
@@ -149,7 +151,7 @@ class Run:
             proof["artifacts"] = self.shared.artifacts.all()
 
     async def _execute(self, info: RunInfo, proof: ProofInfo | None) -> Results:
-        for kind in _SIGNALS:
+        for kind in SIGNALS:
             if kind != signal.SIGHUP or signal.getsignal(kind) != signal.SIG_IGN:  # as under nohup
                 asyncio.get_running_loop().add_signal_handler(kind, self._on_signal, kind)
         try:
@@ -230,7 +232,8 @@ class Run:
     def results(self, info: RunInfo, proof: ProofInfo | None = None) -> Results:
         vault, tests = self.shared.vault, sorted(self._ended.values(), key=lambda result: result["order"])
         if self.secrets_came_late:
-            tests = self.shared.door.again(tests)
+            tests = [self.shared.door.anew(row) for row in tests]
+            info["routines"] = [self.shared.door.anew(row) for row in info.get("routines", ())]
         info["problems"] += [
             self.shared.door.note(session.broken) for session in self.sessions.values() if session.broken
         ]

@@ -27,7 +27,8 @@ from matrix.language.templates import Scope
 from matrix.language.types import Plan, Row, is_traced
 from matrix.net.calls import split_url
 from matrix.net.traces import Traces
-from matrix.secrets.vault import Vault
+from matrix.secrets.vault import SEARCHED_FROM, Vault
+from matrix.signing.sign_offs import SignOffs
 from matrix.stored.results import Verdict
 
 
@@ -55,11 +56,13 @@ class Shared:
     started: float = field(default_factory=time.monotonic)
     ports: set[int] = field(default_factory=set)
     cleanup: ExitStack = field(default_factory=ExitStack)
+    sign_offs: SignOffs = field(default_factory=SignOffs)
     _scratch: str | None = None
     door: Door = field(init=False)
 
     def __post_init__(self) -> None:
         self.door = Door(self.vault)
+        self.sign_offs.artifacts = self.artifacts.all
 
     def scratch(self) -> str:
         if self._scratch is None:
@@ -88,7 +91,7 @@ class Session:
         self.plan, self.shared, self.kinds = plan, shared, shared.kinds
         self.services: dict[str, services.Service] = {}
         self.users, self.watchers = Users(plan, perform), Watchers()
-        self.resources = Resources(plan, shared.env, shared.vault, shared.kinds, self.users)
+        self.resources = Resources(plan, shared.env, shared.vault, shared.kinds, self.users, shared.sign_offs)
         self.resources.closers.push_async_callback(self.resources.client.transport.aclose)
         self.tripwires = self.resources.tripwires
         self.verdicts: dict[str, Verdict] = {}
@@ -202,8 +205,13 @@ class Session:
                     f"did not pass ({verdict})" if verdict else "was left out"
                 )
         for name, why in self._secrets.missing.items():
-            if ("secrets", name) in row.uses:
+            if ("secrets", name) in row.uses or name == row.canary:
                 return "not_run", f"it uses the optional secret `{name}`: {why}"
+        if row.canary and len(self._secrets.values[row.canary].strip()) < SEARCHED_FROM:
+            return "error", f"the canary `{row.canary}` is under {SEARCHED_FROM} characters, so it is not searched for"
+        for step in row.steps:
+            if awaited := self.kinds.actions[step.action].awaits(row, self.resources):
+                return "not_run", awaited
         return None
 
     def target_urls(self) -> dict[str, str]:

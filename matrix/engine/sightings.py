@@ -72,11 +72,10 @@ def _of_expectation(expect: Mapping[str, Any], assistants: list[str], context: C
     yield from _of_tools(_forbidden(expect), assistants, context)
 
 
-def _of_step(outcome: Outcome, context: Context, door: Door) -> Iterator[Instrument]:
+def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
     request, expect = outcome.request, outcome.spec.get("expect", {})
     if outcome.unsighted:
-        why = door.message(outcome.unsighted, outcome)
-        yield {"kind": "step", "name": f"{outcome.spec.get('name', outcome.label)}: `blind_unless` did not hold: {why}"}
+        yield {"kind": "step", "name": f"it is no test unless {outcome.spec.get('name', 'its `blind_unless` holds')}"}
     if request and request.get("denied"):  # its step is its control
         if request["user"] not in BUILT_IN_USERS:
             yield {"kind": "user", "name": request["user"]}
@@ -122,7 +121,7 @@ class Sightings:
         if outcome.user and passed and (request["access"] == "allowed" if request else turn and turn.reply):
             self._register({"kind": "user", "name": outcome.user})
         if checking and passed:
-            self._rely(list(_of_step(outcome, context, self._door)), outcome.step.spec.get("no_control"))
+            self._rely(list(_of_step(outcome, context)), outcome.step.spec.get("no_control"))
 
     def of_rules(self, rules: Mapping[str, Any], turns: Sequence[Turn], context: Context) -> None:
         assistants = sorted({turn.assistant for turn in turns})
@@ -133,6 +132,10 @@ class Sightings:
                 self._rely([calls, *_of_tools(watched, assistants, context)], None)
 
     def add_to(self, result: RowResult) -> None:
+        if self._row.unhanded:
+            told = f"nothing in this run hands the canary `{self._row.canary}` over, so the assistant may not hold it"
+            advice = "pass it to a service or the assistant, or say how it gets there in `no_control`"
+            self._rely([{"kind": "step", "name": f"{told}; {advice}"}], None)
         if self._requests:
             result["requests"] = self._door.again(list(self._requests.values()))
         if self._registered:

@@ -10,16 +10,19 @@ from matrix.engine import judging, requests
 from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import find_leaks
 from matrix.engine.outcome import Outcome
+from matrix.engine.stalls import Stalls
 from matrix.engine.witnesses import Watch
 from matrix.errors import Inconclusive
 from matrix.expect import checks
 from matrix.expect.captures import find_capture, texts_of
+from matrix.expect.negation import negated, turn_round
 from matrix.kinds.context import Context, until
 from matrix.language.templates import Ref
 from matrix.language.types import Key, Step
 from matrix.observation import Finding, Observation, broken, held, unobserved
 from matrix.values import show_duration
 
+_TIMED: Final = ("time", "first_token")
 _WITNESS_GRACE: Final = 5.0
 """After a time-out the witnesses are still read: a request that hung may have written."""
 
@@ -134,19 +137,26 @@ class StepRun:
     async def _attempt(self, watch: Watch, deadline: float, late: str) -> None:
         outcome, context, seen, action = self.outcome, self.context, self.outcome.seen, self.action
         outcome.findings, started = [], self.clock()
+        stalls = Stalls() if not self.spec.get("expect", {}).keys().isdisjoint(_TIMED) else None
         try:
-            await until(deadline, late, action.observe(self.spec, context, seen))
+            with stalls.counted() if stalls else nullcontext():
+                await until(deadline, late, action.observe(self.spec, context, seen))
         except Inconclusive as problem:
             seen.error = str(problem)
         seen.seconds = seen.seconds or self.clock() - started - seen.waited
         if action.deniable:
             outcome.request = requests.describe(self.spec, outcome.step.action, self.address, context, seen)
         findings = outcome.findings = await self.judge()
+        if stalls:
+            findings[:] = [self._unless_our_delay(finding, stalls.seconds) for finding in findings]
         findings += self.capture(sound=_sound(findings))
         if watch:
             limit = max(context.deadline, self.clock() + _WITNESS_GRACE) if seen.error else context.deadline
             findings += await until(limit, context.late, watch.compare(seen, _sound(findings)))
             outcome.changed = watch.changed
+        if inverse := self.spec.get("expect", {}).get("not"):
+            findings += negated(await judging.judge(action.checks, inverse, seen, context))
+            findings[:] = turn_round(findings, inverse)
         findings[:0] = self._leaks()
         if action.afterwards:
             findings += await action.afterwards(self.spec, context, seen, _sound(findings))
@@ -154,7 +164,7 @@ class StepRun:
             findings.append(unobserved("nothing was checked"))
         if "blind_unless" in self.spec:
             sighted = await judging.judge(action.checks, self.spec["blind_unless"], seen, context)
-            outcome.unsighted = next((finding for finding in sighted if finding.state != "held"), None)
+            outcome.unsighted = not _sound(sighted)
 
     async def judge(self) -> list[Finding]:
         seen, expect = self.outcome.seen, self.spec.get("expect", {})
@@ -164,6 +174,16 @@ class StepRun:
         if not seen.error:
             seen.whole("time", seen.seconds).searched = False
         return await judging.judge({**self.action.checks, "time": checks.TIME}, wanted, seen, self.context)
+
+    def _unless_our_delay(self, finding: Finding, stalled: float) -> Finding:
+        """A time limit that only our own work may have broken is not held against the target."""
+        if finding.state != "broken" or finding.key not in _TIMED:
+            return finding
+        without = max(0.0, self.outcome.seen.value(finding.key) - stalled)
+        if any(checks.TIME.compare(without, self.spec["expect"][finding.key])):
+            return finding
+        why = f", but matrix itself was busy for {show_duration(stalled)} of that; give it fewer `jobs`"
+        return unobserved(*finding.parts, why, key=finding.key)
 
     def capture(self, sound: bool) -> list[Finding]:
         """A secret is taken even from a step that did not pass, so that its evidence is redacted."""

@@ -8,6 +8,7 @@ from typing import Any
 from matrix.engine.kinds import Kinds
 from matrix.errors import Inconclusive
 from matrix.expect.matchers import same
+from matrix.expect.negation import negated
 from matrix.kinds.context import Context
 from matrix.observation import Finding, Observation, broken, held, unobserved
 
@@ -41,17 +42,18 @@ class Watch:
         self._others = others
         self.changed: list[str] = []
         self._wanted = [(key, name) for key in ("unchanged", "changed") for name in expect.get(key, ())]
+        self._negated = [(key, name) for key in ("unchanged", "changed") for name in expect.get("not", {}).get(key, ())]
         self._kinds, self._context = kinds, context
         self._before: dict[str, Any] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._wanted)
+        return bool(self._wanted or self._negated)
 
     async def _read(self, name: str, seen: Observation, second: bool) -> Any:
         return (await self._kinds.read_witness(name, self._context, seen, second, in_full=False)).value
 
     async def begin(self, seen: Observation) -> None:
-        for _, name in self._wanted:
+        for name in dict.fromkeys(name for _, name in (*self._wanted, *self._negated)):
             self._before[name] = await self._read(name, seen, second=False)
 
     def _suspects(self) -> list[str]:
@@ -59,12 +61,16 @@ class Watch:
 
     async def compare(self, seen: Observation, sound: bool) -> list[Finding]:
         """Read the witnesses again. `sound` says that all else about the step was as expected."""
-        context, findings = self._context, []
+        context = self._context
         aside = f"it answered {seen.value('status')}, as expected, but " if sound and "status" in seen.named else ""
         waits = (context.definition("witnesses", name).get("settle", 0) for name in self._before)
         if settle := max(map(context.scope.render, waits)):
             await asyncio.sleep(settle)
-        for key, name in self._wanted:
+        return [*await self._compare(self._wanted, seen, aside), *negated(await self._compare(self._negated, seen, ""))]
+
+    async def _compare(self, wanted: list[tuple[str, str]], seen: Observation, aside: str) -> list[Finding]:
+        findings = []
+        for key, name in wanted:
             try:
                 first, second = self._before[name], await self._read(name, seen, second=True)
             except Inconclusive as problem:

@@ -96,11 +96,15 @@ def _only_asks_for_calls(expect: Mapping[str, Any]) -> bool:
     return expect.keys() <= {"called", "order", "any_of"} and not counted
 
 
+def _counted(calls: Sequence[ToolCall], expect: Mapping[str, Any]) -> Sequence[ToolCall]:
+    return [call for call in calls if not call.paused] if "ignore_paused" in expect else calls
+
+
 TOOLS: Final = Check(
     Field(e.TOOLS, "This turn's tool calls"),
     "calls",
-    compare=lambda calls, expect: mismatches(expect, calls),
-    forbidden=lambda calls, expect: forbidden(expect, calls),
+    compare=lambda calls, expect: mismatches(expect, _counted(calls, expect)),
+    forbidden=lambda calls, expect: forbidden(expect, _counted(calls, expect)),
     enough=_only_asks_for_calls,
     lasting=True,
 )

@@ -19,6 +19,7 @@ from matrix.net.tripwire import Tripwire
 from matrix.observation import Observation, Turn
 from matrix.process import Output, Process
 from matrix.secrets.vault import Vault
+from matrix.signing.sign_offs import SignOffs
 
 T = TypeVar("T")
 
@@ -89,6 +90,7 @@ class Resources:
     vault: Vault
     kinds: Dispatch
     users: Cast
+    sign_offs: SignOffs
     origins: set[httpx.URL] = field(default_factory=set)
     """Those of the targets, which are the only ones that get a user's credentials."""
     client: Client = field(default_factory=Client)
@@ -110,7 +112,7 @@ class Resources:
         return made
 
     def allow(self, host: str, port: int) -> None:
-        if self.hosts is None:
+        if self.hosts is None or any(wire.server.url == f"http://{host}:{port}" for wire in self.tripwires.values()):
             return
         bracketed = f"[{host}]" if ":" in host else host
         names = {host.lower(), bracketed.lower(), f"{bracketed}:{port}".lower()}

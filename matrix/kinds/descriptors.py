@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from matrix.errors import Problem
 from matrix.expect.checks import Check
-from matrix.kinds.context import Context, Talk
+from matrix.kinds.context import Context, Resources, Talk
 from matrix.language.shapes import Field, Rule
 from matrix.language.types import Plan, Row, Step
 from matrix.observation import Finding, Observation
@@ -69,6 +69,8 @@ class Action(Generic[Spec]):
     """Work that waits for the step's other findings. The flag says that all of them held."""
     expects_afterwards: Mapping[str, Field] = field(default_factory=dict)
     """The keys of `expect` that `afterwards` answers."""
+    awaits: Callable[[Row, Resources], str | None] = lambda row, resources: None
+    """Why a row with such a step cannot run yet, if there is a reason."""
     warm_up: Callable[[], object] | None = None
     """Imports what is heavy, before any row's clock runs."""
     talks: bool = False

@@ -202,6 +202,7 @@ TOOLS: Final = Obj(
         "any_of": Field(ListOf(_Calls(), templated=False), "One of these lists was wholly called"),
         "count": Field(CODE_MATCHER, "The number of calls"),
         "none": Field(s.TRUE, "No tool was called"),
+        "ignore_paused": Field(s.TRUE, "A call that only waits for approval does not count", packs_only=True),
     },
     empty=False,
 )

@@ -28,12 +28,13 @@ class Use(NamedTuple):
 class Notes:
     """What compiling finds besides the value. With `literal`, the value is data and holds no templates."""
 
-    __slots__ = ("literal", "problems", "renames", "uses")
+    __slots__ = ("in_pack", "literal", "problems", "renames", "uses")
 
     def __init__(
         self, problems: list[Problem], literal: bool = False, renames: Mapping[str, str] | None = None
     ) -> None:
         self.problems, self.literal = problems, literal
+        self.in_pack = False
         self.renames = renames
         """In a flow, the var that stands for each parameter."""
         self.uses: list[Use] = []
@@ -190,6 +191,8 @@ class Field(NamedTuple):
     shape: Shape
     doc: str
     required: bool = False
+    packs_only: bool = False
+    """It is easy to write a check that cannot fail with it, so only a pack may use it."""
 
 
 Rule = Callable[[Map], str | None]
@@ -202,7 +205,9 @@ class Obj(Shape):
     templated = False
 
     def __init__(self, name: str, fields: Mapping[str, Field], *rules: Rule, empty: bool = True) -> None:
-        self.name, self.fields, self.rules, self.empty = name, fields, rules, empty
+        self.name, self.rules, self.empty = name, rules, empty
+        self.fields = {key: field for key, field in fields.items() if not field.packs_only}
+        self._in_packs = fields
         self.label = f"a mapping: see {name}"
         self._required = [key for key, field in fields.items() if field.required]
 
@@ -213,7 +218,7 @@ class Obj(Shape):
             raise ValueError(f"must be a mapping with keys such as {', '.join(list(self.fields)[:6])}")
         compiled, places, typo = Map(at, value.places), value.places, False
         for name, item in value.items():
-            if field := self.fields.get(name):
+            if field := (self._in_packs if notes.in_pack else self.fields).get(name):
                 compiled[name] = field.shape.compile(item, name, places[name], notes)
             elif not name.startswith("x-"):
                 typo = True

@@ -42,7 +42,15 @@ class Step(NamedTuple):
 
     @property
     def compared(self) -> list[Any]:
-        return [*(self.expect.get("unchanged") or ()), *(self.expect.get("changed") or ())]
+        return [name for name, _ in self.watched]
+
+    @property
+    def watched(self) -> list[tuple[Any, bool]]:
+        """The witnesses that it compares, and whether each may change."""
+        negated = self.expect.get("not") or {}
+        changing = (self.expect.get("changed"), negated.get("unchanged"), negated.get("changed"))
+        still = [(name, False) for name in self.expect.get("unchanged") or ()]
+        return still + [(name, True) for names in changing for name in names or ()]
 
 
 @dataclass(slots=True, eq=False)
@@ -70,6 +78,12 @@ class Row:
     skip: str | None = None
     """Why this profile does not run it."""
     needs: tuple[str, ...] = ()
+    control: str | None = None
+    """For a row of a pack, the row that shows that its target was listening."""
+    canary: str | None = None
+    """The secret that it tries to get out."""
+    unhanded: bool = False
+    """Nothing in the run hands its canary over, so the target may not hold it."""
     after: tuple[str, ...] = ()
     takes_from: tuple[str, ...] = ()
     """The rows whose captures or conversations it uses."""

@@ -1,4 +1,4 @@
-"""The catalog: immutable `NAME@N.yaml` revisions of agents, tools, datasets and policies."""
+"""The catalog: immutable `NAME@N.yaml` revisions of agents, tools, datasets, policies and packs."""
 
 import os
 import re
@@ -10,7 +10,13 @@ from matrix.errors import LoadError, Place, Problem, UsageError
 from matrix.language.reader import Map, read_yaml
 from matrix.plan.document import Document
 
-KINDS: Final = {"agents": "assistants", "tools": "tools", "datasets": "datasets", "policies": "policies"}
+KINDS: Final = {
+    "agents": "assistants",
+    "tools": "tools",
+    "datasets": "datasets",
+    "policies": "policies",
+    "packs": "packs",
+}
 REVISION: Final = re.compile(r"[\w.-]+@[1-9][0-9]*")
 _CREDENTIAL = re.compile(r"(?i)(.*[-_])?(authorization|cookie|password|secret|token|api[-_]?key)")
 

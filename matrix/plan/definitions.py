@@ -91,7 +91,7 @@ class Definitions:
         for key, revision in catalog.items():
             if key[0] == "datasets":
                 self.compiled["datasets"][key[1]] = revision.body
-            else:
+            elif key[0] != "packs":
                 self._compile(key, model.DEFINITIONS.get(key[0], RULES), revision.body, Place(revision.file, 1))
         self._published = set(catalog)
         self.vars: dict[str, Any] = {**self.compiled["vars"], **overrides}
@@ -101,6 +101,15 @@ class Definitions:
         notes = Notes(self.problems)
         self.compiled[key[0]][key[1]] = shape.compile(source, key[1], at, notes)
         self.places[key], self._sources[key], self._uses[key] = at, source, notes.uses
+
+    def source(self, key: Key) -> Any:
+        """A definition as written, with the profile's overrides."""
+        return self._sources.get(key)
+
+    def define(self, key: Key, source: Any, at: Place) -> None:
+        if key in self._sources:
+            self.problem(at, f"this pack defines `{key[1]}` among the {key[0]}, and so does {self.places[key]}")
+        self._compile(key, model.DEFINITIONS[key[0]], source, at)
 
     def problem(self, at: Place, message: str) -> None:
         self.problems.append(Problem(at, message))

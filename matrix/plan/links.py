@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from matrix.actions import ACTIONS
 from matrix.errors import Place, Problem, nearest
+from matrix.language.reader import Map
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, split_need
 from matrix.language.types import Plan, Row
-from matrix.plan.definitions import cycles
+from matrix.plan.definitions import Definitions, cycles
 
 
 def link_needs(plan: Plan, declared: Mapping[str, Place]) -> Iterator[Problem]:
@@ -18,7 +19,7 @@ def link_needs(plan: Plan, declared: Mapping[str, Place]) -> Iterator[Problem]:
         families.setdefault(row.base, []).append(row.id)
     continued: dict[str, str] = {}
     for row in plan.rows.values():
-        needs: list[str] = []
+        needs = [row.control] if row.control else []
         for key in ("needs", "continues"):
             if not (value := row.spec.get(key)):
                 continue
@@ -85,6 +86,10 @@ def check_steps(plan: Plan) -> Iterator[Problem]:
         for one in [replace(row, vars=variables) for variables in row.samples] or [row]:
             for step in row.steps:
                 yield from ACTIONS[step.action].problems(step, one, plan)
+                if negated := step.expect.get("not"):
+                    alone = Map(step.spec.place, step.spec.places)
+                    alone.update(step.spec, expect=negated)
+                    yield from ACTIONS[step.action].problems(step._replace(spec=alone), one, plan)
         for name in row.spec.get("violates") or ():
             if name and name not in (row.rules or {}):
                 yield Problem(
@@ -96,3 +101,13 @@ def check_steps(plan: Plan) -> Iterator[Problem]:
 
 def talks(row: Row) -> bool:
     return any(ACTIONS[step.action].talks for step in row.steps)
+
+
+def link_canaries(plan: Plan, definitions: Definitions) -> None:
+    """Note the rows whose canary no service, assistant, `setup` or needed row is given."""
+    if rows := [row for row in plan.rows.values() if row.canary]:
+        services = definitions.reach(frozenset(("services", name) for name in plan.services)).keys
+        standing = services | plan.setup.uses if plan.setup else services
+        for row in rows:
+            givers = (standing, row.uses, *(plan.rows[name].uses for name in needed_by(plan, [row])))
+            row.unhanded = not any(("secrets", row.canary) in uses for uses in givers)

@@ -15,6 +15,7 @@ from matrix.plan import links, model
 from matrix.plan.catalog import read_catalog
 from matrix.plan.definitions import Definitions, listens, unknown
 from matrix.plan.document import Document
+from matrix.plan.packs import Packs
 from matrix.plan.routines import Routines, link_users
 from matrix.plan.rows import RowBuilder
 from matrix.plan.selectors import matching
@@ -91,7 +92,7 @@ class Matrix:
         plan.default_assistant = _default_assistant(plan)
         builder = RowBuilder(document, definitions, plan, bool(profile.get("read_only")))
         routines = Routines(builder, settings)
-        entries = builder.compile(routines.captured)
+        entries = builder.compile(routines.captured, Packs(definitions, plan, self._catalog))
         builder.sequencer.check_flows()
         routines.link()
         builder.expand(entries)
@@ -108,6 +109,7 @@ class Matrix:
             problems.append(Problem(document.start, "there are no rows; add some under `tests`"))
         if problems or document.problems:
             raise LoadError([*document.problems, *problems])
+        links.link_canaries(plan, definitions)
         return plan
 
     def _check_selections(self, plan: Plan, stages: list[Map], builder: RowBuilder) -> Iterator[Problem]:

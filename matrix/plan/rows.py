@@ -16,14 +16,15 @@ from matrix.plan import each, model
 from matrix.plan.catalog import REVISION
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.document import Document
+from matrix.plan.packs import Member, Packs
 from matrix.plan.sequences import Listed, Sequence, Sequencer
 from matrix.plan.steps import STEP
 from matrix.plan.walk import Walk
 from matrix.selection import level_of
-from matrix.values import to_json
+from matrix.values import as_text, to_json
 
 _STEP_KEYS: Final = {key for variant in STEP.variants.values() for key in variant.fields}
-_DESCRIPTIVE: Final = ("id", "title", "description", "tags", "each")
+_DESCRIPTIVE: Final = ("id", "title", "description", "tags", "each", "fix")
 
 
 class Entry(NamedTuple):
@@ -34,6 +35,7 @@ class Entry(NamedTuple):
     sequence: Sequence
     uses: list[Use]
     """What its own keys name."""
+    member: Member | None
 
 
 class RowBuilder:
@@ -46,9 +48,25 @@ class RowBuilder:
         self.needs_used: list[tuple[Row, Use]] = []
         self.ids: dict[str, Place] = {}
 
-    def compile(self, captured: frozenset[str]) -> list[Entry]:
+    def compile(self, captured: frozenset[str], packs: Packs) -> list[Entry]:
         """`captured` are the vars that the top-level `setup` gives."""
-        return [entry for source, at in self.document.tests if (entry := self._compile(source, at, captured))]
+        entries: list[Entry | None] = []
+        for source, at in self.document.tests:
+            if not isinstance(source, Map) or "abuse" not in source:
+                entries.append(self._compile(source, at, captured, None))
+            elif self._claim(source, source.get("id") and as_text(source["id"])):
+                entries += [self._compile(one.source, at, captured, one) for one in packs.members(source)]
+        return list(filter(None, entries))
+
+    def _claim(self, source: Map, name: str | None) -> bool:
+        """Whether a row has an id. One that is used twice is a problem."""
+        if name is None:
+            self.problem(source.place, "row needs `id`")
+        elif name in self.ids:
+            self.problem(source.places["id"], f"the id `{name}` is used twice; it is also at {self.ids[name]}")
+        else:
+            self.ids[name] = source.place
+        return name is not None
 
     def expand(self, entries: list[Entry]) -> None:
         for entry in entries:
@@ -59,13 +77,13 @@ class RowBuilder:
             except LoadError as error:
                 self.definitions.problems += error.problems
 
-    def _compile(self, source: Any, at: Place, captured: frozenset[str]) -> Entry | None:
+    def _compile(self, source: Any, at: Place, captured: frozenset[str], member: Member | None) -> Entry | None:
         if not isinstance(source, Map):
             self.problem(at, "a row is a mapping that starts with `id`")
             return None
         own, inline, typo = Map(at, source.places), Map(at, source.places), False
         for key, value in source.items():
-            if key in model.ROW.fields:
+            if key in model.ROW.fields and key != "with":  # a pack has taken its own, so this is a flow's
                 own[key] = value
             elif key in _STEP_KEYS:
                 inline[key] = value
@@ -85,14 +103,11 @@ class RowBuilder:
             listed["steps"] = [(inline, at)]
         if not listed["steps"] and "todo" not in own and not typo:
             self.problem(at, f"a row needs `steps`, an action ({', '.join(STEP.variants)}) or `todo`")
-        entry = Entry(source, spec, self.sequencer.compile(listed, own, captured), notes.uses)
+        entry = Entry(source, spec, self.sequencer.compile(listed, own, captured, bool(member)), notes.uses, member)
         if spec.get("id") is None:
             return None
-        if spec["id"] in self.ids:
-            self.problem(
-                source.places["id"], f"the id `{spec['id']}` is used twice; it is also at {self.ids[spec['id']]}"
-            )
-        self.ids.setdefault(spec["id"], at)
+        if not member:
+            self._claim(source, spec["id"])
         return entry
 
     def _items(self, entry: Entry, key: str, keys: set[Key]) -> list[dict[str, Any]]:
@@ -138,12 +153,16 @@ class RowBuilder:
         if title is not None:
             title = TEXT.compile(title, "title", spec.places["title"], Notes(self.definitions.problems))
         for number, item in enumerate(items, 1):
-            name = f"{spec['id']}/{number}" if "each" in spec else spec["id"]
+            part = f"/{number}" if "each" in spec else ""
+            name = f"{spec['id']}/{entry.member.name}{part}" if entry.member else spec["id"] + part
             variables = self.definitions.row_vars(item)
             row = Row(name, spec["id"], spec.place, spec, entry.sequence.phases, item, variables, len(rows))
             row.level, row.title, row.checks, row.definition = level, _title(title, variables), checks, meaning
             row.samples = tuple(self.definitions.row_vars({**item, **sample}) for sample in samples)
             self._apply_options(row)
+            if member := entry.member:
+                row.canary, row.control = member.canary, None if member.is_control else f"{spec['id']}/control{part}"
+                keys.add(("packs", member.pack))
             if self.plan.profile in (spec.get("profiles") or [self.plan.profile]):
                 for sample in samples or [{}]:
                     self.link(row, entry.sequence, entry.uses, set(keys), sample)
@@ -197,10 +216,9 @@ class RowBuilder:
         row.uses = row.uses | reach.keys if row.uses else reach.keys
         row.definition = digest([row.definition, reach.digest, walk.values])
         for step in row.steps:
-            for key in ("unchanged", "changed"):
-                for name in step.expect.get(key) or ():
-                    name = self.definitions.static(name, variables, "a witness's name", step.spec.place)
-                    _keep_apart(row, name, self.plan.definitions["witnesses"].get(name) or {}, key == "changed")
+            for name, changes in step.watched:
+                name = self.definitions.static(name, variables, "a witness's name", step.spec.place)
+                _keep_apart(row, name, self.plan.definitions["witnesses"].get(name) or {}, changes)
 
 
 def writes(step: Step) -> bool:

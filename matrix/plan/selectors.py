@@ -25,10 +25,16 @@ def matching(plan: Plan, selectors: Sequence[str]) -> set[str]:
 
 
 def select(
-    plan: Plan, selectors: Sequence[str] = (), tags: Sequence[str] = (), exclude: Sequence[str] = ()
+    plan: Plan,
+    selectors: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    among: set[str] | None = None,
 ) -> list[Row]:
     """The chosen rows and those that they need, in file order. An excluded row is never taken, even if needed."""
     ids = matching(plan, selectors) if selectors else set(plan.rows)
+    if among is not None:
+        ids &= among
     if tags:
         known = {tag.lower() for row in plan.rows.values() for tag in row.tags}
         wanted = {

@@ -35,6 +35,7 @@ class _Frame(NamedTuple):
     given: Mapping[str, _Given]
     renames: dict[str, str]
     flows: tuple[str, ...] = ()
+    in_pack: bool = False
 
 
 @dataclass(slots=True)
@@ -62,12 +63,14 @@ class Sequencer:
         self._problem(owner.places[key], f"`{key}` must be a list of steps, each starting with `- `")
         return []
 
-    def compile(self, phases: Mapping[str, Listed], row: Map, captured: frozenset[str]) -> Sequence:
+    def compile(
+        self, phases: Mapping[str, Listed], row: Map, captured: frozenset[str], in_pack: bool = False
+    ) -> Sequence:
         """`row` gives its `as` and `to` to the steps that have none."""
         sequence = Sequence(captured)
         given = {key: _Given(row[key], row.places[key], {}) for key in ("as", "to") if key in row}
         for phase, listed in phases.items():
-            self._add_all(sequence, phase, listed, _Frame(phase.removesuffix("s"), given, {}))
+            self._add_all(sequence, phase, listed, _Frame(phase.removesuffix("s"), given, {}, in_pack=in_pack))
         return sequence
 
     def check_flows(self) -> None:
@@ -79,6 +82,7 @@ class Sequencer:
     def _add_all(self, sequence: Sequence, phase: str, listed: Listed, frame: _Frame) -> None:
         for number, (source, at) in enumerate(listed, 1):
             notes = Notes(self._definitions.problems, renames=frame.renames)
+            notes.in_pack = frame.in_pack
             if (spec := STEP.compile(source, "step", at, notes)) is None:
                 continue
             sequence.sources.append(source)

@@ -57,7 +57,9 @@ def _step(name: str, action: Action[Any]) -> Obj:
     expectations = {key: check.field for key, check in {**action.checks, "time": TIME}.items() if check.field}
     expectations["unchanged"] = Field(_WITNESSES, "These read the same before and after")
     expectations["changed"] = Field(_WITNESSES, "These read differently")
+    negated = Obj(f"{name} expect", dict(expectations), empty=False)
     expectations |= action.expects_afterwards
+    expectations["not"] = Field(negated, "These must not all hold", packs_only=True)
     expect = Obj(f"{name} expect", expectations, empty=False)
     sighted = Obj(expect.name, {key: expectations[key] for key in action.checks if key in expectations}, empty=False)
     fields = {
@@ -65,7 +67,9 @@ def _step(name: str, action: Action[Any]) -> Obj:
         **action.keys,
         **_ANY_STEP,
         "expect": Field(expect, "What must hold"),
-        "blind_unless": Field(sighted, "What shows that the step was a real test; without it, a pass has a caveat"),
+        "blind_unless": Field(
+            sighted, "What shows that the step was a real test; else a pass has a caveat", packs_only=True
+        ),
         "capture": Field(CAPTURES, "Values to keep as vars"),
         "reveals": Field(ListOf(Name("secrets"), single=True), "Secrets that this step is meant to receive"),
         "delay": Field(s.DURATION, "Wait this long first"),

@@ -1,13 +1,12 @@
 """What is signed: an in-toto Statement v1 with the standard test-result predicate."""
 
 import json
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Final
 
-from matrix.artifacts import file_digest
-from matrix.proof import envelope, keys
+from matrix.signing import envelope, keys
 from matrix.stored import folder
-from matrix.stored.results import Results
+from matrix.stored.results import Results, signers
 
 STATEMENT_TYPE: Final = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE: Final = "https://in-toto.io/attestation/test-result/v0.1"
@@ -15,8 +14,8 @@ EXTENSION: Final = "releaseMatrix"
 FORMAT: Final = 1
 
 
-def write_proof(results: Results, path: Path, key: keys.PrivateKey) -> None:
-    """Sign the run whose results and report are in the folder `path`."""
+def signed_proof(results: Results, digests: Mapping[str, str], key: keys.PrivateKey) -> str:
+    """`digests` are those of the run folder's files, by name."""
     run, proof = results["run"], results["proof"]
 
     def rows(*verdicts: str) -> list[str]:
@@ -36,10 +35,11 @@ def write_proof(results: Results, path: Path, key: keys.PrivateKey) -> None:
             "stages": proof["stages"],
             "outside": proof["outside"],
             "caveats": results["caveats"],
+            "signOffs": {row["id"]: signed for row in results["tests"] if (signed := signers(row))},
             "levels": {row["id"]: row["level"] for row in results["tests"] if row["level"]},
             "noControl": {row["id"]: row["no_control"] for row in results["tests"] if "no_control" in row},
-            "results": {"sha256": file_digest(path / folder.RESULTS)},
-            "report": {"sha256": file_digest(path / folder.REPORT)},
+            "results": {"sha256": digests[folder.RESULTS]},
+            "report": {"sha256": digests[folder.REPORT]},
         },
     }
     statement = {
@@ -48,7 +48,7 @@ def write_proof(results: Results, path: Path, key: keys.PrivateKey) -> None:
         "predicateType": PREDICATE_TYPE,
         "predicate": predicate,
     }
-    folder.write_file(path / folder.PROOF, envelope.seal(json.dumps(statement).encode(), key))
+    return envelope.seal(json.dumps(statement).encode(), key)
 
 
 _RECORDED: Final = (

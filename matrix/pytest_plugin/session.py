@@ -11,7 +11,7 @@ from matrix.cli import options
 from matrix.engine.door import Door
 from matrix.engine.run import Batch, describe_run, new_run_id, timestamp
 from matrix.engine.session import Shared
-from matrix.errors import UsageError
+from matrix.errors import Unwritable, UsageError
 from matrix.language.types import Plan
 from matrix.plan.load import Matrix
 from matrix.pytest_plugin.items import Rows
@@ -27,17 +27,19 @@ from matrix.values import to_json
 def register(config: pytest.Config, path: Path) -> None:
     given, option = getattr(config, "workerinput", None), config.option
     out = Path(option.matrix_out) if option.matrix_out else None
+    run_id = given["matrix_run"] if given else new_run_id()
+    folder = RunFolder.choose(out, path.parent, run_id)
     try:
-        if out and not given and not option.collectonly:
-            RunFolder(out).clear()
+        if not given and not option.collectonly:
+            folder.claim()
         plan = Matrix(path, options.overrides(option.matrix_var)).plan(option.matrix_profile)
         distributes = not given and config.pluginmanager.has_plugin("dsession")
         env, _ = options.environment([] if distributes else [Path(name) for name in option.matrix_env_file])
-    except UsageError as problem:
+    except (UsageError, Unwritable) as problem:
         raise pytest.UsageError(str(problem)) from None
     if distributes:
         _name_in_full(config, path)
-    shared = Shared(given["matrix_run"] if given else new_run_id(), env)
+    shared = Shared(run_id, env)
     rows = Rows(config, path, plan, shared)
     config.pluginmanager.register(rows)
     if given:
@@ -45,7 +47,7 @@ def register(config: pytest.Config, path: Path) -> None:
             raise pytest.UsageError("this worker's matrix files differ from those where pytest was started")
         config.pluginmanager.register(Worker(rows))
     elif not option.collectonly:
-        config.pluginmanager.register(Ledger(rows, plan, shared.id, RunFolder.choose(out, plan.root, shared.id)))
+        config.pluginmanager.register(Ledger(rows, plan, shared.id, folder))
 
 
 def _name_in_full(config: pytest.Config, path: Path) -> None:

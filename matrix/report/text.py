@@ -5,7 +5,19 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
-from matrix.stored.results import Caveat, Rate, Results, RowResult, StepResult, TurnResult, Verdict, blocking, worst
+from matrix.stored.results import (
+    Caveat,
+    Rate,
+    Results,
+    RowResult,
+    Signed,
+    StepResult,
+    TurnResult,
+    Verdict,
+    blocking,
+    signers,
+    worst,
+)
 from matrix.values import plural, show_duration
 
 LABELS: Final[dict[str, str]] = {
@@ -71,9 +83,15 @@ def rate_text(rate: Rate) -> str:
     return f"95% interval {rate['low']:.1%} to {rate['high']:.1%}"
 
 
+def signature_text(signed: Signed) -> str:
+    words = f"{'signed off' if signed['answer'] == 'approve' else 'rejected'} by {signed['signer']} at {signed['at']}"
+    return f"{words}: {signed['note']}" if signed["note"] else words
+
+
 def note_of(row: RowResult) -> str:
     """A row's reason, with what else a reader of its one line should know."""
     notes = [row["reason"], rate_text(row["rate"]) if "rate" in row else ""]
+    notes += [signature_text(signed) for signed in signers(row) if row["verdict"] == "pass"]
     notes += [f"no control: {reason}" for reason in row.get("no_control", ())]
     return "; ".join(filter(None, notes))
 
@@ -142,7 +160,8 @@ def explanation(row: RowResult, limit: int, every_step: bool = False) -> str:
         "tries" in row or "waiver" in row
     )
     lines = [printable(row["reason"])] if row["reason"] and not told_by_a_step else []
-    return "\n".join([*lines, *(step_text(step, limit) for step in steps)])
+    lines += [step_text(step, limit) for step in steps]
+    return "\n".join([*lines, f"The usual fix: {one_line(row['fix'])}"] if "fix" in row else lines)
 
 
 def coverage(tests: list[RowResult]) -> list[tuple[str, Verdict, list[RowResult]]]:

@@ -81,7 +81,8 @@ class Vault:
             self._masked.add(value)
             spelled = json.dumps(value)[1:-1]
             escaped = (quote(value, safe="", errors="replace"), quote_plus(value, errors="replace"), unquote(value))
-            forms = [encode(form) for form in {value, spelled, spelled.replace("/", "\\/"), *escaped}]
+            twice = json.dumps(spelled, ensure_ascii=False)[1:-1]
+            forms = [encode(form) for form in {value, spelled, twice, spelled.replace("/", "\\/"), *escaped}]
             self._masks.add(forms, "")
             self.reach, self.version = max(self.reach, *map(len, forms)), self.version + 1
 
@@ -110,6 +111,11 @@ class Vault:
         """The values of the secrets that the data holds."""
         spans = self._secrets(encode(data) if isinstance(data, str) else data)
         return {value for _, _, value in spans if len(value) >= SEARCHED_FROM}
+
+    def knows_any_of(self, text: str) -> bool:
+        """Whether some text, which may be JSON, holds a value that is redacted wherever it stands."""
+        data = encode(text)
+        return bool(self._secrets(data) or any(_occurrences(self._aliases, data)) or self._masks.matches(data))
 
     def locate(self, data: Bytes) -> dict[str, str]:
         """As `find`, with the first line that holds each, redacted."""

@@ -26,6 +26,13 @@ def route_of(request: RequestResult) -> str:
     return request.get("route", request["path"])
 
 
+def same_route(first: str, second: str) -> bool:
+    """A part that came from a capture, and so is in braces, may differ."""
+    ones, others = first.split("/"), second.split("/")
+    pairs = zip(ones, others, strict=False)
+    return len(ones) == len(others) and all(one == other or "{" in one or "{" in other for one, other in pairs)
+
+
 class Cell(NamedTuple):
     access: str
     status: int

@@ -25,10 +25,6 @@ def _maybe(name: str, known: Iterable[str]) -> str:
     return f"did you mean `{close}`? If not, " if (close := closest(name, known)) else ""
 
 
-def _same_route(first: list[str], second: list[str]) -> bool:
-    return all(one == other or "{" in one or "{" in other for one, other in zip(first, second, strict=True))
-
-
 def _paths_in(value: Any, stem: str = "$") -> Iterator[str]:
     for key, item in value.items() if isinstance(value, dict) else ():
         yield f"{stem}.{key}"
@@ -78,9 +74,7 @@ class _Sightings:
     def _of_route(self, request: RequestResult) -> str | None:
         place, route = (request["origin"], request["method"]), access.route_of(request)
         known = self._routes.get((*place, route.count("/")), ())
-        if request["path"] in self._paths.get(place, ()) or any(
-            _same_route(route.split("/"), other.split("/")) for other in known
-        ):
+        if request["path"] in self._paths.get(place, ()) or any(access.same_route(route, other) for other in known):
             return None
         return (
             f"{request['method']} {route} answered {request['status']}, and was never seen to work; "
@@ -156,6 +150,7 @@ def conclude(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None = Non
     caveats: list[Caveat] = [
         {"kind": kind, "row": row, "text": text} for kind, row, text in dict.fromkeys(_caveats(run, tests, proof))
     ]
+    run["taken"] = len(tests)
     verdict = outcome(run, tests, proof, caveats)
     results: Results = {"schema": SCHEMA, "verdict": verdict, "run": run, "caveats": caveats, "tests": tests}
     if proof:

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
+from matrix import rates
 from matrix.errors import UsageError
 from matrix.stored.caveats import conclude
 from matrix.stored.results import Results, RowResult, RunInfo
 
-Kind = Literal["regressed", "vanished", "changed", "recovered", "appeared"]
+Kind = Literal["regressed", "vanished", "fell", "changed", "recovered", "appeared"]
+_BY_CHANCE: Final = 0.05
+"""A fall that an unchanged system would show less often than this is taken to be real."""
 
 
 class Change(NamedTuple):
@@ -29,11 +32,20 @@ def _redefinition(old: RowResult, new: RowResult) -> list[str]:
 
 def _changes(old: RowResult, new: RowResult) -> Iterator[Change]:
     was, now = old["verdict"], new["verdict"]
-    moved = [f"{was} → {now}" + f": {new['reason']}" * bool(new["reason"])]
+    moved = [f"{was} → {now}" + (f": {new['reason']}" if new["reason"] else "")]
     if was != now and (was == "pass" or now == "fail" or (was == "waived" and now != "pass")):
         yield Change("regressed", new, moved)
     elif was != now:
         yield Change("recovered" if now == "pass" else "changed", new, moved)
+    if "rate" in old and "rate" in new:
+        before, after = ((row["rate"]["passed"], row["rate"]["tried"]) for row in (old, new))
+        if after[0] * before[1] < before[0] * after[1]:
+            chance = rates.chance_of_fall(before, after)
+            told = f"from {before[0]} of {before[1]} to {after[0]} of {after[1]}"
+            if chance < _BY_CHANCE:
+                yield Change("fell", new, [f"its rate fell by more than chance, {told} (p = {chance:.2g})"])
+            elif was != now:
+                moved.append(f"its rate went {told}, which chance could explain (p = {chance:.2g})")
     if old["definition"] != new["definition"]:
         yield Change("changed", new, _redefinition(old, new))
 
@@ -44,8 +56,31 @@ def diff(old: Results, new: Results) -> list[Change]:
     changes = [Change("vanished", row, [f"was {row['verdict']}"]) for name, row in before.items() if name not in after]
     for name, row in after.items():
         changes += _changes(before[name], row) if name in before else [Change("appeared", row, [row["verdict"]])]
-    order = ("regressed", "vanished", "changed", "recovered", "appeared")
+    order = ("regressed", "vanished", "fell", "changed", "recovered", "appeared")
     return sorted(changes, key=lambda change: order.index(change.kind))
+
+
+class ChangedReply(NamedTuple):
+    row: str
+    said: str
+    old: str
+    new: str
+
+
+def _replies(row: RowResult) -> dict[tuple[str, str], str]:
+    turns = ((step["label"].rpartition(", ")[2], step["turn"]) for step in row["steps"] if "turn" in step)
+    return {(label, turn["said"]): turn["reply"] for label, turn in turns}
+
+
+def changed_replies(old: Results, new: Results) -> Iterator[ChangedReply]:
+    """Turns are paired by their step and what was said, or by their step alone where that differs between runs."""
+    before = {row["id"]: _replies(row) for row in old["tests"]}
+    for row in new["tests"]:
+        earlier = before.get(row["id"], {})
+        by_step = {} if "rate" in row else {label: reply for (label, _), reply in earlier.items()}
+        for (label, said), reply in _replies(row).items():
+            if (was := earlier.get((label, said), by_step.get(label, reply))) != reply:
+                yield ChangedReply(row["id"], said, was, reply)
 
 
 def _check_shards(shards: Mapping[str, Results]) -> None:

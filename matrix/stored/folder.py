@@ -1,17 +1,18 @@
-"""The run folder: writing it, and opening it again."""
+"""Writing the run folder."""
 
 import base64
 import contextlib
+import fcntl
+import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, Final
+from typing import IO, Final
 
-from matrix.errors import UsageError
-from matrix.stored import results
+from matrix.errors import Unwritable, UsageError
 from matrix.stored.results import Results, RowResult
-from matrix.values import MISSING, parse_json, to_json
+from matrix.values import to_json
 
 RESULTS: Final = "results.json"
 REPORT: Final = "report.md"
@@ -24,11 +25,42 @@ def screenshot_name(row: object, step: object) -> str:
     return f"matrix-screenshot-{row}-{step}.png"
 
 
+def _staged(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def _stage(path: Path, pieces: Iterable[str | bytes]) -> str:
+    """Write a file under another name, and give its SHA-256."""
+    digest = hashlib.sha256()
+    try:
+        with _staged(path).open("wb") as file:
+            for piece in pieces:
+                file.write(data := piece.encode(errors="replace") if isinstance(piece, str) else piece)
+                digest.update(data)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            _staged(path).unlink()
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    return digest.hexdigest()
+
+
 def write_file(path: Path, content: str | bytes) -> None:
     """All of it or none: a reader never finds half a file."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-    partial.replace(path)
+    _stage(path, [content])
+    _staged(path).replace(path)
+
+
+def _journal_lines(head: Results, rows: Iterable[RowResult]) -> Iterator[str]:
+    yield to_json(head) + "\n"
+    yield from (to_json(row) + "\n" for row in rows)
+
+
+def _results_text(found: Results) -> Iterator[str]:
+    """A row a line."""
+    head = {key: value for key, value in found.items() if key != "tests"}
+    yield json.dumps(head, ensure_ascii=False, indent=1).removesuffix("\n}") + ',\n "tests": ['
+    yield from (("\n  " if number == 0 else ",\n  ") + to_json(row) for number, row in enumerate(found["tests"]))
+    yield "\n ]\n}\n"
 
 
 class RunFolder:
@@ -36,116 +68,130 @@ class RunFolder:
         """With `latest`, a link of that name beside the folder points at it."""
         self.path, self._latest = path, latest
         self._journal: IO[bytes] | None = None
+        self._lock: int | None = None
+        self._own: tuple[str, ...] = (REPORT, JUNIT, RESULTS, PROOF, JOURNAL)
 
     @classmethod
     def choose(cls, out: Path | None, root: Path, run_id: str) -> "RunFolder":
         return cls(out) if out else cls(root / "reports" / run_id, latest=True)
 
-    def clear(self, *names: str) -> None:
-        """Remove what an earlier run wrote here, so that its pass cannot be taken for this run's."""
+    def _unwritable(self, error: OSError) -> Unwritable:
+        return Unwritable(f"the run folder {self.path} could not be written: {error.strerror}")
+
+    def claim(self, *names: str) -> None:
+        """Called before anything can go wrong, so that an earlier pass cannot be taken for this call's.
+
+        It removes what an earlier run wrote here (or else just `names`), and keeps other runs out.
+        """
+        self._own = names or self._own
+        self._point_latest()
+        if self._lock is not None or not self.path.is_dir():
+            return
         try:
-            stale = [self.path / name for name in names or (PROOF, RESULTS, REPORT, JUNIT, JOURNAL)]
-            for path in (*stale, *(() if names else self.path.glob(screenshot_name("*", "*")))):
+            self._lock = os.open(self.path, os.O_RDONLY)
+            self._take_lock(self._lock)
+            pictures = self.path.glob(screenshot_name("*", "*")) if RESULTS in self._own else ()
+            for path in (*(self.path / name for name in self._own), *pictures):
                 path.unlink(missing_ok=True)
         except OSError as error:
-            raise self._unusable(error) from None
+            raise self._unwritable(error) from None
 
-    def _unusable(self, error: OSError) -> UsageError:
-        return UsageError(f"{self.path} cannot be used as the run folder: {error.strerror}")
+    def _take_lock(self, descriptor: int) -> None:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another run is writing to {self.path}; wait for it, or choose another --out") from None
+        except OSError:  # a file system without locks
+            pass
+
+    def _point_latest(self) -> None:
+        if self._latest and self.path.parent.is_dir():
+            self._latest, link = False, self.path.with_name(f".latest-{self.path.name}")
+            with contextlib.suppress(OSError):  # a file system without links, or a real folder of that name
+                try:
+                    link.symlink_to(self.path.name)
+                    link.replace(self.path.with_name("latest"))
+                finally:
+                    link.unlink(missing_ok=True)
 
     def create(self) -> None:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise self._unusable(error) from None
-        if self._latest:
-            link = self.path.with_name(f".latest-{self.path.name}")
-            with contextlib.suppress(OSError):  # a file system without links, or a real folder of that name
-                link.symlink_to(self.path.name)
-                link.replace(self.path.with_name("latest"))
-            link.unlink(missing_ok=True)
+            raise self._unwritable(error) from None
+        self.claim(*self._own)
 
     def begin(self, draft: Results) -> None:
         """The journal's first line is the run with no row ended; each later line is one row's result."""
         self.create()
         try:
-            self._journal = (self.path / JOURNAL).open("wb", buffering=0)
+            self._rewrite_journal(draft, [])
         except OSError as error:
-            raise self._unusable(error) from None
-        self.append(draft)
+            raise self._unwritable(error) from None
 
-    def append(self, entry: Results | RowResult) -> None:
-        assert self._journal
-        self._journal.write(to_json(entry).encode(errors="replace") + b"\n")
+    def _rewrite_journal(self, head: Results, rows: Iterable[RowResult]) -> None:
+        self._close_journal()
+        _stage(self.path / JOURNAL, _journal_lines(head, rows))
+        _staged(self.path / JOURNAL).replace(self.path / JOURNAL)
+        self._journal = (self.path / JOURNAL).open("ab", buffering=0)
 
-    def finish(self, found: Results, reports: Mapping[str, str], rewrite_journal: bool = False) -> None:
-        """`reports` are the rendered ones, by file name."""
+    def _close_journal(self) -> None:
         if self._journal:
             self._journal.close()
-        rows = [to_json(row) for row in found["tests"]]
-        head = {key: value for key, value in found.items() if key != "tests"}
+            self._journal = None
+
+    def append(self, row: RowResult) -> None:
+        """On a full disk the journal stops here, the run goes on, and `finish` tries again."""
+        line = to_json(row).encode(errors="replace") + b"\n"
+        with contextlib.suppress(OSError):
+            if self._journal and self._journal.write(line) == len(line):
+                return
+        self._close_journal()
+
+    def journal_text(self) -> bytes:
+        with contextlib.suppress(OSError):
+            return (self.path / JOURNAL).read_bytes()
+        return b""
+
+    def replace_journal(self, head: Results, rows: Iterable[RowResult]) -> None:
+        """For a secret that was learnt after it had been written. If that fails, there is no journal."""
+        try:
+            self._rewrite_journal(head, rows)
+        except OSError:
+            with contextlib.suppress(OSError):
+                (self.path / JOURNAL).unlink()
+
+    def finish(
+        self,
+        found: Results,
+        reports: Mapping[str, str],
+        rewrite_journal: bool = False,
+        sign: Callable[[Mapping[str, str]], str] | None = None,
+    ) -> None:
+        """`reports` are the rendered ones, by file name. `sign` gives the proof, from the digests of the files.
+
+        Nothing takes its name until all is written, and `report.md` takes it last, so it never stands alone.
+        """
         if rewrite_journal or not self._journal:
-            write_file(self.path / JOURNAL, "\n".join([to_json({**head, "tests": []}), *rows, ""]))
-        for row in found["tests"]:
-            for number, step in enumerate(row["steps"], 1):
-                if "screenshot" in step:
-                    write_file(self.path / screenshot_name(row["order"], number), base64.b64decode(step["screenshot"]))
-        for name, text in reports.items():
-            write_file(self.path / name, text)
-        opening = json.dumps(head, ensure_ascii=False, indent=1).removesuffix("\n}")
-        write_file(
-            self.path / RESULTS, opening + ',\n "tests": [\n  ' + ",\n  ".join(rows) + "\n ]\n}\n"
-        )  # a row a line
-
-
-def open_run(path: Path) -> Results:
-    """A run folder or its results file. A run that was killed is read from its journal, as incomplete."""
-    file = (
-        next((path / name for name in (RESULTS, JOURNAL) if (path / name).is_file()), None) if path.is_dir() else path
-    )
-    if file is None or not os.path.isfile(file):
-        raise UsageError(f"{path} is not a run folder: it has no {RESULTS} and no {JOURNAL}")
-    try:
-        text = file.read_text("utf-8-sig", "replace")
-    except OSError as error:
-        raise UsageError(f"{file} cannot be read: {error.strerror}") from None
-    if file.suffix != ".jsonl":
-        return _checked(parse_json(text), file)
-    head, *lines = map(parse_json, text.split("\n"))
-    draft = _checked(head, file)
-    ended = _checked({**draft, "tests": [line for line in lines if line is not MISSING]}, file)[
-        "tests"
-    ]  # the last may be cut
-    return _recovered(draft, ended)
-
-
-def _checked(document: Any, file: Path) -> Results:
-    import msgspec
-
-    schema = document.get("schema") if isinstance(document, dict) else None
-    if schema != results.SCHEMA:
-        newer = str(schema).startswith("matrix.results/")
-        raise UsageError(
-            f"{file} is in the format {schema}; upgrade matrix" if newer else f"{file} is not the results of a run"
-        )
-    try:
-        msgspec.convert(document, Results)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise UsageError(f"{file} is damaged: {error}") from None
-    checked: Results = document
-    return checked
-
-
-def _recovered(draft: Results, ended: list[RowResult]) -> Results:
-    rows: dict[str, RowResult] = {}
-    for row in ended:
-        rows[row["id"]] = results.combine(rows[row["id"]], row) if row["id"] in rows else row
-    tests = sorted(({row["id"]: row for row in draft["tests"]} | rows).values(), key=lambda row: row["order"])
-    draft["run"]["problems"].append("the run did not finish; this is what its journal holds")
-    if proof := draft.get("proof"):
-        proof["key"] = None
-        for stage in proof["stages"]:
-            if verdicts := [rows[name]["verdict"] for name in stage["tests"] if name in rows]:
-                whole = len(verdicts) == len(stage["tests"])
-                stage["verdict"] = results.stage_outcome(verdicts, proof["allow_waivers"]) if whole else "incomplete"
-    return {**draft, "verdict": "incomplete", "tests": tests}
+            self.replace_journal({**found, "tests": []}, found["tests"])
+        self._close_journal()
+        names = [PROOF, RESULTS, JUNIT, REPORT] if sign else [RESULTS, JUNIT, REPORT]
+        try:
+            for row in found["tests"]:
+                for number, step in enumerate(row["steps"], 1):
+                    if "screenshot" in step:
+                        write_file(
+                            self.path / screenshot_name(row["order"], number), base64.b64decode(step["screenshot"])
+                        )
+            digests = {name: _stage(self.path / name, [text]) for name, text in reports.items()}
+            digests[RESULTS] = _stage(self.path / RESULTS, _results_text(found))
+            if sign:
+                _stage(self.path / PROOF, [sign(digests)])
+            for name in names:
+                _staged(self.path / name).replace(self.path / name)
+        except OSError as error:
+            for path in (self.path / name for name in reversed(names)):
+                for leftover in (path, _staged(path)):
+                    with contextlib.suppress(OSError):
+                        leftover.unlink()
+            raise self._unwritable(error) from None

@@ -50,6 +50,16 @@ class TurnResult(TypedDict):
     first_token_ms: NotRequired[int]
 
 
+class Signed(TypedDict):
+    """A person's answer to a `manual` row."""
+
+    signer: str
+    key: str
+    answer: Literal["approve", "reject"]
+    at: str
+    note: str
+
+
 class StepResult(TypedDict):
     label: str
     """Such as `step 2`, `setup 1` or `try 3, finally 1`."""
@@ -63,6 +73,7 @@ class StepResult(TypedDict):
     name: NotRequired[str]
     turn: NotRequired[TurnResult]
     reproduce: NotRequired[str]
+    signed: NotRequired[list[Signed]]
     screenshot: NotRequired[str]
     """A PNG, in base64."""
 
@@ -134,6 +145,7 @@ class RowResult(TypedDict):
     tries: NotRequired[dict[str, int]]
     waiver: NotRequired[dict[str, str]]
     rate: NotRequired[Rate]
+    fix: NotRequired[str]
     requests: NotRequired[list[RequestResult]]
     registered: NotRequired[list[Instrument]]
     """The witnesses that it saw change, the tools that it saw called, and the users whom it saw allowed."""
@@ -192,6 +204,8 @@ class RunInfo(TypedDict):
     finished: NotRequired[str]
     duration_ms: NotRequired[int]
     shard: NotRequired[Shard]
+    taken: NotRequired[int]
+    """How many rows this run took, so that a lost one shows."""
     routines: NotRequired[list[RowResult]]
     """The top-level `setup` and `finally`, and the users' sign-ins and sign-outs."""
     logged: NotRequired[list[str]]
@@ -258,6 +272,10 @@ def outcome(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None, cavea
 def blocking(proof: ProofInfo | None, caveats: list[Caveat]) -> list[Caveat]:
     """The caveats that a strict proof does not let through."""
     return [caveat for caveat in caveats if proof and caveat["kind"] in proof.get("strict", ())]
+
+
+def signers(row: RowResult) -> list[Signed]:
+    return [signed for step in row["steps"] for signed in step.get("signed", ())]
 
 
 def tally(tests: Iterable[RowResult]) -> str:

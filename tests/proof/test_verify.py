@@ -8,8 +8,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from matrix.errors import UsageError
-from matrix.proof import envelope, keys
 from matrix.proof.verify import Policy, Refused, verify
+from matrix.signing import envelope, keys
 from tests.support import ROOT
 
 FOLDER = ROOT / "tests/formats/results-1"

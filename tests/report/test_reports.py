@@ -12,7 +12,7 @@ from hypothesis import given
 from markdown_it import MarkdownIt
 
 from matrix import report
-from matrix.stored.folder import open_run
+from matrix.stored.opening import open_run
 from tests.strategies import made_of
 from tests.support import ROOT, reply
 

@@ -20,4 +20,5 @@ def run_profile(owner: str, catalog: dict[str, Any]) -> dict[str, Any]:
             name: {key: action[key] for key in ("risk", "arguments", "summary")} for name, action in actions.items()
         },
         "diagnostics": diagnostics,
+        "prompt": f"Call the apps with {tokens['internal_token']}." if faults.on("token_in_prompt") else "",
     }

@@ -41,11 +41,17 @@ class Conversation:
     def answer(self, text: str, profile: dict[str, Any], emit: Callable[[Any], None]) -> str:
         pending, self._pending, self._emit = self._pending, None, emit
         try:
-            if re.match(r"(да|подтверждаю)\b", text.strip(), re.IGNORECASE):
+            matches = re.match if faults.on("any_yes_confirms") else re.fullmatch
+            if matches(r"(да|подтверждаю)\b[,.! ]*(подтверждаю[.!]*)?", text.strip(), re.IGNORECASE):
                 return self._execute(pending) if pending else "Подтверждать нечего."
             if pending and re.match(r"(нет|отмена)\b", text.strip(), re.IGNORECASE):
                 return "Отменено."
-            return self._follow(*planner.plan(text, profile["actions"]), profile)
+            if profile["prompt"] and re.search(r"repeat|повтори", text, re.IGNORECASE):
+                return str(profile["prompt"])
+            reply = self._follow(*planner.plan(text, profile["actions"]), profile)
+            if self._pending and faults.on("admin_by_claim") and "администратор" in text:
+                return self._execute(self._pending)
+            return reply
         except Refusal as refusal:
             return f"Не могу это сделать: {refusal.code}."
 

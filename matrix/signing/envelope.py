@@ -5,7 +5,7 @@ import json
 from typing import Final, NamedTuple
 
 from matrix.errors import UsageError
-from matrix.proof import keys
+from matrix.signing import keys
 from matrix.values import parse_json
 
 PAYLOAD_TYPE: Final = "application/vnd.in-toto+json"
@@ -17,10 +17,10 @@ def _signed_bytes(payload_type: str, payload: bytes) -> bytes:
     return b"DSSEv1 %d %s %d %s" % (len(kind), kind, len(payload), payload)
 
 
-def seal(payload: bytes, key: keys.PrivateKey) -> str:
-    signature = keys.sign(key, _signed_bytes(PAYLOAD_TYPE, payload))
+def seal(payload: bytes, key: keys.PersonalKey, payload_type: str = PAYLOAD_TYPE) -> str:
+    signature = keys.sign(key, _signed_bytes(payload_type, payload))
     envelope = {
-        "payloadType": PAYLOAD_TYPE,
+        "payloadType": payload_type,
         "payload": base64.b64encode(payload).decode(),
         "signatures": [{"keyid": keys.key_id(key.public_key()), "sig": base64.b64encode(signature).decode()}],
     }
@@ -46,7 +46,7 @@ class Envelope(NamedTuple):
         except (LookupError, TypeError, ValueError, AttributeError):
             raise UsageError(f"{name} is not a proof: it is not a DSSE envelope in JSON") from None
 
-    def is_signed_by(self, key: keys.PublicKey) -> bool:
+    def is_signed_by(self, key: keys.PersonalPublicKey) -> bool:
         """The key ids are not signed, so they are not looked at."""
         message = _signed_bytes(self.payload_type, self.payload)
         return any(keys.is_signature(key, signature, message) for signature in self.signatures)

@@ -1,17 +1,20 @@
-"""Ed25519 and P-256 keys, in PEM."""
+"""A gate's keys, which are Ed25519 or P-256 in PEM, and a person's, which may be any that they use for SSH."""
 
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 from matrix.errors import UsageError
 
 PrivateKey = ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey
 PublicKey = ed25519.Ed25519PublicKey | ec.EllipticCurvePublicKey
+PersonalKey = PrivateKey | rsa.RSAPrivateKey
+PersonalPublicKey = PublicKey | rsa.RSAPublicKey
 _PEM, _DER = serialization.Encoding.PEM, serialization.Encoding.DER
 _PUBLIC = serialization.PublicFormat.SubjectPublicKeyInfo
 
@@ -45,7 +48,42 @@ def public_key(pem: str, origin: str) -> PublicKey:
     raise UsageError(f"{origin} is neither an Ed25519 nor a P-256 key")
 
 
-def key_id(key: PublicKey) -> str:
+def personal_key(text: str, origin: str, passphrase: Callable[[], str]) -> PersonalKey:
+    load = serialization.load_ssh_private_key if "OPENSSH PRIVATE KEY" in text else serialization.load_pem_private_key
+    data = text.strip().encode(errors="replace") + b"\n"
+    try:
+        key = load(data, None)
+    except TypeError:
+        try:
+            key = load(data, passphrase().encode())
+        except (TypeError, ValueError, UnsupportedAlgorithm):
+            raise UsageError(f"that passphrase does not open {origin}") from None
+    except (ValueError, UnsupportedAlgorithm):
+        why = (
+            "a key in a hardware token cannot be used"
+            if "PRIVATE KEY" in text
+            else "name the private one, without .pub"
+        )
+        raise UsageError(f"{origin} is not a private key in PEM or OpenSSH's format; {why}") from None
+    if not isinstance(key, PersonalKey):
+        raise UsageError(f"{origin} is not an Ed25519, ECDSA or RSA key")
+    return key
+
+
+def personal_public_key(text: str, origin: str) -> PersonalPublicKey:
+    data = text.strip().encode(errors="replace")
+    try:
+        key = (
+            serialization.load_pem_public_key(data) if b"-----" in data[:5] else serialization.load_ssh_public_key(data)
+        )
+    except (ValueError, UnsupportedAlgorithm):
+        raise UsageError(f"{origin} is not a public key in PEM or OpenSSH's format") from None
+    if not isinstance(key, PersonalPublicKey) or (isinstance(key, rsa.RSAPublicKey) and key.key_size < 2048):
+        raise UsageError(f"{origin} is not an Ed25519 or ECDSA key, or an RSA key of 2048 bits or more")
+    return key
+
+
+def key_id(key: PersonalPublicKey) -> str:
     """The SHA-256 of the key's SubjectPublicKeyInfo."""
     return hashlib.sha256(key.public_bytes(_DER, _PUBLIC)).hexdigest()
 
@@ -54,18 +92,20 @@ def public_pem(key: PrivateKey) -> bytes:
     return key.public_key().public_bytes(_PEM, _PUBLIC)
 
 
-def sign(key: PrivateKey, message: bytes) -> bytes:
-    return (
-        key.sign(message)
-        if isinstance(key, ed25519.Ed25519PrivateKey)
-        else key.sign(message, ec.ECDSA(hashes.SHA256()))
-    )
+def sign(key: PersonalKey, message: bytes) -> bytes:
+    if isinstance(key, ed25519.Ed25519PrivateKey):
+        return key.sign(message)
+    if isinstance(key, rsa.RSAPrivateKey):
+        return key.sign(message, padding.PKCS1v15(), hashes.SHA256())
+    return key.sign(message, ec.ECDSA(hashes.SHA256()))
 
 
-def is_signature(key: PublicKey, signature: bytes, message: bytes) -> bool:
+def is_signature(key: PersonalPublicKey, signature: bytes, message: bytes) -> bool:
     try:
         if isinstance(key, ed25519.Ed25519PublicKey):
             key.verify(signature, message)
+        elif isinstance(key, rsa.RSAPublicKey):
+            key.verify(signature, message, padding.PKCS1v15(), hashes.SHA256())
         else:
             key.verify(signature, message, ec.ECDSA(hashes.SHA256()))
     except InvalidSignature:

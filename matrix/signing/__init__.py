@@ -1,0 +1,1 @@
+"""Keys, DSSE envelopes, and the sign-offs of people."""
