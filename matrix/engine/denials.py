@@ -112,7 +112,7 @@ class Trial(StepRun):
             return [unobserved(seen.error or "there was no answer")]
         status, who, refused = request["status"], self.who, request["access"] == "refused"
         request["user"], request["denied"], request["access"] = self.name, True, "unclear"
-        described = requests.own_refusal(self.spec, self.outcome.step.action, self.context) is not None
+        described = requests.own_refusals(self.spec, self.outcome.step.action, self.context)
         if refused and (told := self._told()):
             return [broken(f"{who} was answered {status}, but with what the step expects of its own in {told}")]
         if not refused and status < 300 and not (described and seen.error):
@@ -134,10 +134,11 @@ class Trial(StepRun):
                 return where
         return None
 
-    async def _doubt(self, status: int, described: bool) -> str | None:
+    async def _doubt(self, status: int, described: list[Mapping[str, Any]]) -> str | None:
         """Why a user may have been refused for something other than who they are."""
         context, action = self.context, self.outcome.step.action
-        if status == 401 and not (described and "status" in (requests.own_refusal(self.spec, action, context) or ())):
+        by_status = [refusal for refusal in described if "status" in refusal]
+        if status == 401 and not (by_status and requests.is_refusal(self.outcome.seen, by_status)):
             return "that says that their sign-in is broken"
         assert context.actor
         own, replaced = _csrf_fields(self._own.spec[action]), {name.lower() for name in context.actor.headers}

@@ -13,18 +13,18 @@ from matrix.stored.access import REFUSALS, origin_key
 from matrix.stored.results import RequestResult
 
 
-def own_refusal(step: Mapping[str, Any], action: str, context: Context) -> Mapping[str, Any] | None:
+def own_refusals(step: Mapping[str, Any], action: str, context: Context) -> list[Mapping[str, Any]]:
     """The `refused` of a step or of its target."""
     if "refused" in step:
-        return dict(step["refused"])
+        return list(step["refused"])
     target = context.definition("targets", step[action]["target"]) if "target" in step[action] else {}
-    return dict(context.scope.render(target["refused"])) if "refused" in target else None
+    return list(context.scope.render(target.get("refused", [])))
 
 
-def is_refusal(seen: Observation, refused: Mapping[str, Any] | None) -> bool:
-    if refused is None:
+def is_refusal(seen: Observation, refusals: list[Mapping[str, Any]]) -> bool:
+    if not refusals:
         return seen.value("status") in REFUSALS
-    return all(finding.state == "held" for finding in checks.judge(http.CHECKS, refused, seen))
+    return any(all(found.state == "held" for found in checks.judge(http.CHECKS, one, seen)) for one in refusals)
 
 
 def outline(request: Mapping[str, Any], scope: Scope) -> tuple[str, str] | None:
@@ -51,7 +51,7 @@ def describe(
     statuses = [one.value("status") for one in (seen, *seen.copies) if "status" in one.named]
     if not statuses or not context.prepared:
         return None
-    call, status, refused = context.prepared[0], min(statuses), own_refusal(step, action, context)
+    call, status, refused = context.prepared[0], min(statuses), own_refusals(step, action, context)
     path = call.target.partition("?")[0]
     request: RequestResult = {
         "origin": origin_key(call.origin.scheme, call.origin.host, port_of(call.origin), context.scope.roots["ports"]),

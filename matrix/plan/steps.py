@@ -14,11 +14,12 @@ _WITNESSES: Final = ListOf(Name("witnesses"), single=True)
 _USERS: Final = ListOf(Name("users"), single=True)
 AS: Final = Field(Name("users"), "Send its requests as this user")
 NO_CONTROL: Final = Field(s.PROSE, "Why nothing in the run can show its checks registering, so that it is no caveat")
-REFUSED: Final = Obj(
+_REFUSAL: Final = Obj(
     "refusal",
     {key: check.field for key in ("status", "headers", "body", "json") if (check := http.CHECKS[key]).field},
     empty=False,
 )
+REFUSED: Final = ListOf(_REFUSAL, single=True)
 _DENIED: Final = Either(
     items=_USERS,
     mapping=Obj(
@@ -80,7 +81,7 @@ def _step(name: str, action: Action[Any]) -> Obj:
         fields["denied"] = Field(
             _DENIED, "Who must be refused this very request: users, `anonymous`, `forged`, `cross_site`"
         )
-        fields["refused"] = Field(REFUSED, "What a refusal looks like; by default the target's, or 401, 403 or 404")
+        fields["refused"] = Field(REFUSED, "What refusals look like; by default the target's, or 401, 403 or 404")
         rules = (*rules, _has_a_control, needs("refused", "denied"))
     return Obj(f"{name} step", fields, *rules)
 
