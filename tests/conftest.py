@@ -45,7 +45,13 @@ def program():
     """The path of a program that others wrote. Without it the test skips, or fails if REQUIRE_COUNTERPARTS is set."""
     tools = ROOT / ".tools"
     path = os.pathsep.join(
-        [str(tools / "node_modules/.bin"), str(tools / "conda/bin"), os.environ["PATH"], "/usr/sbin"]
+        [
+            str(tools / "node_modules/.bin"),
+            str(tools / "conda/bin"),
+            os.environ["PATH"],
+            "/usr/sbin",
+            str(tools / "gitea/bin"),
+        ]
     )
 
     def find(name):

@@ -6,6 +6,8 @@ from tests.support import ROOT
 
 # One with requirements of its own needs an agent framework, and tests/agents runs it.
 EXAMPLES = [path for path in ROOT.glob("examples/*/matrix.yaml") if not path.with_name("requirements.txt").exists()]
+# These two start a heavy server, and tests/counterparts runs them.
+EXAMPLES = [path for path in EXAMPLES if path.parent.name not in ("gitea", "django")]
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES), ids=lambda path: path.parent.name)
