@@ -16,7 +16,7 @@ SEARCHED_FROM: Final = 8
 DISGUISED_FROM: Final = 20
 HIDDEN: Final = "[hidden]"
 _MARKER = re.compile(rb"\[secret:[\w.-]+\]|\[hidden\]")
-_WORDS = re.compile(r"[A-Za-z_.-]{,15}|.*\s.*", re.DOTALL)
+_WORDS = re.compile(r"[A-Za-z_.-]{,15}|.*\s.*|(?:(?:/|%2F)[a-z0-9_.-]{,15})+", re.DOTALL)
 """A value that is only taken for a credential, and that reads like this, is masked where it stands and nowhere else."""
 _AROUND: Final = 160
 _LEARNT_AT_ONCE: Final = 500

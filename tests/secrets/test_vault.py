@@ -85,3 +85,9 @@ def test_secrets_added_one_by_one_are_all_found():
 
 def test_text_that_breaks_off_inside_a_secret():
     assert vault_of(key=SECRET).without_broken_end(f"it is {SECRET[:12]}") == "it is [secret:key]"
+
+
+def test_a_cookie_that_holds_a_route_does_not_hide_that_route():
+    vault = Vault()
+    vault.learn(b"Set-Cookie: redirect_to=%2Frepo%2Fcreate\nSet-Cookie: sid=/Zk81mQw4/Rt7Yp2Ls")
+    assert vault.redact("POST /repo/create as /Zk81mQw4/Rt7Yp2Ls") == "POST /repo/create as [hidden]"
