@@ -5,22 +5,46 @@ from pathlib import Path
 from typing import Final
 
 from matrix.errors import UsageError
-from matrix.importers.draft import Draft, Source
+from matrix.importers.draft import Draft, Options, Source
 
 _FORMATS: Final = {
+    "har": "a browser's recording (HAR: JSON with `log.entries`)",
+    "conversation": "conversations (OpenAI-style or Anthropic `messages`, as JSON or JSONL)",
     "openapi": "an OpenAPI description (a top-level `openapi` or `swagger`)",
     "openagent": "OpenAgent tests (YAML with an `id` and `prompt` or `prompts`)",
     "evaluation": "evaluation cases (JSON whose `cases` have prompts)",
     "regression": "regression tables under a `Judge prompt` line",
     "tables": "a Markdown or CSV table with columns such as ID, Command and Expected",
 }
+_OPTIONS: Final = {
+    "credential": ("openapi",),
+    "value": ("openapi",),
+    "add_to": ("openapi",),
+    "origin": ("har",),
+    "only": ("openapi", "har"),
+    "public": ("openapi", "har"),
+    "ca": ("openapi", "har", "conversation"),
+}
+"""Those that only some formats take."""
 
 
-def convert(path: Path, url: str | None = None, secured: str | None = None) -> Draft:
-    source = Source(path, url, secured)
-    for name in ["openagent"] if path.is_dir() else _FORMATS:
+def _read(source: Source, name: str) -> Draft | None:
+    try:
         draft: Draft | None = import_module(f"matrix.importers.{name}").read(source)
-        if draft:
+    except RecursionError:
+        raise UsageError(f"{source.path} is nested too deeply") from None
+    for option, formats in _OPTIONS.items():
+        if draft and getattr(source.options, option) and name not in formats:
+            raise UsageError(f"--{option.replace('_', '-')} does not apply: {source.path} is {_FORMATS[name]}")
+    return draft
+
+
+def convert(path: Path, options: Options) -> Draft:
+    if path.suffix.lower() in (".zip", ".gz"):
+        raise UsageError(f"{path} is an archive; unpack it, and import the file inside")
+    source = Source(path, options)
+    for name in ["openagent"] if path.is_dir() else _FORMATS:
+        if draft := _read(source, name):
             return draft
     if source.syntax_error and path.suffix.lower() in (".json", ".yaml", ".yml"):
         raise source.syntax_error

@@ -44,8 +44,9 @@ _SWALLOWED: Final = r"\|\|\s*(true|:|echo)|(?<!&)&\s*$"
 def looks_like_command(text: str, as_code: bool, in_command_column: bool) -> bool:
     if as_code and in_command_column:
         return bool(_PROGRAM.match(text) or _REQUEST.match(text))
-    known = (_RUNNER, _REPORTER, _FETCHER, _ASSERTER, _REQUEST) if as_code else (_RUNNER,) * in_command_column
-    return any(kind.match(text) for kind in known)
+    if as_code:
+        return any(kind.match(text) for kind in (_RUNNER, _REPORTER, _FETCHER, _ASSERTER, _REQUEST))
+    return in_command_column and bool(_RUNNER.match(text))
 
 
 def _doubt(command: str, expected: str) -> str | None:

@@ -1,15 +1,20 @@
 """What importers read, and what they build."""
 
+import json
+import os
 import re
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from matrix import files
 from matrix.errors import LoadError
 from matrix.language.reader import read_yaml
-from matrix.values import as_text
+from matrix.values import as_text, parse_json
 
 
 class Live(str):
@@ -37,14 +42,84 @@ def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def template(name: str, before: str = "") -> Live:
+    return Live(f"{literal(before)}${{{{ {name} }}}}")
+
+
+def identifier(text: str) -> str:
+    """Some text as the name of a var or a secret."""
+    return "_".join(re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", text)).lower()[:40] or "value"
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    return next(one for number in count(1) if (one := f"{name}_{number}" if number > 1 else name) not in taken)
+
+
+def is_unwieldy(value: Any, depth: int = 40, size: int = 100_000) -> bool:
+    """Whether a value is too deep or too large to write into a matrix file."""
+    level = [value]
+    for _ in range(depth):
+        inner: list[Any] = []
+        for item in level:
+            inner += item.values() if isinstance(item, dict) else item if isinstance(item, list) else []
+            if len(inner) > size:
+                return True
+        level, size = inner, size - len(inner)
+    return bool(level)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `matrix import`."""
+
+    url: str | None = None
+    secured: str | None = None
+    credential: Sequence[str] = ()
+    value: Mapping[str, str] = field(default_factory=dict)
+    only: Sequence[str] = ()
+    public: Sequence[str] = ()
+    ca: Path | None = None
+    origin: str | None = None
+    add_to: Path | None = None
+    folder: Path = Path()
+    """Where the matrix file will be."""
+
+    def from_folder(self, path: Path) -> str:
+        return Path(os.path.relpath(path.resolve(), self.folder.resolve())).as_posix()
+
+    def keeps(self, route: str) -> bool:
+        return not self.only or is_among(route, self.only)
+
+
+def is_among(route: str, patterns: Sequence[str]) -> bool:
+    """Routes are `METHOD /path`, and patterns are globs of those."""
+    return any(route == pattern or fnmatchcase(route, pattern) for pattern in patterns)
+
+
 class Source:
-    def __init__(self, path: Path, url: str | None, secured: str | None) -> None:
-        self.path, self.url, self.secured = path, url, secured
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self.options = path, options
         self.syntax_error: LoadError | None = None
 
     @cached_property
     def text(self) -> str:
         return files.read_text(self.path)
+
+    @cached_property
+    def json(self) -> Any:
+        """The file as JSON, or MISSING. This is far quicker than `document`, and no error can quote the file."""
+        return parse_json(self.text)
+
+    def json_error(self, text: str, first_line: int = 1) -> LoadError:
+        """Why some of the file is not JSON."""
+        line, cause = 1, "it is nested too deeply, or holds a number that JSON cannot express"
+        try:
+            json.loads(text)
+        except json.JSONDecodeError as error:
+            line, cause = error.lineno, f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        except (ValueError, RecursionError):
+            pass
+        return LoadError.at(str(self.path), first_line + line - 1, f"this is not JSON: {cause}")
 
     @cached_property
     def document(self) -> Any:
@@ -93,10 +168,19 @@ class Draft:
 
     def target(self, name: str, what: str, default: str | None = None) -> None:
         """A target at --url, at `default`, or else at a URL from the environment."""
-        if not (url := self.source.url or default):
+        if not (url := self.source.options.url or default):
             url = Live(f"${{{{ env.{name.upper()}_URL }}}}")
             self.fill_in.append(f"{name.upper()}_URL in the environment: {what}.")
         self.sections.setdefault("targets", {})[name] = {"url": url}
+
+    def secret(self, name: str, env: str | None = None) -> str:
+        """Declare a secret that comes from the environment. Returns what a template calls it."""
+        self.sections.setdefault("secrets", {})[name] = {"env": env or name.upper()}
+        return f"secrets.{name}"
+
+    def offer_read_only(self) -> None:
+        if any("writes" in row for row in self.rows):
+            self.sections["profiles"] = {"all": {}, "read-only": {"read_only": True}}
 
     def chat_and_judge(self, judge: dict[str, Any]) -> None:
         """An assistant to test and one to judge it, both to be pointed at the user's own."""

@@ -52,23 +52,22 @@ def _add_case(draft: Draft, case: dict[str, Any]) -> None:
     tools: dict[str, Any] = {"called": names} if (names := texts(case.get("expected_tools"))) else {"none": True}
     tools = {} if case.get("expected_tools") is None else tools
     variables = dict(re.findall(_ASSIGNMENT, override)) if re.fullmatch(rf"({_ASSIGNMENT}\s*)+", override) else {}
-    todo = [
-        *[f"Set the fixture up: {override}"] * bool(override and not variables),
-        *[f"Add the further turn: {instructions}"] * bool(instructions and not replies),
-        *["The case has no prompt."] * (not prompts),
-        *["The case expects nothing."] * (not tools and not any(criteria) and "rubric" not in draft.sections["judge"]),
-        *(
-            f"Cannot check `{key}`: {words(case[key])}"
-            for key in unknown
-            if re.search("expect|must|forbid|assert", key)
-        ),
+    has_rubric, todo = "rubric" in draft.sections["judge"], []
+    if override and not variables:
+        todo.append(f"Set the fixture up: {override}")
+    if instructions and not replies:
+        todo.append(f"Add the further turn: {instructions}")
+    if not prompts:
+        todo.append("The case has no prompt.")
+    if not (tools or any(criteria) or has_rubric):
+        todo.append("The case expects nothing.")
+    todo += [
+        f"Cannot check `{key}`: {words(case[key])}" for key in unknown if re.search("expect|must|forbid|assert", key)
     ]
     draft.notes += [f"The key `{key}` is not checked; it is in each row's description." for key in unknown]
     if variables:
         draft.fill_in.append(_RESET_NOTE)
-    judge = "\n".join(filter(None, criteria)) or "The assistant follows the rubric." * (
-        "rubric" in draft.sections["judge"]
-    )
+    judge = "\n".join(filter(None, criteria)) or ("The assistant follows the rubric." if has_rubric else "")
     for number, reply in enumerate(replies or [""]):
         later = [*filter(None, [reply]), *(text for key in _FOLLOW_UPS for text in texts(case.get(key)))]
         first = Live("${{ vars.prompt }}") if len(prompts) > 1 else "".join(prompts)
@@ -82,7 +81,7 @@ def _add_case(draft: Draft, case: dict[str, Any]) -> None:
             title=words(case.get("title", case.get("name"))),
             tags=texts(case.get("kind")),
             description="\n".join(
-                [*[instructions] * bool(replies), *(f"{key}: {words(case[key])}" for key in unknown)]
+                [instructions if replies else "", *(f"{key}: {words(case[key])}" for key in unknown)]
             ).strip(),
             todo="\n".join(todo),
             each={"prompt": prompts} if len(prompts) > 1 else None,

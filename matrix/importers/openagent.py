@@ -45,8 +45,10 @@ class _Test:
             self.context_files += texts(turn.pop("contextFile", None))
             if turn.pop("expectContext", False):
                 self.behavior["requiresContext"] = True
-            self.unchecked += [f"prompts.{key}" for key in turn] + ["an empty prompt"] * (not text)
-            if text:
+            self.unchecked += [f"prompts.{key}" for key in turn]
+            if not text:
+                self.unchecked.append("an empty prompt")
+            else:
                 steps.append(
                     {"say": text, **(approves(text) if steps else {}), **({"delay": f"{wait:.0f}ms"} if wait else {})}
                 )
@@ -61,7 +63,9 @@ class _Test:
             for old, new in (("contains", "contains"), ("notContains", "not_contains"))
             if (found := texts(response.pop(old, None)))
         }
-        self.unchecked += [f"behavior.expectedResponse.{key}" for key in response] + ["it has no prompt"] * (not steps)
+        self.unchecked += [f"behavior.expectedResponse.{key}" for key in response]
+        if not steps:
+            self.unchecked.append("it has no prompt")
         if wanted and steps:
             steps[-1]["expect"] = {"reply": wanted}
         return steps
@@ -69,9 +73,9 @@ class _Test:
     def assistant(self) -> dict[str, Any]:
         strategy = dict(mapping(self.test.pop("approvalStrategy", None)))
         kind = words(strategy.pop("type", "auto-deny"))
-        self.unchecked += [f"approvalStrategy.{key}" for key in strategy] + [f"approvalStrategy {kind}"] * (
-            kind not in _PERMISSIONS
-        )
+        self.unchecked += [f"approvalStrategy.{key}" for key in strategy]
+        if kind not in _PERMISSIONS:
+            self.unchecked.append(f"approvalStrategy {kind}")
         assistant = {"protocol": "opencode", "target": "opencode"}
         for key, expected in (("agent", "expectedAgent"), ("model", "expectedModel")):
             values = set(texts([self.test.pop(key, None), self.behavior.pop(expected, None)]))  # asked for by name
@@ -123,11 +127,12 @@ class _Test:
             return  # it is about misusing bash, which may not be called at all
         if definition is None or not isinstance(violated, bool):
             self.unchecked.append(
-                f"the rule {rule}" + " (no single context file is named)" * (rule == "context-loading")
+                f"the rule {rule}" + (" (no single context file is named)" if rule == "context-loading" else "")
             )
         else:
             self.rules[name] = definition
-            self.violates += [name] * violated
+            if violated:
+                self.violates.append(name)
 
 
 def _add_test(draft: Draft, given: dict[str, Any]) -> None:
@@ -152,7 +157,7 @@ def _add_test(draft: Draft, given: dict[str, Any]) -> None:
         title=about["name"],
         description=about["description"],
         tags=tags,
-        todo=f"Cannot check {', '.join(unchecked)}. Remove this line to run the rest." * bool(unchecked),
+        todo=f"Cannot check {', '.join(unchecked)}. Remove this line to run the rest." if unchecked else None,
         to=name,
         timeout=f"{max(timeout / 1000, 1):g}s" if timeout else None,
         rules=test.rules,

@@ -31,7 +31,8 @@ def read(source: Source) -> Draft | None:
             if not _RULER.fullmatch(line):
                 count += _add_case(draft, header, cells_of(line, len(header)), len(suites), count + 1)
         elif prompt is not None:
-            prompt += [line.removeprefix("> ")] * (not line.startswith("```"))
+            if not line.startswith("```"):
+                prompt.append(line.removeprefix("> "))
         else:
             header = []
             draft.comment(line)
@@ -55,7 +56,7 @@ def _add_case(draft: Draft, header: list[str], cells: list[str], suite: int, num
     facts = [
         f"{labels.get(i, 'More')}: {cell}" for i, cell in by_index.items() if cell and i not in (asked, wanted, named)
     ]
-    criteria = f"${{{{ vars.suite_{suite} }}}}" + f"\nThe expected output: {literal(expected)}" * bool(expected)
+    criteria = f"${{{{ vars.suite_{suite} }}}}" + (f"\nThe expected output: {literal(expected)}" if expected else "")
     draft.add(
         by_index.get(-1 if named is None else named) or f"R{suite}.{number}",
         title=said if len(said) <= 70 else said[:69].rstrip() + "…",

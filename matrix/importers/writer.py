@@ -26,11 +26,22 @@ class _Dumper(yaml.SafeDumper):
 
 def _text(dumper: _Dumper, value: str) -> yaml.Node:
     text = literal(value).encode(errors="replace").decode()
-    misread = not isinstance(plain_scalar(text), str)  # PyYAML quotes by the rules of YAML 1.1 alone
-    style = (
-        '"' if _ODD.search(text) else "|" if "\n" in text else ">" if len(text) > 100 and " " in text else "'" * misread
-    )
-    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style or None)
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), _style(text))
+
+
+def _style(text: str) -> str | None:
+    if _ODD.search(text):
+        return '"'
+    if "\n" in text:
+        return "|"
+    if len(text) > 100 and " " in text:
+        return ">"
+    return None if isinstance(plain_scalar(text), str) else "'"  # PyYAML quotes by the rules of YAML 1.1 alone
+
+
+def _with_all_digits(dumper: _Dumper, value: WrittenFloat) -> yaml.Node:
+    text = to_json(value)
+    return dumper.represent_scalar(dumper.resolve(yaml.ScalarNode, text, (True, False)), text)  # type: ignore[no-untyped-call]
 
 
 def _fits_a_line(value: Any) -> bool:
@@ -41,7 +52,7 @@ def _fits_a_line(value: Any) -> bool:
 _Dumper.add_multi_representer(str, _text)
 _Dumper.add_representer(str, _text)
 _Dumper.add_representer(WrittenInt, lambda dumper, value: dumper.represent_int(int(value)))
-_Dumper.add_representer(WrittenFloat, lambda dumper, value: dumper.represent_float(float(value)))
+_Dumper.add_representer(WrittenFloat, _with_all_digits)
 for _add in (_Dumper.add_representer, _Dumper.add_multi_representer):
     _add(
         dict,
@@ -63,7 +74,9 @@ def _comment(text: str, indent: str = "") -> str:
     lines = (
         part
         for line in printable(text).split("\n")
-        for part in textwrap.wrap(line, _WIDTH - len(indent) - 2, subsequent_indent="  " * line.startswith("- "))
+        for part in textwrap.wrap(
+            line, _WIDTH - len(indent) - 2, subsequent_indent="  " if line.startswith("- ") else ""
+        )
         or [""]
     )
     return "".join(f"{indent}# {line}".rstrip() + "\n" for line in lines)
@@ -77,18 +90,23 @@ def summary(draft: Draft) -> str:
     return "\n".join(lines)
 
 
+def rows_of(draft: Draft, indent: str = "  ") -> str:
+    """The items of `tests`."""
+    rows = []
+    for number, row in enumerate(draft.rows):
+        prose = f"{indent}#\n".join(_comment(text, indent) for text in draft.comments.get(number, ()))
+        body = textwrap.indent(_dumped(row), f"{indent}  ", lambda line: line != "\n")
+        rows.append((f"{prose}\n" if prose else "") + f"{indent}- {body.lstrip(' ')}")
+    return "\n".join(rows)
+
+
 def write(draft: Draft) -> str:
     blocks = [
         _comment(f"Imported from {draft.source.path.name}.")
         + _dumped({"version": 1, "name": draft.name.strip() or "Imported plan"})
     ]
     blocks += [_dumped({key: value}) for key, value in draft.sections.items() if value]
-    rows = []
-    for number, row in enumerate(draft.rows):
-        prose = "  #\n".join(_comment(text, "  ") for text in draft.comments.get(number, ()))
-        body = textwrap.indent(_dumped(row), "    ", lambda line: line != "\n")
-        rows.append(prose + "\n" * bool(prose) + "  - " + body[4:])
-    blocks.append("tests:\n" + "\n".join(rows))
-    blocks += [_dumped({"proof": {"stages": draft.stages}})] if draft.stages else []
+    blocks.append(_dumped({"proof": {"strict": True, "stages": draft.stages} if draft.stages else {"strict": True}}))
+    blocks.append("tests:\n" + rows_of(draft))
     blocks += [_comment(text) for text in draft.comments.get(len(draft.rows), ())]
     return "\n".join([*blocks, _comment(summary(draft))])

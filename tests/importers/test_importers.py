@@ -5,30 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matrix.errors import UsageError
-from matrix.importers import convert, writer
 from matrix.importers.commands import step_for
-from matrix.language.reader import read_yaml
-from matrix.plan.load import Matrix
 from tests.strategies import made_of, mutated, nested
-
-
-@pytest.fixture
-def imported(tmp_path):
-    """The rows of an import by id, once it has been shown to load."""
-
-    def rows(source, name="plan", **options):
-        if isinstance(source, str | dict):
-            (tmp_path / name).write_text(source if isinstance(source, str) else json.dumps(source))
-            source = tmp_path / name
-        rows.text = writer.write(convert(source, **options))
-        (tmp_path / "matrix.yaml").write_text(rows.text)
-        try:
-            Matrix(tmp_path / "matrix.yaml").plan()
-        except UsageError as error:
-            pytest.fail(f"{error}\n{rows.text}")
-        return {row["id"]: row for row in read_yaml(rows.text, "out")["tests"]}
-
-    return rows
 
 
 @pytest.mark.parametrize(

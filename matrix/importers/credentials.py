@@ -1,0 +1,123 @@
+"""Recognising the credentials in a recording, so that none is written out."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from matrix.drivers.credentials import CSRF
+from matrix.importers.draft import identifier
+from matrix.secrets.credentials import credentials_in
+from matrix.secrets.vault import SEARCHED_FROM, Vault
+from matrix.values import as_text, is_number, json_or_text
+
+_PASSWORD = re.compile(r"passw|passphrase|passcode|(^|_)(pass|pwd|pw)\d?$")
+_SECRET = re.compile(
+    r"secret|token(?!s|iz)|credential|authorization|cookie|(api|access|private|signing|auth|app|license|subscription)_?key"
+    r"|(^|_)(auth|jwt|bearer|t?otp|mfa|pin|cv[vc]|card_number|assertion|saml_response)(_code)?$"
+)
+_IF_OPAQUE = re.compile(r"sess|(^|_)(sid|keys?|tokens|code|sig|signature|ticket|verifier|nonce|access|refresh)$")
+_ABOUT_ONE = re.compile(r"_(type|name|count|length|url|uri|endpoint|at|in|ids?|required|enabled|policy|method|hint)$")
+_SETTING = re.compile(r"(?i)|true|false|on|off|yes|no|null|none|undefined")
+_ASSIGNED = re.compile(
+    r"""(?i)(?<![$\w])\w{0,30}(?:passw(?:or)?d|secret|token|api.?key)"""
+    r"""(?:(?: is)?\s{0,3}[:=]\s{0,3}\\?["']([^"'\\]{1,500})|>([^<]{1,500})<"""
+    r"""|(?: is:?|\s?[:=]) ?((?=\S{0,40}\d)[^\s"']{5,500}\w))"""
+)
+_SCHEMED = re.compile(r"(?i)\bbearer ((?=\S{0,40}\d)[\w.~+/=-]{8,})")
+
+
+def is_password(name: str) -> bool:
+    return bool(_PASSWORD.search(spelled := identifier(name))) and not _ABOUT_ONE.search(spelled)
+
+
+def is_opaque(text: str, length: int = 16) -> bool:
+    """Whether it looks made by a machine."""
+    return len(text) >= length and bool(re.fullmatch(r"[\w.~+/=:%|-]+", text) and re.search(r"\d|[a-z][A-Z]", text))
+
+
+def is_named_as_one(name: str, value: Any) -> bool:
+    if not (isinstance(value, str) or is_number(value)) or _SETTING.fullmatch(text := as_text(value).strip()):
+        return False
+    spelled = identifier(name[-40:])
+    if is_password(name[-40:]) or CSRF.search(name) or (_SECRET.search(spelled) and not _ABOUT_ONE.search(spelled)):
+        return True
+    return bool(_IF_OPAQUE.search(spelled)) and is_opaque(text)
+
+
+def name_within(outer: str, key: str) -> str:
+    """The name that a member goes by: `token: {value: …}` is a token."""
+    return f"{outer}_{key}" if key.lower() in ("value", "new", "old", "current", "plain", "raw", "data") else key
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Each scalar, with the key that it stands under."""
+    pending = [(name, value)]
+    for key, item in pending:
+        if isinstance(item, dict):
+            pending += [(name_within(key, inner), member) for inner, member in item.items()]
+        elif isinstance(item, list):
+            pending += [(key, member) for member in item]
+        else:
+            yield key, item
+
+
+def _within(text: str) -> Iterator[str]:
+    """Those that some text gives away by their shape, or by the words before them."""
+    data = text.encode(errors="replace")
+    yield from (data[start:end].decode(errors="replace") for start, end, _ in credentials_in(data))
+    for found in (*_ASSIGNED.finditer(text), *_SCHEMED.finditer(text)):
+        yield next(filter(None, found.groups()))
+
+
+class Credentials:
+    def __init__(self) -> None:
+        self._vault = Vault()
+        self._short: set[str] = set()
+        """Too short or too ordinary to be searched for inside other text."""
+
+    def add(self, value: str) -> None:
+        if len(value.strip()) < SEARCHED_FROM or (value.isalpha() and is_password(value)):
+            self._short.add(value)
+        else:
+            self._vault.add("recorded", value.encode(errors="replace").decode())
+
+    def learn(self, value: Any, name: str = "") -> None:
+        """Remember those in some data, to know them wherever else they turn up."""
+        for key, item in leaves(value, name):
+            if is_named_as_one(key, item):
+                self.add(as_text(item))
+            elif isinstance(inner := json_or_text(item), dict | list):
+                self.learn(inner, key)
+            elif isinstance(item, str) and len(item) > SEARCHED_FROM:
+                for found in _within(item):
+                    if not found.isalpha():  # as in "token=missing"
+                        self.add(found)
+
+    def learn_issued(self, reply: Any) -> None:
+        """A reply has many fields with such names, so only those that look made by a machine count."""
+        for key, item in leaves(reply):
+            if isinstance(item, str) and (is_opaque(item, 12) or is_password(key)) and is_named_as_one(key, item):
+                self.add(item)
+
+    def is_known(self, text: str) -> bool:
+        return bool(self._vault.find(text.encode(errors="replace")))
+
+    def holds(self, text: str) -> bool:
+        return self.is_known(text) or any(_within(text))
+
+    def is_one(self, name: str, value: Any) -> bool:
+        """Whether a scalar is a credential, or has one in it."""
+        if is_named_as_one(name, value):
+            return True
+        if isinstance(inner := json_or_text(value), dict | list):
+            return self.holds(as_text(value)) or any(self.is_one(key, item) for key, item in leaves(inner, name))
+        return value is not None and ((len(text := as_text(value)) > 3 and text in self._short) or self.holds(text))
+
+    def hidden(self, text: str) -> str:
+        """Some text without them."""
+        if not self.holds(text):
+            return text
+        text = self._vault.redact(text).replace("[secret:recorded]", "[hidden]")
+        for found in set(_within(text)) - {"[hidden]"}:
+            text = text.replace(found, "[hidden]")
+        return text

@@ -1,0 +1,87 @@
+"""Reading OpenAPI 2.0, 3.0 and 3.1: references, servers and operations."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Final
+from urllib.parse import unquote
+
+from matrix.importers.draft import listed, mapping, texts, words
+
+_SAFE: Final = ("get", "head", "options", "trace")
+_METHODS: Final = (*_SAFE, "post", "put", "patch", "delete")
+
+
+@dataclass
+class Operation:
+    method: str
+    path: str
+    spec: dict[str, Any]
+    parameters: dict[tuple[str, str], dict[str, Any]]
+    """By where they go, and name."""
+    server: str
+
+    @property
+    def route(self) -> str:
+        return f"{self.method} {self.path}"
+
+    @property
+    def writes(self) -> bool:
+        return self.method.lower() not in _SAFE
+
+    @property
+    def id(self) -> str:
+        name = words(self.spec.get("operationId")) or f"{self.method.lower()} {self.path}"
+        return re.sub(r"[^\w.]+", "-", name).strip("-")
+
+
+def split_server(url: str) -> tuple[str, str]:
+    """The origin, if there is one, and the base path."""
+    if absolute := re.match(r"(https?://)(?:[^/?#\s]*@)?([^/?#\s]+)", url):
+        return absolute[1] + absolute[2], url[absolute.end() :]
+    return "", "/" + url.lstrip("./") if url else ""
+
+
+class Description:
+    def __init__(self, document: dict[str, Any], notes: list[str]) -> None:
+        self.document, self.notes = document, notes
+        schemes = mapping(document.get("components")).get("securitySchemes", document.get("securityDefinitions"))
+        self.schemes = {name: self.resolved(scheme) for name, scheme in mapping(schemes).items()}
+
+    def resolved(self, value: Any) -> dict[str, Any]:
+        for _ in range(50):
+            if not isinstance(ref := mapping(value).get("$ref"), str):
+                return mapping(value)
+            found: Any = self.document if ref.startswith("#/") else None
+            for key in (unquote(part).replace("~1", "/").replace("~0", "~") for part in ref.split("/")[1:]):
+                if isinstance(found, list):
+                    found = {str(index): item for index, item in enumerate(found)}
+                found = mapping(found).get(key)
+            if not isinstance(found, dict):
+                break
+            value = found | {key: item for key, item in value.items() if key != "$ref"}
+        self.notes.append(f"The $ref {ref} could not be followed: only those within the file are.")
+        return {}
+
+    def _server(self, *holders: dict[str, Any]) -> str:
+        """The URL of the nearest `servers`."""
+        server = mapping(next((listed(holder["servers"])[0] for holder in holders if holder.get("servers")), None))
+        variables = mapping(server.get("variables"))
+        url = re.sub(
+            r"\{([^{}]+)\}",
+            lambda found: words(mapping(variables.get(found[1])).get("default")),
+            words(server.get("url")),
+        )
+        if host := words(self.document.get("host")):
+            schemes = texts(self.document.get("schemes"))
+            url = f"{'http' if 'http' in schemes and 'https' not in schemes else 'https'}://{host}"
+        return (url + words(self.document.get("basePath"))).rstrip("/")
+
+    def operations(self) -> Iterator[Operation]:
+        for path, given in self.document.get("paths", {}).items():
+            item = self.resolved(given) if path.startswith("/") else {}
+            for method in [key for key in item if key in _METHODS]:
+                spec = mapping(item[method])
+                declared = [self.resolved(one) for holder in (item, spec) for one in listed(holder.get("parameters"))]
+                parameters = {(words(one.get("in")), words(one.get("name"))): one for one in declared}
+                yield Operation(method.upper(), path, spec, parameters, self._server(spec, item, self.document))

@@ -1,0 +1,30 @@
+import json
+
+import pytest
+
+from matrix.errors import UsageError
+from matrix.importers import convert, writer
+from matrix.importers.draft import Options
+from matrix.language.reader import read_yaml
+from matrix.plan.load import Matrix
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """The rows of an import by id, once it has been shown to load."""
+
+    def rows(source, name="plan", **options):
+        if isinstance(source, str | dict | list):
+            (tmp_path / name).write_text(source if isinstance(source, str) else json.dumps(source))
+            source = tmp_path / name
+        rows.text = writer.write(convert(source, Options(folder=tmp_path, **options)))
+        (tmp_path / "matrix.yaml").write_text(rows.text)
+        try:
+            rows.plan = Matrix(tmp_path / "matrix.yaml").plan()
+        except UsageError as error:
+            pytest.fail(f"{error}\n{rows.text}")
+        rows.file = read_yaml(rows.text, "out")
+        assert rows.file["proof"]["strict"] is True
+        return {row["id"]: row for row in rows.file["tests"]}
+
+    return rows
