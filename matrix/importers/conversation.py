@@ -50,7 +50,8 @@ def _conversations(source: Source) -> list[tuple[str, Any]]:
         items = [(f"{source.path}: item {at}", one) for at, one in enumerate(listed(source.json), 1)]
     else:
         lines = [(at, line) for at, line in enumerate(source.text.split("\n"), 1) if line.strip()]
-        if not lines or not lines[0][1].lstrip().startswith(("{", "[")) or '"role"' not in source.text:
+        like_json = source.path.suffix.lower() == ".jsonl" or source.text.lstrip().startswith(("{", "["))
+        if not like_json or '"role"' not in source.text:
             return []
         if parse_json(lines[0][1]) is MISSING:
             if re.search(r'"(openapi|swagger|cases)"\s*:', source.text) or source.path.suffix in (".md", ".yaml"):
@@ -180,7 +181,9 @@ class _Writer:
         return "[hidden]" if self._credentials.is_one(name, hidden.replace("[hidden]", "")) else hidden
 
     def _tool_name(self, name: str) -> str:
-        return re.sub(r"[^\w.-]", "_", self._clean(name), flags=re.ASCII)
+        if (usable := re.sub(r"[^\w.-]", "_", self._clean(name))) != name:
+            self._draft.notes.append(f"The tool `{self._clean(name)}` became `{usable}`, which is a valid name.")
+        return usable
 
     def _schema(self, given: Any) -> Any:
         try:

@@ -1,1 +1,1 @@
-"""A Django site where people keep private notes. NOTES_BUG switches on one of the bugs that matrix.yaml must catch."""
+"""A Django site where people keep private notes. NOTES_BUG switches on a bug that a release gate must catch."""

@@ -15,6 +15,7 @@ DATABASES = {
         "PORT": _database.port,
     }
 }
+DEBUG = BUG == "debug"
 SECRET_KEY = secrets.token_hex(32)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
 ROOT_URLCONF = "notes.urls"

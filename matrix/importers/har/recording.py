@@ -38,7 +38,7 @@ class Body:
     uploads: list[Upload] | None = None
     """Not None for any multipart body."""
     lost: bool = False
-    """Some of it is not in the recording, or is not text."""
+    """Some of it is not in the recording, is not text, or cannot be written in a step."""
 
 
 @dataclass(eq=False)
@@ -157,7 +157,7 @@ def _multipart(body: Body) -> None:
                 body.form.append((name, content))
     except (ValueError, LookupError, AttributeError):  # as the parser meets a malformed header
         body.lost = True
-    body.lost |= not (body.form or body.uploads)
+    body.lost |= not (body.form or body.uploads) or len({one.field for one in body.uploads}) < len(body.uploads)
 
 
 def _body(request: dict[str, Any], headers: Pairs, folder: Path) -> Body:

@@ -60,8 +60,9 @@ def _path(exchange: Exchange, fill: Fill) -> Live:
 
 def _headers(exchange: Exchange, fill: Fill, credentials: Credentials, as_user: bool) -> dict[str, Any]:
     headers: dict[str, tuple[str, Any]] = {}
-    for name, value in exchange.headers:
+    for name, _ in exchange.headers:
         key = name.lower()
+        value = ", ".join(text for other, text in exchange.headers if other.lower() == key)
         usual = key == "accept" and value.startswith(("*/*", "text/html"))
         if _OF_THE_BROWSER.fullmatch(key) or usual or (as_user and says_who(name, value)) or credentials.holds(name):
             continue

@@ -84,7 +84,7 @@ class Rows:
         row = _Row(exchange, sender)
         row.step = self._steps.step(exchange, lambda sent: self._fill(row, sent), as_user=bool(sender))
         if exchange.body.lost:
-            row.todo.append("Its body is not wholly in the recording, or is not text.")
+            row.todo.append("Its body is not wholly in the recording, is not text, or has several files in a field.")
         if exchange.writes:
             self._typed |= {as_text(sent.value) for sent in fields_of(exchange) if "name" in sent.name.lower()}
         self._rows[exchange] = row
