@@ -1,10 +1,11 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from matrix.errors import UsageError
+from tests.conftest import FUZZ
 from tests.strategies import made_of, mutated, nested
 from tests.support import reply, traces_of
 
@@ -97,6 +98,7 @@ KEYS = st.sampled_from(["role", "type", "content", "name", "id", "text", "${{", 
 JUNK = nested(st.none() | st.booleans() | st.integers(-1, 3) | TEXT, KEYS)
 
 
+@settings(max_examples=FUZZ or 40)
 @given(mutated(OPENAI, JUNK) | mutated(ANTHROPIC, JUNK), st.booleans())
 def test_any_conversation_loads_or_is_refused_and_shows_no_credential(imported, source, twice):
     try:

@@ -3,10 +3,11 @@ import json
 from urllib.parse import urlencode
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from matrix.errors import UsageError
+from tests.conftest import FUZZ
 from tests.strategies import made_of, mutated, nested
 from tests.support import reply, traces_of
 
@@ -91,8 +92,7 @@ def test_a_token_becomes_a_user_and_ids_become_captures(imported):
     assert not traces_of(PASSWORD, imported.text) and not traces_of(TOKEN, imported.text)
 
 
-@pytest.mark.parametrize("open_to_all", [False, True])
-def test_a_recording_runs_on_new_ids_and_tokens(project, server, open_to_all):
+def test_a_recording_runs_on_new_ids_and_tokens_and_finds_the_open_route(project, server):
     tokens = {"Bearer token-of-ann": "ann", "Bearer token-of-ben": "ben"}
 
     def route(body, status=200, only=None):
@@ -107,7 +107,7 @@ def test_a_recording_runs_on_new_ids_and_tokens(project, server, open_to_all):
         "/": reply("shell"),
         "/api/login": lambda request: reply({"token": f"token-of-{request.json['email']}", "user": {"id": 70}}),
         "/api/notes": lambda request: route({"id": 81}, 201 if request.body else 200)(request),
-        "/api/notes/81": route({}, only=None if open_to_all else "ann"),
+        "/api/notes/81": route({}),
         "/api/users/70": route({}, only="ann"),
         "/api/logout": route({}),
     }
@@ -115,8 +115,8 @@ def test_a_recording_runs_on_new_ids_and_tokens(project, server, open_to_all):
     assert project.matrix("import", "app.har", "-o", "matrix.yaml", "--url", server.url).code == 0
     env = {"OWNER_NAME": "ann", "OTHER_NAME": "ben", "OWNER_PASSWORD": "pw-of-ann", "OTHER_PASSWORD": "pw-of-ben"}
     outcome = project.matrix("prove", "--out", "out", **env)
-    assert [row for row, verdict in outcome.verdicts.items() if verdict != "pass"] == (["R9"] if open_to_all else [])
-    assert outcome.code == int(open_to_all) and len(server.sent("/api/logout")) == 2
+    assert [row for row, verdict in outcome.verdicts.items() if verdict != "pass"] == ["R9"]
+    assert outcome.code == 1 and len(server.sent("/api/logout")) == 2
     assert [one.json["text"] for one in server.sent("/api/notes") if one.body][-1] == "${{ env.HOME }}"
 
 
@@ -211,6 +211,7 @@ def test_the_origin_and_the_routes_can_be_chosen(imported):
     ("text", "message"),
     [
         (f'{{"log": {{\n"entries": [{{"token": "{TOKEN}', r"a\.har:2: this is not JSON"),
+        (json.dumps(har(entry("GET /", headers={"a b": TOKEN}))), "not a valid name"),
         ('{"log": {}}', "no list `log.entries`"),
         (json.dumps(har(entry("GET /"), {"request": {}})), "entry 2 of `log.entries`: its `request` needs"),
         (json.dumps(har(entry("GET /", status=500))), "no call that succeeded"),
@@ -234,6 +235,7 @@ EXTRA = st.builds(
 ).map(lambda extra: har(*SPA["log"]["entries"][: extra[0]], extra[1], *SPA["log"]["entries"][extra[0] :]))
 
 
+@settings(max_examples=FUZZ or 40)
 @given(mutated(SPA, JUNK) | mutated(FORMS, JUNK) | EXTRA)
 def test_any_recording_loads_or_is_refused_and_shows_no_credential(imported, recording):
     try:

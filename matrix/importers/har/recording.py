@@ -129,7 +129,10 @@ def _headers(message: dict[str, Any]) -> Pairs:
     given = message.get("headers")
     if given is not None and not (isinstance(given, list) and all("name" in mapping(one) for one in given)):
         raise ValueError("its `headers` must be a list of objects with a `name` and a `value`")
-    return [(name.strip(), value.strip()) for name, value in _pairs(given) if _TOKEN.fullmatch(name.strip())]
+    headers = [(name.strip(), value.strip()) for name, value in _pairs(given) if not name.startswith(":")]
+    if not all(_TOKEN.fullmatch(name) for name, _ in headers):
+        raise ValueError("the `name` of one of its `headers` is not a valid name")
+    return headers
 
 
 def _content(holder: dict[str, Any], folder: Path) -> str:
