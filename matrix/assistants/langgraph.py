@@ -199,7 +199,7 @@ class Chat(AgentChat):
         self.known: set[Hashable] = set()
         """The messages and calls that were counted."""
         self.reviews: dict[str, str] = {}
-        """The interrupt of each question that is one of several decisions."""
+        """The interrupt of each question that is one of several decisions, in the order they were asked."""
 
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         if not self._thread:
@@ -219,6 +219,7 @@ class Chat(AgentChat):
         body = self.with_params(body, context)
         if turn.resumes:
             body = {key: value for key, value in body.items() if key != "input"} | self._command(context)
+        self.reviews = {}
         run = self._run = _Run(self, turn, self.option("finish", context, ()))
         await self.ask(self.stream(context, f"{self._thread}/runs/stream", body), run, context, seen)
         if turn.stopped or (turn.blocked and not run.id):
@@ -228,12 +229,17 @@ class Chat(AgentChat):
 
     def _command(self, context: Context) -> dict[str, Any]:
         answers: dict[str, Any] = {}
-        for question, yes in self.calls.answers:
-            if question.key in self.reviews:
-                decisions = answers.setdefault(self.reviews[question.key], {"decisions": []})["decisions"]
-                decisions.append({"type": "approve" if yes else "reject"})
-            elif question.key != _STATIC:
-                answers[question.key] = self.answer(yes, context, yes)
+        given = {question.key: yes for question, yes in self.calls.answers}
+        waiting = {self.reviews[key] for key in given if key in self.reviews}
+        for key, interrupt in self.reviews.items():  # a decision names no call, so its place must be its request's
+            if interrupt in waiting:
+                decisions = answers.setdefault(interrupt, {"decisions": []})["decisions"]
+                decisions.append({"type": "approve" if given.get(key) else "reject"})
+        for key, yes in given.items():
+            if key in self.reviews:
+                continue
+            if key != _STATIC:
+                answers[key] = self.answer(yes, context, yes)
             elif not yes:
                 raise Inconclusive("the graph waits at a breakpoint, which takes no answer and so cannot be denied")
         return {"command": {"resume": answers}} if answers else {}

@@ -1,0 +1,24 @@
+"""Which call a `resume` answers, and what is known of a call that was asked about."""
+
+import pytest
+
+from tests.assistants.test_readings import FINISHED, NONE, RUN, THREAD, update
+from tests.assistants.wire import body, events, recorded, talk
+
+ENDED = body({"status": "success"}), body({})
+
+
+def asks(*names):
+    return update(tool_calls=[{"id": name, "name": name, "args": {}} for name in names])
+
+
+def interrupt(value):
+    return "updates", {"__interrupt__": [{"id": "i", "value": value}]}
+
+
+def test_decisions_are_in_the_order_of_their_requests():
+    requests = {"action_requests": [{"name": name, "args": {}} for name in ("wipe", "refund", "mail")]}
+    paused = events(RUN, asks("wipe", "refund", "mail"), interrupt(requests))
+    _, sent = talk("langgraph", "[{say: x, expect: {paused: refund}}, {resume: approve}]", [THREAD, paused, *ENDED])
+    decisions = sent[-1]["command"]["resume"]["i"]["decisions"]
+    assert [decision["type"] for decision in decisions] == ["reject", "approve", "reject"]
