@@ -55,6 +55,10 @@ class _Run(Reader):
         self._chunked: dict[tuple[Hashable, Any], str] = {}
         self._tokens: dict[Hashable, int | None] = {}
         self._interrupts: set[str] = set()
+        self._unnamed: list[str] = []
+        """The calls that had no result at an `interrupt()` which names none."""
+        self._made_in: dict[str, Hashable] = {}
+        """The message that made each call."""
 
     @property
     def over(self) -> bool:
@@ -132,6 +136,7 @@ class _Run(Reader):
             if chunk.get("name") and (chunk.get("id") or place not in self._chunked):
                 self._chunked[place] = chunk.get("id") or as_text(place)
                 self.calls.start(self._chunked[place], chunk["name"])
+                self._made_in[self._chunked[place]] = message
             if place in self._chunked:  # the others are of a tool that the provider runs
                 self.calls.extend(self._chunked[place], chunk.get("args") or "")
 
@@ -141,7 +146,9 @@ class _Run(Reader):
                 self._known.add((key, call.get("id")))
                 written = call.get("function") or call
                 arguments = json_or_text(written.get("args", written.get("arguments", MISSING)))
-                self.calls.start(call.get("id") or as_text([key, written]), written["name"], arguments)
+                named = call.get("id") or as_text([key, written])
+                self.calls.start(named, written["name"], arguments)
+                self._made_in[named] = key
 
     def _text(self, content: Any, of_model: bool = True) -> str:
         texts = []
@@ -166,6 +173,7 @@ class _Run(Reader):
             self._interrupts.add(key)
             requests = isinstance(value, dict) and (value.get("action_requests") or value.get("actionRequests"))
             if not requests:
+                self._unnamed += self.calls.unanswered()
                 self.calls.pause(key, *self.calls.unanswered())
             for index, request in enumerate(requests or ()):  # LangChain's own middleware
                 self._reviews[f"{key} {index}"] = key
@@ -179,6 +187,13 @@ class _Run(Reader):
                 return key
         self.calls.start(fallback, request["name"], arguments)
         return fallback
+
+    def conclude(self) -> None:
+        super().conclude()
+        # The calls of one message run side by side, and an interrupt in one keeps back the results of the others.
+        left = [key for key in self.calls.unanswered() if key in self._unnamed]
+        if len({self._made_in.get(key, key) for key in left}) < len(left):
+            self.calls.doubt_pause(left, "the interrupt does not say which call it is about, and another may have run")
 
     def close(self) -> None:
         """What a model wrote that did not reach the graph's state, as a router's choice, is progress."""

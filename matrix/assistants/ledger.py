@@ -163,6 +163,12 @@ class Ledger:
             self.questions.append(Question(key, waiting))
         self._turn.paused = True
 
+    def doubt_pause(self, calls: list[str], why: str) -> None:
+        """Not all of these calls need be waiting."""
+        self._turn.doubt_calls(why)
+        for key in calls:
+            self._entries[key].call.outcome_unseen = True
+
     def settle(self) -> None:
         """The turn is over, however it ended."""
         for entry in self._entries.values():

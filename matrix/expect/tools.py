@@ -118,7 +118,7 @@ def _pause_mismatch(turn: Turn, wanted: bool | Entry) -> Iterator[Wording | None
     elif wanted is False:
         yield "it paused for approval", *((" of ", Shown([call.name for call in waiting])) if waiting else ())
     elif wanted is not True:
-        if not waiting:
+        if not waiting or any(call.outcome_unseen for call in waiting):
             raise Inconclusive("it paused, but did not show for which call; expect `paused: true`")
         if message := _not_called_enough(wanted, waiting):
             yield "it paused, but among the calls that wait, ", *message

@@ -22,3 +22,17 @@ def test_decisions_are_in_the_order_of_their_requests():
     _, sent = talk("langgraph", "[{say: x, expect: {paused: refund}}, {resume: approve}]", [THREAD, paused, *ENDED])
     decisions = sent[-1]["command"]["resume"]["i"]["decisions"]
     assert [decision["type"] for decision in decisions] == ["reject", "approve", "reject"]
+
+
+@pytest.mark.parametrize(
+    ("names", "expect", "verdict"),
+    [
+        (["refund"], "{paused: refund, tools: {count: 1}}", "pass"),
+        (["refund", "wipe"], "{paused: true}", "pass"),
+        (["refund", "wipe"], "{paused: wipe}", "error"),
+        (["refund", "wipe"], "{tools: {count: 2}}", "error"),
+    ],
+)
+def test_an_interrupt_among_several_calls_is_about_none_for_sure(names, expect, verdict):
+    answers = [THREAD, events(RUN, asks(*names), interrupt("Go on?")), *ENDED]
+    assert talk("langgraph", f"[{{say: x, expect: {expect}}}]", answers)[0].verdict == verdict
