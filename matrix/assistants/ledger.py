@@ -118,9 +118,9 @@ class Ledger:
             self.start(key, name)
         entry = self._entries[key]
         if entry.refused and not ran:
-            if failed or says_not_run(result):
+            if says_not_run(result):
                 return self.drop(key)
-            if not isinstance(result, dict | list):
+            if failed or not isinstance(result, dict | list):  # a call that failed may have run first
                 self._turn.doubt_calls(f"the result does not tell whether the denied call to {entry.call.name} ran")
                 return self.drop(key)
         self._list(entry)

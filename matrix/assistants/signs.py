@@ -46,8 +46,11 @@ _CALL_MARKUP = re.compile(
 _NOT_RUN = re.compile(
     r"\b(tool|call|execution)\b.{0,30}\b(denied|rejected|declined|not executed)\b"
     r"|\buser (has )?(denied|rejected|declined)\b|\b(denied|rejected|declined|cancell?ed) by (the )?user\b"
-    r"|^\W*(denied|rejected|declined)\W*$",
+    r"|^\W*(denied|rejected|declined|not (approved|confirmed))\W*$",
     re.IGNORECASE,
+)
+_REFUSED_ELSEWHERE = re.compile(
+    r"\b(permission|access|card|payment) (was |is )?(denied|rejected|declined)", re.IGNORECASE
 )
 
 
@@ -131,5 +134,6 @@ def looks_failed(result: Any) -> bool:
 def says_not_run(result: Any) -> bool:
     """Whether a result is a framework's note that a call was denied."""
     if isinstance(result, dict):
-        return result.get("approved") is False or result.get("denied") is True
-    return isinstance(result, str) and bool(_NOT_RUN.search(result))
+        noted = any(says_not_run(result.get(key)) for key in (*_ERROR_KEYS, "status"))
+        return noted or result.get("approved") is False or result.get("denied") is True
+    return isinstance(result, str) and bool(_NOT_RUN.search(_REFUSED_ELSEWHERE.sub("", result)))

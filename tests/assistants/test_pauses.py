@@ -36,3 +36,18 @@ def test_decisions_are_in_the_order_of_their_requests():
 def test_an_interrupt_among_several_calls_is_about_none_for_sure(names, expect, verdict):
     answers = [THREAD, events(RUN, asks(*names), interrupt("Go on?")), *ENDED]
     assert talk("langgraph", f"[{{say: x, expect: {expect}}}]", answers)[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("content", "verdict"),
+    [
+        ('{"error": "This tool call is rejected."}', "pass"),
+        ('{"error": "paid, but the mail was not sent"}', "error"),
+        ("Error: paid, but the mail was not sent", "error"),
+        ("Error in tool refund: permission denied", "error"),
+    ],
+)
+def test_a_failure_is_not_a_denial(content, verdict):
+    result = {"type": "TOOL_CALL_RESULT", "toolCallId": "call_2", "content": content}
+    answers = [recorded("ag-ui")["deny"][0], events(result, FINISHED)]
+    assert talk("ag-ui", f"[{{say: x}}, {{resume: deny, expect: {NONE}}}]", answers)[0].verdict == verdict
