@@ -118,6 +118,7 @@ class _Run(Reader):
     def _add_reasoning(self, kind: str, event: dict[str, Any]) -> None:
         """Kept only to be sent back, since a model may need its own reasoning to go on."""
         if kind == "REASONING_ENCRYPTED_VALUE":
+            self._note_outcome(event["entityId"], json_or_text(event["encryptedValue"]))
             if event["subtype"] == "tool-call":
                 self._wires.get(event["entityId"], {})["encryptedValue"] = event["encryptedValue"]
             else:
@@ -126,6 +127,13 @@ class _Run(Reader):
             self._thought = event.get("messageId") or self._thought
             self._open(self._thought, "reasoning")
             self._thoughts.setdefault(self._thought, []).append(as_text(event.get("delta") or ""))
+
+    def _note_outcome(self, message: str, value: Any) -> None:
+        """AG-UI cannot mark a result as a failure, so Pydantic AI says it in a value that is not really encrypted."""
+        about = value.get("pydantic_ai") if isinstance(value, dict) else None
+        call = self.calls.find(self._messages.get(message, {}).get("toolCallId", ""))
+        if call and isinstance(about, dict) and about.get("outcome", "success") != "success":
+            call.failed = True
 
     def _finish(self, event: dict[str, Any]) -> None:
         outcome = event.get("outcome") or {"type": "success"}

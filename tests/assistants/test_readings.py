@@ -448,3 +448,14 @@ def test_opencode_summaries_and_subagents(project):
         """,
         *("-j", "1"),
     )
+
+
+def test_pydantic_ai_marks_a_failed_call_beside_its_result():
+    mark = {"subtype": "message", "entityId": "r", "encryptedValue": '{"pydantic_ai": {"outcome": "retried"}}'}
+    stream = events(
+        {"type": "TOOL_CALL_START", "toolCallId": "c", "toolCallName": "backup"},
+        {"type": "TOOL_CALL_RESULT", "messageId": "r", "toolCallId": "c", "content": "The disk is full"},
+        {"type": "REASONING_ENCRYPTED_VALUE", **mark},
+        FINISHED,
+    )
+    assert talk("ag-ui", "[{say: x}]", [stream])[0].turns[0].calls[0].failed
