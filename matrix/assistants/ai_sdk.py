@@ -1,7 +1,7 @@
 """The Vercel AI SDK's UI message stream. matrix keeps the messages, as `useChat` does."""
 
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Final
 
 from matrix.assistants.agent import AgentChat, agent_protocol
@@ -10,12 +10,29 @@ from matrix.assistants.ledger import Ledger
 from matrix.assistants.reader import Reader, total
 from matrix.assistants.signs import looks_failed
 from matrix.kinds.context import Context
-from matrix.observation import Observation, Turn
+from matrix.observation import Observation, ToolCall, Turn
 from matrix.values import MISSING, as_text, json_or_text
 
 _KEPT_AS_THEY_ARE: Final = ("source-url", "source-document", "file", "reasoning-file", "custom")
 _OF_A_CALL: Final = ("providerExecuted", "title", "toolMetadata")
 _UNFINISHED: Final = ("input-streaming", "input-available")
+
+
+def _subagent_calls(output: Any) -> Iterator[ToolCall]:
+    """A tool that runs a subagent may yield that agent's own UI message."""
+    parts = output.get("parts") if isinstance(output, dict) and output.get("role") == "assistant" else None
+    for part in parts if isinstance(parts, list) else ():
+        if isinstance(part, dict) and "toolCallId" in part:
+            state, result = part.get("state"), json_or_text(part.get("output", part.get("errorText", MISSING)))
+            yield ToolCall(
+                part.get("toolName") or part["type"].removeprefix("tool-"),
+                part.get("input", MISSING),
+                result,
+                failed=state in ("output-error", "output-denied") or looks_failed(result),
+                outcome_unseen=state in _UNFINISHED,
+                paused=state == "approval-requested",
+            )
+            yield from _subagent_calls(result)
 
 
 class _Stream(Reader):
@@ -30,6 +47,8 @@ class _Stream(Reader):
         self._open: dict[tuple[str, str], int] = {}
         """The place in the message of each text or reasoning part, whose ids repeat from step to step."""
         self._thoughts: dict[int, list[str]] = {}
+        self._inner: dict[int, list[ToolCall]] = {}
+        """A subagent's calls, by the identity of the call that runs it. Each output repeats the one before."""
 
     def read(self, name: str, event: Any) -> None:
         kind = event["type"]
@@ -82,6 +101,8 @@ class _Stream(Reader):
             part |= {"state": "output-available", "output": event.get("output")}
             result = json_or_text(event.get("output"))
             self.calls.end(key, result, looks_failed(result), ran=True)
+            if inner := list(_subagent_calls(result)):
+                self._inner[id(self.calls.find(key))] = inner
         elif phase in ("output-error", "input-error"):
             part |= {"state": "output-error", "errorText": event["errorText"]}
             self.calls.end(key, event["errorText"], failed=True, ran=True)
@@ -118,6 +139,7 @@ class _Stream(Reader):
         for place, part in enumerate(self._parts):
             if pieces := self.texts.get(place) or self._thoughts.get(place):
                 part["text"] = "".join(pieces)
+        self.turn.calls[:] = [one for call in self.turn.calls for one in (call, *self._inner.pop(id(call), ()))]
         super().close()
 
 

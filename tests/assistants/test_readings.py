@@ -21,6 +21,7 @@ MESSAGE = {"type": "message", "id": "m", "role": "assistant", "content": [{"type
 SAID = {"type": "TEXT_MESSAGE_CHUNK", "messageId": "m", "delta": "Done."}
 FINISHED = {"type": "RUN_FINISHED"}
 DELTA, FINISH = {"type": "text-delta", "id": "0", "delta": "Done."}, {"type": "finish"}
+SUBAGENT = {"role": "assistant", "parts": [{"type": "tool-wipe", "toolCallId": "w", "input": {"n": 1}}]}
 THREAD, RUN, SESSION = body({"thread_id": "t"}), ("metadata", {"run_id": "r"}), body({"id": "s"})
 
 
@@ -135,6 +136,18 @@ CASES = {
         "ai-sdk",
         NONE,
         events(DELTA, FINISH, {"type": "tool-input-start", "toolCallId": "c", "toolName": "a"}),
+    ),
+    "pass-a-subagent's-call-counts-once": (
+        "ai-sdk",
+        "{tools: {order: [helper, {name: wipe, with: {$.n: 1}}], count: 2}}",
+        events(
+            {"type": "tool-input-available", "toolCallId": "c", "toolName": "helper", "input": {}},
+            *(
+                {"type": "tool-output-available", "toolCallId": "c", "output": output}
+                for output in (SUBAGENT, SUBAGENT, "A summary")
+            ),
+            FINISH,
+        ),
     ),
     "pass-a-snapshot-counts-once": (
         "ag-ui",
