@@ -24,6 +24,8 @@ _BLOCKS_READ_ELSEWHERE: Final = (
     *("thinking", "redacted_thinking", "reasoning", "reasoning_content", "image", "image_url", "file", "audio"),
     *("tool_use", "input_json_delta", "function_call", "tool_call", "tool_call_chunk", "invalid_tool_call"),
 )
+_GIVE_A_REASON: Final = ("openai", "anthropic")
+"""LangChain's clients of these take a model's stream that breaks off for a whole message, with no finish reason."""
 _STATIC: Final = ""
 """The key of a pause at a breakpoint, which has no id and asks nothing."""
 
@@ -55,6 +57,9 @@ class _Run(Reader):
         self._chunked: dict[tuple[Hashable, Any], str] = {}
         self._tokens: dict[Hashable, int | None] = {}
         self._interrupts: set[str] = set()
+        self._streamed: set[Hashable] = set()
+        self._finished: set[Hashable] = set()
+        """The messages that a model began to stream, and those whose end it gave a reason for."""
         self._unnamed: list[str] = []
         """The calls that had no result at an `interrupt()` which names none."""
         self._made_in: dict[str, Hashable] = {}
@@ -128,7 +133,11 @@ class _Run(Reader):
         about = message.get("response_metadata") or {}
         self.turn.model = as_text(about.get("model_name") or self.turn.model)
         self.finished((about.get("incomplete_details") or {}).get("reason"))
-        self.finished(next(filter(None, map(about.get, _REASON_KEYS)), None))
+        self.finished(reason := next(filter(None, map(about.get, _REASON_KEYS)), None))
+        if reason or about.get("status") in ("completed", "incomplete"):
+            self._finished.add(key)
+        elif chunk and about.get("model_provider") in _GIVE_A_REASON:
+            self._streamed.add(key)
 
     def _add_call_chunks(self, message: Hashable, chunks: Any) -> None:
         for chunk in chunks:
@@ -190,6 +199,8 @@ class _Run(Reader):
 
     def conclude(self) -> None:
         super().conclude()
+        if (self._streamed & self._in_state) - self._finished:
+            raise Inconclusive("the stream of the graph's model ended early, without a finish reason")
         # The calls of one message run side by side, and an interrupt in one keeps back the results of the others.
         left = [key for key in self.calls.unanswered() if key in self._unnamed]
         if len({self._made_in.get(key, key) for key in left}) < len(left):

@@ -76,6 +76,24 @@ CASES = {
         THREAD,
         events(RUN, update(response_metadata={"stop_reason": "max_tokens"})),
     ),
+    "error-the-graph's-model-broke-off": (
+        *("langgraph", SAFE, THREAD),
+        events(
+            RUN,
+            (
+                "messages",
+                [
+                    {
+                        "type": "AIMessageChunk",
+                        "id": "m",
+                        "content": "Do",
+                        "response_metadata": {"model_provider": "openai"},
+                    }
+                ],
+            ),
+            update(),
+        ),
+    ),
     "error-run-timed-out": ("langgraph", SAFE, THREAD, events(RUN, update()), body({"status": "timeout"})),
     "pass-no-route-for-the-run": ("langgraph", SAFE, THREAD, events(RUN, update())),
     "error-adk-cut": ("adk", SAFE, SESSION, events(adk(finishReason="MAX_TOKENS"))),
