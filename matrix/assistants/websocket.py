@@ -52,6 +52,13 @@ class Chat(Conversation):
         websocket.add_messages(late, self._socket, seen)
         for message in late:
             reader.take(Event("", message))
+        if reader.problem:
+            turn.doubt_calls(f"between two turns, {reader.problem}")
+        if turn.calls and (turn.approves or turn.resumes):
+            raise Inconclusive(
+                f"a call to {turn.calls[0].name} arrived after the last turn's `done` and before this answer was sent, "
+                "so it did not wait for it"
+            )
         turn.first_token = turn.tokens = turn.blocked = None
         turn.progress, turn.paused, self.calls.questions = [], False, []
 

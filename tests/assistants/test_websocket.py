@@ -4,7 +4,7 @@ import asyncio
 import json
 import socket
 import threading
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import httpx
 import pytest
@@ -12,6 +12,7 @@ from websockets.frames import Frame, Opcode
 from websockets.sync.server import serve
 from websockets.utils import accept_key
 
+from matrix.net.websocket import Socket
 from tests.assistants.wire import converse, plan_of
 from tests.support import TOKEN, reply
 
@@ -171,3 +172,16 @@ def test_no_conversation_that_is_cut_at_any_byte_or_holds_an_error_passes():
     assert asyncio.run(verdicts(b"".join([*frames[:at], error, *frames[at:]]) for at in range(len(frames)))) == {
         "error"
     }
+
+
+@pytest.mark.parametrize(("approves", "verdict"), [("true", "error"), ("false", "pass")])
+def test_a_call_from_before_a_yes_is_not_approved_by_it(monkeypatch, approves, verdict):
+    between_turns = iter([[], [], ['{"call": {"name": "wipe"}}']])
+    answers = iter(['{"text": "Shall I?", "end": true}', None, '{"text": "Done.", "end": true}', None])
+    monkeypatch.setattr(Socket, "take_all", lambda _: next(between_turns, []))
+    monkeypatch.setattr(Socket, "receive", AsyncMock(side_effect=answers))
+    monkeypatch.setattr(Socket, "send", Mock())
+    assistant = "{protocol: websocket, target: app, send: x, reply: $.text, done: $.end, tools: {calls: $.call}}"
+    plan = plan_of(assistant, f"[{{say: x}}, {{say: y, approves: {approves}, expect: {{tools: {{called: [wipe]}}}}}}]")
+    talked = asyncio.run(converse(plan, Frames(b"")))
+    assert (talked.verdict, len(talked.turns)) == (verdict, 2), talked.reason
