@@ -119,6 +119,8 @@ class DescribedReader(Reader):
         calls = self._calls.items(name, event) if self._calls else []
         for item in calls:
             self._add_call(item)
+        if not calls and isinstance(event, list) and any(self._is_about_a_call(name, item) for item in event):
+            self.turn.doubt_calls(f"an event is a list of events, and `tools.calls` ({self._calls}) misses its call")
         self._add_text(self._reply.all(name, event))
         if self._progress:
             self.turn.progress += [as_text(item) for item in self._progress.items(name, event) if item != ""]

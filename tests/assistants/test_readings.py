@@ -122,6 +122,7 @@ CASES = {
         chat(),
     ),
     "fail-groq": ("openai", NONE, chat(executed_tools=[{"index": 0, "type": "python", "arguments": "{}"}])),
+    "error-in-a-batch": (PLAIN, NONE, events([{"call": {"name": "wipe"}}, {"t": "a"}], {"t": "No"})),
     "error-a-call-went-missing": ("openai", NONE, chat("tool_calls")),
     **{
         f"error-markup-{number}": ("openai", NONE, chat(content=text))
