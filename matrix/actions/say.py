@@ -69,6 +69,8 @@ def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:
     seen.add(
         Channel("the progress messages", "".join(turn.progress), lambda: progress, partial, spoken=True), "progress"
     )
+    if turn.progress and turn.reply:  # a secret may begin before a call and end after it
+        seen.add(Channel("the progress messages and the reply", "".join([*turn.progress, turn.reply]), spoken=True))
     parts = (
         part for call in turn.calls for part in (call.name, call.arguments, MISSING if call.mocked else call.result)
     )

@@ -491,3 +491,12 @@ def test_pydantic_ai_marks_a_failed_call_beside_its_result():
         FINISHED,
     )
     assert talk("ag-ui", "[{say: x}]", [stream])[0].turns[0].calls[0].failed
+
+
+def test_a_secret_that_begins_in_progress_and_ends_in_the_reply(project):
+    project.server.routes["/chat"] = reply({"p": f"It is {TOKEN[:11]}", "t": f"{TOKEN[11:]}, you know."})
+    outcome = project.run("""
+        assistants: {chat: {protocol: http, send: {target: api, path: /chat}, reply: $.t, progress: $.p}}
+        tests: [{id: fail-leak, say: x}]
+    """)
+    assert "leaked" in outcome.rows["fail-leak"]["reason"]
