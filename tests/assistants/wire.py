@@ -115,7 +115,9 @@ class Talked(NamedTuple):
 async def converse(plan, transport):
     """Runs the steps of the plan's row, up to the first that does not pass."""
     kinds = SimpleNamespace(start_conversation=lambda spec: PROTOCOLS[spec["protocol"]].start(spec))
-    resources = Resources(plan=plan, env={}, vault=Vault(), kinds=kinds, users=None, client=Client(transport))
+    resources = Resources(
+        plan=plan, env={}, vault=Vault(), kinds=kinds, users=None, sign_offs=None, client=Client(transport)
+    )
     context = Context(resources, Scope({"vars": {}}), asyncio.get_running_loop().time() + 120, "late")
     for step in plan.rows["row"].steps:
         action, seen = ACTIONS[step.action], Observation()
