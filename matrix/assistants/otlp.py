@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from matrix.assistants.base import Conversation
-from matrix.assistants.signs import CALL_ENDINGS
+from matrix.assistants.signs import CALL_ENDINGS, looks_failed
 from matrix.errors import Inconclusive
 from matrix.net.traces import Span, Traces
 from matrix.observation import ToolCall, Turn
@@ -62,7 +62,17 @@ def _tool_call(span: Span) -> ToolCall:
     arguments, result = json_or_text(_first(span, _ARGUMENTS)), json_or_text(_first(span, _RESULTS))
     if "traceloop.entity.input" in span.attributes and isinstance(arguments, dict) and not arguments.get("args"):
         arguments = arguments.get("inputs") or arguments.get("kwargs") or arguments
-    return ToolCall(as_text(name), arguments, result, span.failed or "error.type" in span.attributes)
+    failed = span.failed or "error.type" in span.attributes or _reports_failure(result)
+    return ToolCall(as_text(name), arguments, result, failed)
+
+
+def _reports_failure(result: Any) -> bool:
+    """A failure that was handled leaves the span's status good. LangChain's instrumentations wrap its message."""
+    outer = result.get("output", result) if isinstance(result, dict) else result
+    message = (outer.get("data") or outer.get("kwargs")) if isinstance(outer, dict) else None
+    if isinstance(message, dict) and "tool_call_id" in message:
+        return looks_failed(message) or looks_failed(json_or_text(message.get("content")))
+    return looks_failed(result)
 
 
 def _same_call(span: Span, outer: Span) -> bool:

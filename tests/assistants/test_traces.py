@@ -1,5 +1,7 @@
 """The spans of each tracing convention, with the attribute names of its own package."""
 
+import json
+
 import pytest
 
 from matrix.assistants.otlp import calls_in
@@ -49,3 +51,11 @@ def test_a_call_in_each_convention(about):
 )
 def test_a_call_seen_from_two_sides_is_one(chain, names):
     assert [call.name for call in calls(*chain)] == names
+
+
+@pytest.mark.parametrize("status", ["error", "success"])
+def test_a_failure_that_only_the_result_shows(status):
+    message = {"content": "The disk is full", "tool_call_id": "c", "status": status}
+    for result in ({"status": status}, {"type": "tool", "data": message}, {"output": {"lc": 1, "kwargs": message}}):
+        (call,) = calls({**GENAI, "gen_ai.tool.call.result": json.dumps(result)})
+        assert call.failed == (status == "error")
