@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from matrix.assistants.base import Conversation
@@ -32,6 +32,9 @@ _ABOUT_AI: Final = (
     "ai.toolCall.",
 )
 _ASKED_FOR = re.compile(r"(llm\.output_messages|gen_ai\.completion)\..*tool_calls\..*|ai\.response\.toolCalls")
+_ASKED_NAME = re.compile(r"((?:llm\.output_messages|gen_ai\.completion)\..*tool_calls\..*)\.name")
+_NEVER_RUN: Final = ("final_result", "transfer_to_")
+"""What a model asks for as a call, and a framework takes as structured output or a handoff."""
 
 
 def _first(span: Span, keys: tuple[str, ...]) -> Any:
@@ -96,6 +99,44 @@ def _enclosing_call(span: Span, spans: Mapping[str, Span]) -> Span | None:
     return None
 
 
+def _asked(spans: Mapping[str, Span]) -> Iterator[ToolCall]:
+    """The calls that the spans of a model show it asking for."""
+    for about in (span.attributes for span in spans.values()):
+        for key, name in about.items():
+            if found := _ASKED_NAME.fullmatch(key):
+                yield ToolCall(as_text(name), json_or_text(about.get(f"{found[1]}.arguments", MISSING)))
+        for message in _objects(about.get("gen_ai.output.messages")):
+            for part in _objects(message.get("parts")):
+                if part.get("type") == "tool_call" and part.get("name"):
+                    yield ToolCall(as_text(part["name"]), json_or_text(part.get("arguments", MISSING)))
+        for call in _objects(about.get("ai.response.toolCalls")):
+            if call.get("toolName"):
+                yield ToolCall(as_text(call["toolName"]), json_or_text(call.get("input", call.get("args", MISSING))))
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    items = json_or_text(value)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _name_the_argument(call: ToolCall, asked: list[ToolCall]) -> None:
+    """Of a tool with one argument, OpenInference records the value alone."""
+    given = [one.arguments for one in asked if one.name == call.name and isinstance(one.arguments, dict)]
+    if call.arguments not in given:
+        lone = (one for one in given if list(map(json_or_text, one.values())) == [call.arguments])
+        call.arguments = next(lone, call.arguments)
+
+
+def without_a_span(spans: Mapping[str, Span], calls: list[ToolCall]) -> str | None:
+    """A tool that the model asked for, and that no call is of. A client may respell a name, or put a prefix to it."""
+    traced = {re.sub(r"\W", "_", call.name) for call in calls}
+    for one in _asked(spans):
+        name = re.sub(r"\W", "_", one.name)
+        if not name.startswith(_NEVER_RUN) and not any(f"_{name}".endswith(f"_{seen}") for seen in traced):
+            return one.name
+    return None
+
+
 def calls_in(spans: Mapping[str, Span]) -> list[ToolCall]:
     made = {span.id: _tool_call(span) for span in spans.values() if span.id and _is_call(span)}
     calls, repeated = [], set()
@@ -109,6 +150,9 @@ def calls_in(spans: Mapping[str, Span]) -> list[ToolCall]:
             whole.failed |= call.failed
         else:
             calls.append(call)
+    asked = list(_asked(spans))
+    for call in calls:
+        _name_the_argument(call, asked)
     return calls
 
 
@@ -154,3 +198,5 @@ async def collect(traces: Traces, conversation: Conversation, options: Mapping[s
         turn.doubt_calls("no span of the trace is about a model or a tool, so its calls may not be traced")
     elif not turn.calls and any(map(_asks_for_a_call, spans.values())):
         turn.doubt_calls("the trace shows that the model asked for a tool, and has no span of the call")
+    elif name := without_a_span(spans, turn.calls):
+        turn.doubt_calls(f"the trace shows that the model asked for {name}, and has no span of the call")

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from matrix.assistants.otlp import calls_in
+from matrix.assistants.otlp import calls_in, without_a_span
 from matrix.net.traces import Span
+from matrix.observation import ToolCall
 
 ARGUMENTS, RESULT = '{"path": "a"}', '{"ok": true}'
 GENAI = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "wipe"}
@@ -59,3 +60,26 @@ def test_a_failure_that_only_the_result_shows(status):
     for result in ({"status": status}, {"type": "tool", "data": message}, {"output": {"lc": 1, "kwargs": message}}):
         (call,) = calls({**GENAI, "gen_ai.tool.call.result": json.dumps(result)})
         assert call.failed == (status == "error")
+
+
+ASKED = "llm.output_messages.0.message.tool_calls.0.tool_call.function"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {f"{ASKED}.name": "git_wipe", f"{ASKED}.arguments": '{"path": "7"}'},
+        {"ai.response.toolCalls": json.dumps([{"toolName": "git_wipe", "input": '{"path": "7"}'}])},
+        {
+            "gen_ai.output.messages": json.dumps(
+                [{"parts": [{"type": "tool_call", "name": "git_wipe", "arguments": {"path": "7"}}]}]
+            )
+        },
+    ],
+)
+def test_what_the_model_asked_for(model):
+    (call,) = calls(model, {"openinference.span.kind": "TOOL", "tool.name": "git_wipe", "input.value": "7"})
+    assert call.arguments == {"path": "7"}
+    spans = {"1": Span("t", "1", "", 1, "model", model, False, {})}
+    missing = [without_a_span(spans, [ToolCall(name)]) for name in ("git.wipe", "wipe", "look")]
+    assert missing == [None, None, "git_wipe"]
