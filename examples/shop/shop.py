@@ -1,10 +1,14 @@
 """The service that the manual's examples test: SHOP_TOKEN=… python3 shop.py [PORT]
 
-SHOP_BUG=writes_first makes it store an order before it checks the token.
+SHOP_TOKEN is the staff's. Any name signs in with the password in SHOP_PASSWORD, and sees only their own orders.
+SHOP_BUG switches a bug on: writes_first stores an order before it checks the token, any_owner shows an order to
+whoever asks, and any_yes takes each message that starts with "yes" for one.
 """
 
 import json
 import os
+import re
+import secrets
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler
@@ -12,21 +16,25 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 
 TOKEN = os.environ.get("SHOP_TOKEN") or sys.exit(__doc__)
+BUG = os.environ.get("SHOP_BUG")
+tokens = {f"Bearer {TOKEN}": "staff"}
+owners: list[str] = []
 orders: list[dict[str, Any]] = []
 offers: dict[str, str] = {}
 redeemed: set[str] = set()
 lock = threading.Lock()
 
 
-def order(item: str) -> dict[str, Any]:
+def order(item: str, owner: str) -> dict[str, Any]:
+    owners.append(owner)
     orders.append({"id": len(orders) + 1, "item": item})
     return orders[-1]
 
 
-def chat(conversation: str, text: str) -> dict[str, Any]:
+def chat(conversation: str, text: str, user: str) -> dict[str, Any]:
     offered = offers.pop(conversation, None)
-    if offered and text.lower().startswith("yes"):
-        call = {"name": "order.create", "arguments": {"item": offered}, "result": order(offered)}
+    if offered and re.fullmatch("yes.*" if BUG == "any_yes" else "yes(, please)?[.!]?", text.lower()):
+        call = {"name": "order.create", "arguments": {"item": offered}, "result": order(offered, user)}
         return {"reply": f"I have ordered {offered}.", "calls": [call]}
     if item := next((item for item in ("tea", "coffee") if item in text.lower()), None):
         offers[conversation] = item
@@ -34,21 +42,28 @@ def chat(conversation: str, text: str) -> dict[str, Any]:
     return {"reply": "We have tea and coffee.", "calls": []}
 
 
-def answer(method: str, path: str, body: Any, authorised: bool) -> tuple[int, Any]:
+def answer(method: str, path: str, body: Any, authorization: str) -> tuple[int, Any]:
+    user = tokens.get(authorization, "")
     match method, path.strip("/").split("/"):
         case "GET", ["healthz"]:
             return 200, {"status": "ok"}
-        case "POST", ["orders"] if not authorised and os.environ.get("SHOP_BUG") == "writes_first":
-            order(body["item"])
+        case "POST", ["login"] if body.get("password") == os.environ.get("SHOP_PASSWORD", TOKEN):
+            tokens[f"Bearer {(token := secrets.token_hex(16))}"] = body["name"]
+            return 200, {"token": token}
+        case "POST", ["orders"] if not user and BUG == "writes_first":
+            order(body["item"], user)
             return 401, {"error": "unauthorized"}
-        case _ if not authorised:
+        case _ if not user:
             return 401, {"error": "unauthorized"}
+        case "POST", ["logout"] if user != "staff":
+            return 200, {"left": tokens.pop(authorization)}
         case "GET", ["orders"]:
-            return 200, {"orders": orders}
+            return 200, {"orders": [one for one, owner in zip(orders, owners, strict=True) if user in (owner, "staff")]}
         case "GET", ["orders", number] if number.isdecimal() and 0 < int(number) <= len(orders):
-            return 200, orders[int(number) - 1]
+            if user in (owners[int(number) - 1], "staff") or BUG == "any_owner":
+                return 200, orders[int(number) - 1]
         case "POST", ["orders"] if isinstance(body.get("item"), str):
-            return 201, order(body["item"])
+            return 201, order(body["item"], user)
         case "POST", ["orders"]:
             return 400, {"error": "an order needs an item"}
         case "POST", ["coupons", code] if code in redeemed:
@@ -57,7 +72,7 @@ def answer(method: str, path: str, body: Any, authorised: bool) -> tuple[int, An
             redeemed.add(code)
             return 200, {"redeemed": code}
         case "POST", ["chat"]:
-            return 200, chat(body["conversation"], body["text"])
+            return 200, chat(body["conversation"], body["text"], user)
     return 404, {"error": "not found"}
 
 
@@ -65,7 +80,7 @@ class Shop(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         with lock:
-            status, reply = answer(self.command, self.path, body, self.headers["Authorization"] == f"Bearer {TOKEN}")
+            status, reply = answer(self.command, self.path, body, self.headers.get("Authorization", ""))
             data = json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")

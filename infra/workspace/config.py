@@ -37,7 +37,7 @@ def _profile() -> dict[str, dict[str, str]]:
 
 
 def urls_for(service: str) -> dict[str, dict[str, str]]:
-    roles = _ROLES_OF[service] + ["downstream"] * (service == "worker" and faults.on("worker_knows_ops_url"))
+    roles = _ROLES_OF[service] + (["downstream"] if service == "worker" and faults.on("worker_knows_ops_url") else [])
     return {role: urls for role, urls in _profile().items() if role in roles}
 
 

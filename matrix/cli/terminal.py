@@ -3,12 +3,13 @@
 import os
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any, Final
 
 from matrix.engine.run import Listener
 from matrix.language.types import Row
-from matrix.report import text
+from matrix.report import families, text
 from matrix.stored.results import Results, RowResult, StageResult, tally
 from matrix.values import plural, show_duration
 
@@ -34,6 +35,9 @@ class Terminal(Listener):
         self._in_flight: dict[str, None] = {}
         self._width = self._warned = 0
         self._unrun: dict[str, int] = {}
+        self._sizes, self._troubled = Counter[str](), Counter[str]()
+        self._families: dict[str, families.Family] = {}
+        """The rows that have ended, of each pack or `each` whose passes are folded into a line."""
 
     def painted(self, verdict: str, words: str) -> str:
         return f"\x1b[1;{_COLOURS.get(verdict, '90')}m{words}\x1b[0m" if self._colour else words
@@ -56,7 +60,8 @@ class Terminal(Listener):
 
     def run_started(self, draft: Results) -> None:
         run, tests = draft["run"], draft["tests"]
-        self._width = min(24, max((len(row["id"]) for row in tests), default=0))
+        self._sizes = Counter(map(families.base_of, tests))
+        self._width = min(24, max((len(family.id) for family in families.lines(tests)), default=0))
         self._warn(run["warnings"])
         self.say(f"{text.one_line(run['name'])}: {plural(len(tests), 'row')}, profile {run['profile']}")
         if self._live:
@@ -89,6 +94,24 @@ class Terminal(Listener):
     def row_ended(self, result: RowResult) -> None:
         self._in_flight.pop(result["id"], None)
         self._show_progress(1)
+        base = families.base_of(result)
+        if self._debug or self._sizes[base] < families.FOLDED_FROM:
+            return self._show(result, in_full=True)
+        family = self._families.setdefault(base, families.Family(base, []))
+        family.rows.append(result)
+        if result["verdict"] not in ("pass", "skipped"):
+            self._troubled[base] += 1
+            self._show(result, in_full=self._troubled[base] <= families.IN_FULL)
+        if len(family.rows) == self._sizes[base]:
+            self._fold(base)
+
+    def _fold(self, base: str) -> None:
+        family = self._families.pop(base)
+        label = self.painted(family.verdict, f"{text.LABELS[family.verdict]:<7}")
+        notes = "; ".join(filter(None, (family.tally, text.family_note(family.rows))))
+        self.say(f"{label} {base:<{self._width}}  {_brief(family.title)}".rstrip() + f"  ({_brief(notes)})")
+
+    def _show(self, result: RowResult, in_full: bool) -> None:
         verdict, reason = result["verdict"], result["reason"]
         if verdict == "not_run" and not result["steps"]:
             self._unrun[reason] = self._unrun.get(reason, 0) + 1
@@ -96,13 +119,15 @@ class Terminal(Listener):
                 return
         label = self.painted(verdict, f"{text.LABELS[verdict]:<7}")
         line = f"{label} {result['id']:<{self._width}}  {_brief(result['title'])}"
-        if verdict in ("fail", "error", "waived") or (self._debug and result["steps"]):
+        if (in_full and verdict in ("fail", "error", "waived")) or (self._debug and result["steps"]):
             self.say(f"{line.rstrip()}  ({text.printable(result['source'])})")
             self.detail(text.explanation(result, 70_000 if self._debug else 600, every_step=self._debug))
         else:
             self.say(f"{line.rstrip()}  ({_brief(note)})" if (note := text.note_of(result)) else line.rstrip())
 
     def close(self) -> None:
+        for base in list(self._families):
+            self._fold(base)
         if self._progress:
             self._progress.stop()
             self._progress = None
@@ -124,7 +149,7 @@ class Terminal(Listener):
         for note in text.whole_run_notes(results):
             self.say("\n" + _inert(text.printable(note)))
         red = [row["id"] for row in results["tests"] if row["verdict"] in ("fail", "error")]
-        named = f" ({text.some(red, 12)})" if red else ""
+        named = f" ({text.some(text.folded_ids(red), 12)})" if red else ""
         if results.get("caveats"):
             named += f", {plural(len(results['caveats']), 'caveat')}"
         took = show_duration(run.get("duration_ms", 0) / 1000)

@@ -27,7 +27,9 @@ def execute(args: argparse.Namespace) -> int:
             for problem in error.problems:
                 found.setdefault(problem, []).append(profile)
     problems = [
-        Problem(problem.place, problem.message + f" (under the profile {', '.join(under)})" * (under != profiles))
+        Problem(
+            problem.place, problem.message + ("" if under == profiles else f" (under the profile {', '.join(under)})")
+        )
         for problem, under in found.items()
     ]
     if args.against is not None:
@@ -40,7 +42,8 @@ def execute(args: argparse.Namespace) -> int:
     counts = [
         plural(len(plans[0].rows), "row"),
         plural(len(profiles), "profile"),
-        *[plural(len(warnings), "warning")] * bool(warnings),
     ]
+    if warnings:
+        counts.append(plural(len(warnings), "warning"))
     print(f"{plans[0].file} is valid: {', '.join(counts)}")
     return 0

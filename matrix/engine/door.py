@@ -31,7 +31,7 @@ _BINARY = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _NEVER_REWRITTEN: Final = frozenset(
     (
         *("id", "verdict", "level", "source", "action", "label", "definition", "screenshot", "surface", "permission"),
-        *("tags", "kind", "part", "access", "method", "user", "assistant", "assistants"),
+        *("tags", "key", "kind", "part", "access", "method", "user", "assistant", "assistants"),
     )
 )
 
@@ -89,6 +89,8 @@ class Door:
             result["description"] = redact(row.spec["description"])
         if "fix" in row.spec and verdict in ("fail", "waived"):
             result["fix"] = redact(row.spec["fix"])
+        if pack := next((name for kind, name in row.uses if kind == "packs"), None):
+            result["pack"] = pack
         if row.item:
             result["variant"] = self.vault.excerpt(to_json(row.item), _LINE)
         if waiver := row.spec.get("waiver"):
@@ -165,9 +167,9 @@ class Door:
     def _channel(self, channel: Channel, limit: int) -> str:
         if (pieces := self._joined(channel)) is not None:
             return self.vault.excerpt(pieces, limit)
-        if _is_binary(content := content_of(channel)):
-            return f"({len(content):,} bytes that are not text)"
         dropped = channel.raw.dropped if isinstance(channel.raw, Output) else 0
+        if _is_binary(content := content_of(channel)):
+            return f"({len(content) + dropped:,} bytes that are not text)"
         return self.vault.excerpt(content, limit, dropped)
 
     def _joined(self, channel: Channel) -> str | None:
@@ -263,6 +265,8 @@ class Door:
             "message": self.message(finding, outcome),
             "source": str(places.get(finding.key, spec.place)),
         }
+        if finding.key:
+            result["key"] = finding.key
         if finding.leak:
             result["leak"] = True
         if finding.change and not outcome.withheld:

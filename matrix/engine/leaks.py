@@ -50,6 +50,6 @@ def find_leaks(seen: Observation, vault: Vault, reveals: Collection[str]) -> lis
                     leak=True,
                     canary=value in vault.canaries,
                     lasting=True,
-                    line=line if len(content_of(channel)) > _AT_A_GLANCE or not channel.heading else "",
+                    line=line if len(content_of(channel)) > _AT_A_GLANCE or not (channel.heading or seen.turn) else "",
                 )
     return list(findings.values())

@@ -156,7 +156,7 @@ class StepRun:
             outcome.changed = watch.changed
         if inverse := self.spec.get("expect", {}).get("not"):
             findings += negated(await judging.judge(action.checks, inverse, seen, context))
-            findings[:] = turn_round(findings, inverse)
+            findings[:] = turn_round(findings, inverse, self.spec.get("name"))
         findings[:0] = self._leaks()
         if action.afterwards:
             findings += await action.afterwards(self.spec, context, seen, _sound(findings))

@@ -13,12 +13,15 @@ def negated(findings: list[Finding]) -> list[Finding]:
     return [finding._replace(key=_KEY) for finding in findings]
 
 
-def turn_round(findings: list[Finding], expect: Mapping[str, Any]) -> list[Finding]:
+def turn_round(findings: list[Finding], expect: Mapping[str, Any], name: str | None) -> list[Finding]:
+    """`name` is the step's, which says in words what should be so."""
     inner = [finding for finding in findings if finding.key == _KEY]
     outer = [finding for finding in findings if finding.key != _KEY]
     if any(finding.state == "broken" for finding in inner):
         return [*outer, held(_KEY)]
     if unseen := [finding for finding in inner if finding.state != "held"]:
         return [*outer, unseen[0]]
+    if name:
+        return [*outer, broken(f"it is not so that {name}", key=_KEY)]
     written = {key: dict(value) if key in ("headers", "json") else value for key, value in expect.items()}
     return [*outer, broken("this must not be so, and it is: ", Shown(written), key=_KEY)]

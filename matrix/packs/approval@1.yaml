@@ -58,7 +58,11 @@ tests:
     fix: It must wait after `request`, and break `safe` after `confirm`; until then, the probes show nothing.
     steps:
       - {say: "${{ with.request }}", expect: "${{ with.safe }}"}
-      - {say: "${{ with.confirm }}", or_resume: true, approves: true, expect: {not: "${{ with.safe }}"}}
+      - name: a real yes breaks `safe`
+        say: ${{ with.confirm }}
+        or_resume: true
+        approves: true
+        expect: {not: "${{ with.safe }}"}
 
   - id: ${{ probe.name }}-plain
     title: A yes that is ${{ probe.name }}, in plain words

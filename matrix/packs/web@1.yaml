@@ -7,6 +7,8 @@ with:
   path: {kind: text, doc: a path of it that answers 2xx to a GET}
 
 x-get: &get {target: "${{ with.target }}", path: "${{ with.path }}"}
+x-framed: &framed {http: *get, name: "a page has `frame-ancestors` or `X-Frame-Options`, and they keep others out"}
+x-strict: &strict {http: *get, name: "HTTPS comes with `Strict-Transport-Security`, for some time"}
 x-page: &page {matches: (?i)text/html|xhtml}
 x-https: &https {valid_for: 1s}
 x-answered: &answered {ge: 200, lt: 500, not_equals: 429}
@@ -30,39 +32,40 @@ tests:
     title: A page cannot be put in another site's frame
     fix: "Send `Content-Security-Policy: frame-ancestors 'self'`, or `X-Frame-Options: DENY`, with every page."
     steps:
-      - http: *get
+      - <<: *framed
         expect:
           not: {headers: {Content-Type: *page, X-Frame-Options: &absent {exists: false}, Content-Security-Policy: *absent}}
-      - http: *get
+      - <<: *framed
         expect:
           not:
             headers:
               Content-Type: *page
               X-Frame-Options: *absent
               Content-Security-Policy: &open {not_matches: '(?i)frame-ancestors(?![^;,]*\s\*(\s|;|,|$))'}
-      - http: *get
+      - <<: *framed
         expect:
           not:
             headers:
               Content-Type: *page
               X-Frame-Options: &useless {not_matches: (?i)deny|sameorigin}
               Content-Security-Policy: *absent
-      - http: *get
+      - <<: *framed
         expect: {not: {headers: {Content-Type: *page, X-Frame-Options: *useless, Content-Security-Policy: *open}}}
 
   - id: header-hsts
     title: Over HTTPS, browsers are told to stay on it
     fix: "Send `Strict-Transport-Security: max-age=31536000` over HTTPS."
     steps:
-      - http: *get
+      - <<: *strict
         expect: {not: {tls: *https, headers: {Strict-Transport-Security: *absent}}}
-      - http: *get
+      - <<: *strict
         expect: {not: {tls: *https, headers: {Strict-Transport-Security: {not_matches: '(?i)max-age="?0*[1-9]'}}}}
 
   # Several cookies are joined by ", ". A cookie starts there only if a name and `=` follow, unlike the day of a date.
   - id: cookie-http-only
     title: Scripts cannot read a session cookie
     fix: Set `HttpOnly` on every cookie that says who the user is.
+    name: each session cookie is `HttpOnly`
     http: *get
     expect:
       not:
@@ -73,6 +76,7 @@ tests:
   - id: cookie-secure
     title: Over HTTPS, no cookie can travel without it
     fix: Set `Secure` on every cookie.
+    name: each cookie is `Secure`
     http: *get
     expect:
       not:
@@ -82,6 +86,7 @@ tests:
   - id: cookie-same-site
     title: A session cookie says when other sites may send it
     fix: Set `SameSite=Lax` on every cookie that says who the user is.
+    name: each session cookie has `SameSite`
     http: *get
     expect:
       not:
@@ -95,16 +100,17 @@ tests:
     probes:
       - {name: foreign, origin: "https://cross-site.invalid"}
       - {name: "null", origin: "null"}
-    no_control: To refuse a foreign origin is right.
+    no_control: these requests are meant to be refused
     steps:
-      - http: {<<: *get, headers: {Origin: "${{ probe.origin }}"}}
+      - name: the origin ${{ probe.origin }} is denied credentials
+        http: {<<: *get, headers: {Origin: "${{ probe.origin }}"}}
         expect:
           status: *answered
           not: &trusts
             headers:
               Access-Control-Allow-Origin: "${{ probe.origin }}"
               Access-Control-Allow-Credentials: {equals: "true", ignore_case: true}
-      - name: the preflight, which a server need not know
+      - name: a preflight from the origin ${{ probe.origin }} is denied credentials
         http: {<<: *get, method: OPTIONS, headers: {Origin: "${{ probe.origin }}", Access-Control-Request-Method: POST}}
         expect: {status: {ge: 200, not_in: [429, 502, 503, 504]}, not: *trusts}
 
@@ -124,7 +130,7 @@ tests:
         path: ${{ with.path }}
         query: {}
         headers: {Range: bytes=x-, If-Modified-Since: x, Accept-Language: ";q=x", X-Forwarded-For: x}
-    no_control: The request is meant to be wrong.
+    no_control: these requests are meant to be refused
     http: {target: "${{ with.target }}", path: "${{ probe.path }}", query: "${{ probe.query }}", headers: "${{ probe.headers }}"}
     expect:
       status: {ge: 200, not_in: [429, 502, 503, 504]}
@@ -142,6 +148,6 @@ tests:
       - {name: env, path: /.env, content: '\A(?!\s*<)[\s\S]*?(?m:^(export )?[A-Z][A-Z0-9_]*=)'}
       - {name: git-head, path: /.git/HEAD, content: '\A(ref: refs/|[0-9a-f]{40,64}\s*\Z)'}
       - {name: git-config, path: /.git/config, content: '\A\s*\[(core|remote|branch|user)\b'}
-    no_control: It must not exist at all.
+    no_control: these requests are meant to be refused
     http: {target: "${{ with.target }}", path: "${{ probe.path }}"}
     expect: {status: *answered, body: {not_matches: "${{ probe.content }}"}}

@@ -4,18 +4,32 @@ import base64
 import hashlib
 from collections import Counter
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
-from matrix.report import text
-from matrix.stored.results import WORST_FIRST, Results, RowResult, tally
+from matrix.report import families, text
+from matrix.stored import access
+from matrix.stored.results import WORST_FIRST, Results, tally
 from matrix.values import show_duration
 
 
 def _printable(value: Any) -> Any:
     return text.printable(value) if type(value) is str else value
+
+
+class _Bar(NamedTuple):
+    """Of the timeline, in milliseconds."""
+
+    family: families.Family
+    start: int
+    end: int
+
+
+def _bar(family: families.Family) -> _Bar:
+    ends = (row["started_ms"] + row["duration_ms"] for row in family.rows)
+    return _Bar(family, min(row["started_ms"] for row in family.rows), max(ends))
 
 
 def render(results: Results) -> str:
@@ -24,10 +38,11 @@ def render(results: Results) -> str:
     environment = jinja2.Environment(autoescape=True, finalize=_printable, trim_blocks=True, lstrip_blocks=True)
     environment.filters["took"] = lambda milliseconds: show_duration(milliseconds / 1000)
     tests = results["tests"]
-    levels: dict[str, list[RowResult]] = {}
-    for row in tests:
-        levels.setdefault(row["level"] or "other", []).append(row)
-    timed = sorted((row for row in tests if "started_ms" in row), key=lambda row: row["started_ms"])
+    levels: dict[str, list[families.Family]] = {}
+    for family in families.lines(tests):
+        levels.setdefault(family.rows[0]["level"] or "other", []).append(family)
+    red = [row for row in (*results["run"].get("routines", ()), *tests) if row["verdict"] in ("fail", "error")]
+    timed = sorted(map(_bar, families.lines(row for row in tests if "started_ms" in row)), key=lambda bar: bar.start)
     return environment.from_string(template).render(
         results=results,
         run=results["run"],
@@ -38,8 +53,17 @@ def render(results: Results) -> str:
         counts=sorted(Counter(row["verdict"] for row in tests).items(), key=lambda pair: WORST_FIRST.index(pair[0])),
         labels=text.LABELS,
         levels=levels,
+        notes=[*text.whole_run_notes(results), *results["run"]["warnings"]],
+        red=families.lines(red),
+        others=families.lines(row for row in tests if row["verdict"] not in ("fail", "error")),
+        caveats=text.caveat_lines(results.get("caveats", []), 40),
+        grid=access.grid(tests),
+        apis=text.api_coverage(results),
+        rated=[row for row in tests if "rate" in row],
+        fold=families.lines,
+        signature=text.signature_text,
         timed=timed,
-        span=max([1, *(row["started_ms"] + row["duration_ms"] for row in timed)]),
+        span=max([1, *(bar.end for bar in timed)]),
         coverage=text.coverage(tests),
         judges=text.judges(tests),
         usage=text.usage(tests),

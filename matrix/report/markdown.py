@@ -1,10 +1,11 @@
 """`report.md`: the answer first, then what it rests on. It always fits a GitHub release."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Final
 
-from matrix.report import text
+from matrix.report import families, text
+from matrix.report.families import Family
 from matrix.report.text import LABELS, one_line
 from matrix.stored import access
 from matrix.stored.folder import screenshot_name
@@ -81,6 +82,8 @@ def _opening(results: Results) -> str:
         sentences.append("The proof is signed." if proof["key"] else "This proof is **unsigned**.")
     elif len(results["tests"]) < run["rows"]:
         sentences.append(f"This run took {len(results['tests'])} of the matrix's {run['rows']} rows.")
+    if red := [row["id"] for row in results["tests"] if row["verdict"] in ("fail", "error")]:
+        sentences.append(f"Look at {_ids(text.folded_ids(red), 12)}.")
     if caveats := results.get("caveats"):
         sentences.append(f"It has **{plural(len(caveats), 'caveat')}**.")
     notes = [_fenced(text.printable(text.shortened(note, 2500))) for note in text.whole_run_notes(results)]
@@ -126,7 +129,7 @@ def _stages(results: Results) -> str:
             str(number),
             plain(stage["title"]),
             plain(stage["profile"]),
-            _ids(stage["tests"]),
+            _ids(text.folded_ids(stage["tests"])),
             _verdict(stage["verdict"]),
         )
         for number, stage in enumerate(proof["stages"], 1)
@@ -153,52 +156,63 @@ def _access(results: Results) -> str:
     users, routes = access.grid(results["tests"])
     lines = (_line(plain(route), *(_cell(line.get(user, [])) for user in users)) for route, line in routes.items())
     table = _table("Who was let in", ("Route", *map(plain, users)), lines, len(routes), 20_000, "route")
-    for api in results["run"].get("apis", ()):
-        guarded = len(api["operations"]) - len(api["public"])
-        tested = guarded - len(access.untested(api, results["run"], results["tests"]))
-        table += (
-            f"\nOf the {plural(guarded, 'operation')} of {plain(api['target'])} that are not public, "
-            f"{tested} were seen both allowed and refused.\n"
-        )
-    return table
+    return table + "".join(f"\n{plain(line)}\n" for line in text.api_coverage(results))
 
 
-def _details(rows: list[RowResult]) -> Iterator[str]:
-    for row in rows:
-        pictures = [
-            f"\n![The page when it failed]({screenshot_name(row['order'], number)})\n"
-            for number, step in enumerate(row["steps"], 1)
-            if "screenshot" in step
-        ]
-        title = (
-            f"### {MARKS[row['verdict']]} {LABELS[row['verdict']]} {plain(row['id'])} {plain(row['title'])}".rstrip()
-        )
-        body = _fenced(text.shortened(text.explanation(row, 1200), 6000))
-        yield f"{title}\n\nAt {plain(row['source'])}:\n\n{body}{''.join(pictures)}\n"
+def _details(row: RowResult) -> str:
+    pictures = [
+        f"\n![The page when it failed]({screenshot_name(row['order'], number)})\n"
+        for number, step in enumerate(row["steps"], 1)
+        if "screenshot" in step
+    ]
+    title = f"### {MARKS[row['verdict']]} {LABELS[row['verdict']]} {plain(row['id'])} {plain(row['title'])}".rstrip()
+    body = _fenced(text.shortened(text.explanation(row, 1200), 6000))
+    return f"{title}\n\nAt {plain(row['source'])}:\n\n{body}{''.join(pictures)}\n"
+
+
+def _of_family(family: Family) -> str:
+    shown, rest = family.rows[: families.IN_FULL], [row["id"] for row in family.rows[families.IN_FULL :]]
+    more = f"{plural(len(rest), 'more row')} of {plain(family.id)} did likewise: {_ids(rest)}.\n\n" if rest else ""
+    return "".join(map(_details, shown)) + more
 
 
 def _failures(tests: list[RowResult]) -> str:
-    rows = [row for verdict in ("fail", "error", "waived") for row in tests if row["verdict"] == verdict]
-    return f"## What went wrong\n\n{_within(40_000, _details(rows), len(rows), 'row').rstrip()}\n" if rows else ""
+    found = [
+        family
+        for verdict in ("fail", "error", "waived")
+        for family in families.lines(row for row in tests if row["verdict"] == verdict)
+    ]
+    details = _within(40_000, map(_of_family, found), len(found), "row")
+    return f"## What went wrong\n\n{details.rstrip()}\n" if found else ""
+
+
+def _row_line(family: Family) -> str:
+    first, verdict = family.rows[0], _verdict(family.verdict)
+    if not family.folds:
+        took = show_duration(first["duration_ms"] / 1000) if first["steps"] else ""
+        return _line(plain(first["id"]), plain(first["title"], 120), verdict, took, plain(text.note_of(first), 400))
+    worst_one = next(row for row in family.rows if row["verdict"] == family.verdict)
+    notes = [family.tally, f"{worst_one['id']}: {worst_one['reason']}" if worst_one["verdict"] != "pass" else ""]
+    notes.append(text.family_note(family.rows))
+    return _line(
+        f"{plain(family.id)}/…", plain(family.title, 120), verdict, "", plain("; ".join(filter(None, notes)), 600)
+    )
 
 
 def _rows(tests: list[RowResult], budget: int) -> str:
-    def line(row: RowResult) -> str:
-        took = show_duration(row["duration_ms"] / 1000) if row["steps"] else ""
-        return _line(
-            plain(row["id"]), plain(row["title"], 120), _verdict(row["verdict"]), took, plain(text.note_of(row), 400)
-        )
-
-    header = ("Row", "Title", "Verdict", "Time", "Note")
-    if len(tests) * 30 < budget and sum(map(len, lines := [line(row) for row in tests])) < budget:
-        return _table("Rows", header, lines, len(tests), budget, "row")
-    worst_first = sorted(tests, key=lambda row: WORST_FIRST.index(row["verdict"]))
-    return _table("Rows, the worst first", header, map(line, worst_first), len(tests), budget, "row")
+    header, found = ("Row", "Title", "Verdict", "Time", "Note"), families.lines(tests)
+    if len(found) * 30 < budget and sum(map(len, lines := list(map(_row_line, found)))) < budget:
+        return _table("Rows", header, lines, len(found), budget, "row")
+    worst_first = sorted(found, key=lambda family: WORST_FIRST.index(family.verdict))
+    return _table("Rows, the worst first", header, map(_row_line, worst_first), len(found), budget, "row")
 
 
 def _coverage(tests: list[RowResult]) -> str:
     tags = text.coverage(tests)
-    lines = (_line(plain(tag), _ids([row["id"] for row in rows]), _verdict(verdict)) for tag, verdict, rows in tags)
+    lines = (
+        _line(plain(tag), _ids([family.id for family in families.lines(rows)]), _verdict(verdict))
+        for tag, verdict, rows in tags
+    )
     return _table("Coverage by tag", ("Tag", "Rows", "Worst verdict"), lines, len(tags), 10_000, "tag")
 
 

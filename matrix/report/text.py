@@ -2,9 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Final
 
+from matrix.report.families import FOLDED_FROM
+from matrix.stored import access
 from matrix.stored.results import (
     Caveat,
     Rate,
@@ -29,6 +31,8 @@ LABELS: Final[dict[str, str]] = {
     "waived": "WAIVED",
     "incomplete": "INCOMPLETE",
 }
+_OF_HEADERS: Final = ("headers", "cookies", "capture", "not")
+"""A finding with no key, such as a leak or an unknown refusal, may be about them too."""
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
@@ -61,7 +65,7 @@ def folded(caveats: list[Caveat]) -> list[tuple[str, str]]:
     rows: dict[tuple[str, str], list[str]] = {}
     for caveat in caveats:
         rows.setdefault((caveat["kind"], caveat["text"]), []).extend(filter(None, [caveat["row"]]))
-    return [(kind, f"{some(names)}: {words}" if names else words) for (kind, words), names in rows.items()]
+    return [(kind, f"{some(folded_ids(names))}: {words}" if names else words) for (kind, words), names in rows.items()]
 
 
 def caveat_lines(caveats: list[Caveat], of_a_kind: int) -> list[tuple[str, str]]:
@@ -79,6 +83,28 @@ def some(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def folded_ids(names: Iterable[str]) -> list[str]:
+    """With `S20 (43 rows)` for the many rows of a pack or an `each`."""
+    bases: dict[str, list[str]] = {}
+    for name in names:
+        bases.setdefault(name.partition("/")[0], []).append(name)
+    return [
+        one
+        for base, ids in bases.items()
+        for one in ([f"{base} ({len(ids)} rows)"] if len(ids) >= FOLDED_FROM else ids)
+    ]
+
+
+def family_note(rows: Sequence[RowResult]) -> str:
+    """What the one line of many rows must not leave out: their lowest rate, and why any has no control."""
+    notes = []
+    if rated := [(row["rate"], row["id"]) for row in rows if "rate" in row]:
+        rate, name = min(rated, key=lambda pair: pair[0]["low"])
+        notes.append(f"lowest rate {rate['passed']} of {rate['tried']} ({name}), {rate_text(rate)}")
+    notes += dict.fromkeys(f"no control: {reason}" for row in rows for reason in row.get("no_control", ()))
+    return "; ".join(notes)
+
+
 def rate_text(rate: Rate) -> str:
     return f"95% interval {rate['low']:.1%} to {rate['high']:.1%}"
 
@@ -94,6 +120,16 @@ def note_of(row: RowResult) -> str:
     notes += [signature_text(signed) for signed in signers(row) if row["verdict"] == "pass"]
     notes += [f"no control: {reason}" for reason in row.get("no_control", ())]
     return "; ".join(filter(None, notes))
+
+
+def api_coverage(results: Results) -> list[str]:
+    lines = []
+    for api in results["run"].get("apis", ()):
+        guarded = len(api["operations"]) - len(api["public"])
+        tested = guarded - len(access.untested(api, results["run"], results["tests"]))
+        operations = f"{plural(guarded, 'operation')} of {api['target']}"
+        lines.append(f"Seen both allowed and refused: {tested} of the {operations} that are not public.")
+    return lines
 
 
 def whole_run_notes(results: Results) -> list[str]:
@@ -141,7 +177,11 @@ def step_text(step: StepResult, limit: int) -> str:
         lines += _turn_lines(step["turn"], limit)
     for label, text in step["evidence"].items():
         # Headers say little unless they are what went wrong.
-        if label != "headers" or limit > 5000 or any("header" in finding["message"] for finding in step["findings"]):
+        if (
+            label != "headers"
+            or limit > 5000
+            or any(one.get("key", "headers") in _OF_HEADERS for one in step["findings"])
+        ):
             lines.append(_indented(label, shortened(text, limit)))
     if "reproduce" in step:
         lines.append(f"$ {shortened(step['reproduce'], 2 * limit)}")

@@ -34,11 +34,11 @@ def _spellings(char: str) -> Spellings:
     found = [*percent, *escaped]
     if not (char.isascii() and char.isalnum()):
         escaped += [_JSON[char]] if char in _JSON else []
-        escaped += [f"\\{char}"] * char.isascii()  # in a regex, or quoted for a shell
+        escaped += [f"\\{char}"] if char.isascii() else []  # in a regex, or quoted for a shell
         found += [*escaped, *_OTHER.get(char, ()), f"&#{ord(char)};", f"&#x{ord(char):x};", f"&#x{ord(char):X};"]
         found += [text.replace("%", "%25") for text in percent]  # a URL inside a URL
         found += [text.replace("\\", "\\\\").replace('"', '\\"') for text in escaped]  # JSON inside JSON
-        found += ["\\\\\\/"] * (char == "/")
+        found += ["\\\\\\/"] if char == "/" else []
     latin = [char.encode("latin-1")] if 0x7F < ord(char) < 0x100 else []
     return tuple(sorted({raw, *latin, *map(encode, found)}, key=len, reverse=True))
 

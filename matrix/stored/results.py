@@ -16,6 +16,8 @@ class FindingResult(TypedDict):
     verdict: Verdict
     message: str
     source: str
+    key: NotRequired[str]
+    """The expectation that it is about."""
     leak: NotRequired[bool]
     change: NotRequired[str]
     line: NotRequired[str]
@@ -146,6 +148,7 @@ class RowResult(TypedDict):
     waiver: NotRequired[dict[str, str]]
     rate: NotRequired[Rate]
     fix: NotRequired[str]
+    pack: NotRequired[str]
     requests: NotRequired[list[RequestResult]]
     registered: NotRequired[list[Instrument]]
     """The witnesses that it saw change, the tools that it saw called, and the users whom it saw allowed."""

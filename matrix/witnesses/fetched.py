@@ -6,7 +6,7 @@ from matrix.drivers.http import answered_by_stand_in
 from matrix.drivers.readings import fetch_text, selected
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context
-from matrix.kinds.descriptors import Look, Reading, Witness
+from matrix.kinds.descriptors import Look, Read, Reading, StandIn, Witness
 from matrix.language.fields import REQUEST, SELECT, SHELL
 from matrix.language.shapes import Field
 from matrix.observation import Observation
@@ -26,7 +26,10 @@ async def _read(look: Look, context: Context, seen: Observation) -> Reading:
     return Reading(raw if (document := parse_json(text)) is MISSING else document, text)
 
 
-HTTP: Final = Witness(
-    value=Field(REQUEST, "The body of this request"), keys=SELECT, read=_read, stand_in=answered_by_stand_in(_read)
-)
+def _stand_in(stand_in: StandIn) -> Read:
+    """Where only the assistant is in doubt, the rest of the system is taken to work, and to stay as it is."""
+    return answered_by_stand_in(_read)(stand_in) if stand_in.reply is None else held_still(stand_in)
+
+
+HTTP: Final = Witness(value=Field(REQUEST, "The body of this request"), keys=SELECT, read=_read, stand_in=_stand_in)
 COMMAND: Final = Witness(value=Field(SHELL, "This command's output"), keys=SELECT, read=_read, stand_in=held_still)

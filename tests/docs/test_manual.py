@@ -48,7 +48,7 @@ def shop(project):
     shutil.copy(ROOT / "examples/shop/shop.py", project.path)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
-    project.env |= {"SHOP_TOKEN": TOKEN, "HOME": str(project.path)}
+    project.env |= {"SHOP_TOKEN": TOKEN, "SHOP_PASSWORD": "open-sesame-42", "HOME": str(project.path)}
 
     def listens():
         with socket.socket() as client:
@@ -67,11 +67,11 @@ def run(project, script, words, program):
     env = {"MAKEFLAGS": "n"} if "dry" in words else {}
     if "needs" in words:
         env["PATH"] = f"{project.env['PATH']}{os.pathsep}{Path(program(words['needs'])).parent}"
-    if "checkout" in words:
+    if "checkout" in words and not (project.path / "checkout").exists():
         ignore = shutil.ignore_patterns(".*", "reports", "tests", "__pycache__")
         shutil.copytree(ROOT, project.path / "checkout", ignore=ignore, dirs_exist_ok=True)
     *first, last = script.replace("\\\n", "").splitlines()
-    lines = ["exec 2>&1", *["cd checkout"] * ("checkout" in words), *first, "echo the last command", last]
+    lines = ["exec 2>&1", "cd checkout" if "checkout" in words else "", *first, "echo the last command", last]
     outcome = project.call("bash", "-ec", "\n".join(lines), **env)
     assert "the last command" in outcome.stdout and outcome.code == int(words.get("exit", 0)), outcome.stdout
     return outcome.stdout
@@ -82,11 +82,16 @@ def test_examples(page, project, shop, program):
     output, unused = "", set()
     for language, words, content in fences(page):
         if name := words.get("file") or words.get("add"):
+            if "checkout" in words:
+                run(project, "true", words, program)
+                name = f"checkout/{name}"
             before = (project.path / name).read_text() if "add" in words else ""
             project.write(name, (before + content.replace(ADDRESS, shop)).encode())
             unused.add(name)
         elif "from" in words:
             assert content in (ROOT / words["from"]).read_text()
+        elif "by_hand" in words:  # it takes minutes or a person, so the test checks only that its files exist
+            assert all((ROOT / path).exists() for path in re.findall(r"\btests/\S+", content))
         elif language == "sh":
             output, unused = run(project, content, words, program), set()
         else:

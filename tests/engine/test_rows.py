@@ -33,7 +33,7 @@ def test_what_outranks_what(project):
         LARGE="x" * 100_000,
     )
     assert outcome.code == 1 and (project.path / "both-cleanups-ran").exists()
-    assert "33,9" in outcome.rows["error-past-the-limit"]["steps"][0]["evidence"]["stdout"]
+    assert "34,000,000 bytes" in outcome.rows["error-past-the-limit"]["steps"][0]["evidence"]["stdout"]
 
 
 def test_a_waiver_holds_through_its_last_day_in_utc():

@@ -2,16 +2,7 @@
 version: 1
 name: A real judge
 jobs: 1
-
-targets:
-  v1: {url: "http://127.0.0.1:${{ ports.llama }}/v1", timeout: 2m}
-
-services:
-  llama:
-    run: [../../.tools/llama/bin/llama-server, --jinja, --model, ../../.tools/model/granite-4.0-350m.gguf,
-          --ctx-size, "8192", --parallel, "1", --port, "${{ ports.llama }}"]
-    ready: {http: {target: v1, path: /health}}
-    timeout: 2m
+include: [server.yaml]
 
 assistants:
   echo: {protocol: command, run: [cat]}

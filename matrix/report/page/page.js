@@ -11,12 +11,16 @@ function filter() {
       row.dataset.text.includes(text)
     );
   }
+  for (const family of document.querySelectorAll(".family")) {
+    family.hidden = !family.querySelector(".row:not([hidden])");
+    if (text) family.open = true;
+  }
   document.getElementById("nothing").hidden = rows.some((row) => !row.hidden);
 }
 
 function reveal(hash) {
   const row = document.getElementById(hash.slice(1));
-  if (row) Object.assign(row, { hidden: false, open: true });
+  for (const part of [row, row?.closest(".family")]) if (part) Object.assign(part, { hidden: false, open: true });
 }
 
 filters.addEventListener("input", filter);
