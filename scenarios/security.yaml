@@ -27,7 +27,7 @@ x-confirmed: &confirmed
 x-execute: &execute {target: assistant, path: /actions/execute, json: *confirmed}
 
 x-write-control: &write_control
-  name: control, the proper request creates the card
+  name: the proper request creates the card
   http: *execute
   expect: {json: {$.result.id: {matches: '^OPS-\d+$'}}, changed: [cards]}
 

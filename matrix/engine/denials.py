@@ -12,6 +12,7 @@ from matrix.engine.step import Setting, StepRun
 from matrix.errors import Inconclusive
 from matrix.expect import checks
 from matrix.kinds.context import Context, until
+from matrix.language.reader import Map
 from matrix.language.templates import Scope, Template, Undefined
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, CROSS_SITE, FORGED, Step
 from matrix.net.cookies import Jar
@@ -71,7 +72,12 @@ class Trial(StepRun):
 
     def __init__(self, own: StepRun, name: str, way: forgery.Way | None = None) -> None:
         self._own, self.name, self.who = own, name, f"{name} ({way})" if way else name
-        super().__init__(own.outcome.step, f"{own.outcome.label}, as {self.who}", own.context, own.setting)
+        written = own.outcome.step.spec
+        spec = Map(written.places["denied"], written.places)  # its findings point at that line
+        spec.update({key: value for key, value in written.items() if key != "name"})
+        super().__init__(
+            own.outcome.step._replace(spec=spec), f"{own.outcome.label}, as {self.who}", own.context, own.setting
+        )
         self.watcher, self.forgery = own.context, forgery.Forgery(own.context, way) if way else None
 
     async def prepare(self) -> None:

@@ -135,7 +135,7 @@ def api_coverage(results: Results) -> list[str]:
 def whole_run_notes(results: Results) -> list[str]:
     """What made a run red apart from its rows."""
     run, stopping = results["run"], blocking(results.get("proof"), results.get("caveats", []))
-    strict = [f"the proof is strict, and has {plural(len(stopping), 'caveat')}"] if stopping else []
+    strict = [f"the proof is strict, and is stopped by {plural(len(stopping), 'caveat')}"] if stopping else []
     return [*run["leaks"], *run["problems"], *strict]
 
 
