@@ -25,7 +25,7 @@ while [ $# -gt 0 ]; do
     --profile | --artifact) must_agree+=("$1" "${2:?$1 needs a value}"); to_prove+=("$1" "$2"); shift ;;
     --require | --commit) asks=$1; must_agree+=("$1" "${2?$1 needs a value}"); shift ;;
     --strict) asks=$1; must_agree+=("$1") ;;
-    -h | --help) sed -n '2,8s/^# \{0,1\}//p' "$0"; exit 2 ;;
+    -h* | --help) sed -n '2,8s/^# \{0,1\}//p' "$0"; exit 2 ;;
     *) to_prove+=("$1") ;;
   esac
   shift
