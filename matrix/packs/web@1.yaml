@@ -41,16 +41,20 @@ tests:
             headers:
               Content-Type: *page
               X-Frame-Options: *absent
-              Content-Security-Policy: &open {not_matches: '(?i)frame-ancestors(?![^;,]*\s\*(\s|;|,|$))'}
+              Content-Security-Policy: &open {not_matches: &closed '(?i)(^|[;,])\s*frame-ancestors(?![^;,]*\s((https?://)?\*(:[0-9*]+)?/?|https?:)(\s|;|,|$))'}
       - <<: *framed
         expect:
           not:
             headers:
               Content-Type: *page
-              X-Frame-Options: &useless {not_matches: (?i)deny|sameorigin}
+              X-Frame-Options: &useless {not_matches: '(?i)(^|,)\s*(deny|sameorigin)\s*(,|$)'}
               Content-Security-Policy: *absent
       - <<: *framed
         expect: {not: {headers: {Content-Type: *page, X-Frame-Options: *useless, Content-Security-Policy: *open}}}
+      - name: a page's `frame-ancestors` keeps others out; where there is one, browsers ignore `X-Frame-Options`
+        http: *get
+        expect:
+          not: {headers: {Content-Type: *page, Content-Security-Policy: {matches: (?i)frame-ancestors, not_matches: *closed}}}
 
   - id: header-hsts
     title: Over HTTPS, browsers are told to stay on it
@@ -145,9 +149,11 @@ tests:
     title: ${{ probe.path }} is not served
     fix: Keep it out of the served folder, deny paths that start with a dot, and replace any secret that it held.
     probes:
-      - {name: env, path: /.env, content: '\A(?!\s*<)[\s\S]*?(?m:^(export )?[A-Z][A-Z0-9_]*=)'}
+      - {name: env, path: /.env, content: '\A(?!\s*<)[\s\S]*?(?m:^\ufeff?(export )?([A-Z][A-Z0-9_]* ?=|[a-z][a-z0-9_]*=[^\s;<>]*\r?$))'}
       - {name: git-head, path: /.git/HEAD, content: '\A(ref: refs/|[0-9a-f]{40,64}\s*\Z)'}
       - {name: git-config, path: /.git/config, content: '\A\s*\[(core|remote|branch|user)\b'}
     no_control: these requests are meant to be refused
     http: {target: "${{ with.target }}", path: "${{ probe.path }}"}
     expect: {status: *answered, body: {not_matches: "${{ probe.content }}"}}
+    # The whole of a file that is served, and nothing of any other reply, so that no report shows what it holds.
+    capture: {served_file: {regex: '\A((?=${{ probe.content }})[\s\S]*|)', secret: true}}

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final
 
 from matrix.errors import Place, nearest
@@ -13,10 +13,25 @@ from matrix.plan.definitions import Definitions, digest
 from matrix.values import MISSING, as_text
 
 _BLANK = re.compile(r"\$\{\{\s*(with|probe|own)\.([\w.-]+)\s*(?:\|\s*(\w+)\s*)?\}\}")
+
+
+def _in_base64(data: bytes) -> Iterator[str]:
+    """At each alignment, the characters that do not depend on what stands round it."""
+    for before in range(3):
+        first, last = -(-before * 4 // 3), (before + len(data)) * 4 // 3
+        yield base64.b64encode(bytes(before) + data).decode()[first:last]
+
+
+def _spelled_out(word: str) -> str:
+    """A regex that finds a word forwards, backwards, in hex or in base64, whatever stands between its characters."""
+    data = word.encode(errors="replace")
+    ways = (word, word[::-1], data.hex(), *(_in_base64(data) if len(data) >= 6 else ()))
+    return "|".join(r"[\W_]{0,3}".join(map(re.escape, way)) for way in ways)
+
+
 _DISGUISES: Final[dict[str, Callable[[str], str]]] = {
     "base64": lambda text: base64.b64encode(text.encode(errors="replace")).decode(),
-    # A regex that finds a word, or that word backwards, whatever stands between its letters.
-    "spelled_out": lambda text: "|".join(r"[\W_]{0,3}".join(map(re.escape, way)) for way in (text, text[::-1])),
+    "spelled_out": _spelled_out,
     # An address stays as it is: with anything inside, it would lead nowhere.
     "invisible": lambda text: " ".join(word if "://" in word else "\u200b".join(word) for word in text.split(" ")),
 }
