@@ -23,6 +23,8 @@ _ASSIGNED = re.compile(
     r"""(?:(?: is)?\s{0,3}[:=]\s{0,3}\\?["']([^"'\\]{1,500})|>([^<]{1,500})<"""
     r"""|(?: is:?|\s?[:=]) ?((?=\S{0,40}\d)[^\s"']{5,500}\w))"""
 )
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_CAMEL_CASE = re.compile(r"[a-z]*([A-Z][a-z]+){2,}[A-Z]?\d?")
 _SCHEMED = re.compile(r"(?i)\bbearer ((?=\S{0,40}\d)[\w.~+/=-]{8,})")
 
 
@@ -33,6 +35,14 @@ def is_password(name: str) -> bool:
 def is_opaque(text: str, length: int = 16) -> bool:
     """Whether it looks made by a machine."""
     return len(text) >= length and bool(re.fullmatch(r"[\w.~+/=:%|-]+", text) and re.search(r"\d|[a-z][A-Z]", text))
+
+
+def is_random(text: str) -> bool:
+    """Whether it looks like a key, and not like words, a date or a UUID."""
+    if not is_opaque(text, 20) or _UUID.search(text):
+        return False
+    changes = len(re.findall(r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])", text))
+    return changes * 5 >= len(text) and not _CAMEL_CASE.fullmatch(text)
 
 
 def is_named_as_one(name: str, value: Any) -> bool:
@@ -61,6 +71,20 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
             yield key, item
 
 
+def _settings(value: Any) -> Iterator[tuple[str, Any]]:
+    """The names and values of objects such as `{name: API_KEY, value: …}`."""
+    pending = [value]
+    for item in pending:
+        if isinstance(item, dict):
+            members = {key.lower(): member for key, member in item.items()}
+            for name in (members.get("name"), members.get("key")):
+                if isinstance(name, str):
+                    yield name, members.get("value", members.get("data"))
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+
+
 def _within(text: str) -> Iterator[str]:
     """Those that some text gives away by their shape, or by the words before them."""
     data = text.encode(errors="replace")
@@ -83,7 +107,7 @@ class Credentials:
 
     def learn(self, value: Any, name: str = "") -> None:
         """Remember those in some data, to know them wherever else they turn up."""
-        for key, item in leaves(value, name):
+        for key, item in (*leaves(value, name), *_settings(value)):
             if is_named_as_one(key, item):
                 self.add(as_text(item))
             elif isinstance(inner := json_or_text(item), dict | list):

@@ -73,6 +73,7 @@ class Rows:
         filled = self._steps.as_recorded(sent)
         if filled is not sent.value:
             row.has_a_key |= (sent.name, sent.value) in row.exchange.parameters
+            row.names_an_object |= sent.in_path  # it may be an id after all
         elif looks_like_an_id(sent):
             row.names_an_object = True
             self._draft.notes.append(f"{row.id} has an id as it was recorded, since no earlier reply gave it.")

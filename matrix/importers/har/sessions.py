@@ -3,15 +3,16 @@
 import base64
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from matrix.drivers.credentials import CSRF
-from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, is_password
+from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, is_password, is_random, name_within
 from matrix.importers.draft import identifier, unused
 from matrix.importers.har.recording import Exchange, header
 from matrix.importers.har.requests import says_who
-from matrix.importers.har.values import Given, Sent, fields_of, in_json, sent_by
+from matrix.importers.har.values import Given, Sent, fields_of, in_json, looks_like_an_id, path_values, sent_by
 from matrix.values import as_text
 
 SIGN_IN = re.compile(r"(?i)log.?[io]n|sign.?in")
@@ -19,6 +20,7 @@ _ISSUES = re.compile(r"(?i)/(sessions?|tokens?|jwt|\w*auth\w*|[\w-]*-auth)(/crea
 _SIGN_OUT = re.compile(r"(?i)/[^/]*(log.?o(ut|ff)|sign.?out)[^/]*/?$")
 _NEW_ACCOUNT = re.compile(r"(?i)regist|sign.?up|reset|change|users?/?$|accounts?/?$")
 _NAME = re.compile(r"(^|_)(user_?name|user|login|e_?mail|name|account|identifier|identity|uid|log|client_id|phone)$")
+_BEFORE_A_KEY = re.compile(r"(^|_)(token|key|apikey|secret|password|reset|invite|webhook|verify|confirm)$")
 _SESSION = re.compile(r"(?i)sess|sid$|auth|token|jwt|login|identity")
 
 
@@ -79,6 +81,20 @@ def _identifying(exchange: Exchange) -> dict[str, tuple[str, str]]:
     return found
 
 
+def _keys_in_urls(exchanges: list[Exchange]) -> Iterator[str]:
+    """What follows a word such as `token` in a path, and what looks random, unless a reply shows it as an id."""
+    unnamed = set[str]()
+    for exchange in exchanges:
+        for sent in (*path_values(exchange.path), *(Sent(*pair) for pair in exchange.parameters)):
+            named = sent.in_path and _BEFORE_A_KEY.search(identifier(sent.name))
+            if named and is_opaque(sent.value, 8) and not sent.value.isdecimal():
+                yield sent.value
+            elif is_random(sent.value) and (sent.in_path or not looks_like_an_id(sent)):
+                unnamed.add(sent.value)
+    replies = [text for one in exchanges for text in (one.reply, one.location if one.writes else "")]
+    yield from (value for value in unnamed if not any(value in reply for reply in replies))
+
+
 def learn_credentials(exchanges: list[Exchange]) -> Credentials:
     """Those of every origin, since one may be passed on to the app."""
     credentials = Credentials()
@@ -97,7 +113,14 @@ def learn_credentials(exchanges: list[Exchange]) -> Credentials:
                 credentials.add(value)
         if exchange.body.form is None:
             credentials.learn(exchange.body.text)
+        else:
+            credentials.learn(dict(exchange.body.form))
+        if "secret" in exchange.path.lower():  # as in `PUT /secrets/DEPLOY {data: …}`
+            for sent in fields_of(exchange):
+                credentials.learn(sent.value, name_within("secret", sent.name))
         credentials.learn_issued(exchange.reply_json)
+    for key in _keys_in_urls(exchanges):
+        credentials.add(key)
     return credentials
 
 
