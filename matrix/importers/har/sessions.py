@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from matrix.drivers.credentials import CSRF
-from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, is_password, is_random, name_within
+from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, is_password, is_random
 from matrix.importers.draft import identifier, unused
 from matrix.importers.har.recording import Exchange, header
 from matrix.importers.har.requests import says_who
@@ -117,7 +117,8 @@ def learn_credentials(exchanges: list[Exchange]) -> Credentials:
             credentials.learn(dict(exchange.body.form))
         if "secret" in exchange.path.lower():  # as in `PUT /secrets/DEPLOY {data: …}`
             for sent in fields_of(exchange):
-                credentials.learn(sent.value, name_within("secret", sent.name))
+                if identifier(sent.name).rpartition("_")[2] in ("value", "data"):
+                    credentials.learn(sent.value, "secret")
         credentials.learn_issued(exchange.reply_json)
     for key in _keys_in_urls(exchanges):
         credentials.add(key)
