@@ -12,7 +12,9 @@ from matrix.language.types import ANONYMOUS
 from matrix.net.calls import DEFAULT_HEADERS, Call, build_call
 from matrix.net.cookies import header_of
 from matrix.net.transport import basic
+from matrix.secrets.forms import encode
 from matrix.secrets.vault import SEARCHED_FROM, Vault
+from matrix.values import to_json
 
 CSRF = re.compile(r"(?i)[cx]srf|authenticity_token|verificationtoken|antiforgery")
 
@@ -42,6 +44,13 @@ def _holds(value: str, vault: Vault) -> bool:
 def sign_with(call: Call, login: Mapping[str, str]) -> None:
     call.login = login["user"], login["password"]
     call.set("Authorization", basic(*call.login))
+
+
+def mask_sent(call: Call, vault: Vault) -> None:
+    """A server may quote a credential back without the name that gives it away."""
+    lines = [f"{pair[0]}: {pair[1]}" for key, pair in call.headers.items() if pair[1] and key not in DEFAULT_HEADERS]
+    lines += [to_json({"password": call.login[1]})] if call.login else []
+    vault.learn(encode("\n".join([*lines, call.target.partition("?")[2]])), sent=True)
 
 
 def drop_header(call: Call, key: str) -> None:

@@ -13,8 +13,8 @@ _OTHER: Final = {
     "&": ("&amp;",),
     "<": ("&lt;",),
     ">": ("&gt;",),
-    '"': ("&quot;",),
-    "'": ("&apos;", "&#039;"),
+    '"': ("&quot;", '""'),
+    "'": ("&apos;", "&#039;", "''", "'\\''", "'\\\\''", "'\"'\"'"),  # as SQL and shells quote it too
 }
 _URL_SAFE: Final = {"+": "-", "/": "_"}
 _LINE_BREAK: Final = rb"(?:\r?\n|(?:\\r)?\\n)?"

@@ -18,6 +18,7 @@ HIDDEN: Final = "[hidden]"
 _MARKER = re.compile(rb"\[secret:[\w.-]+\]|\[hidden\]")
 _WORDS = re.compile(r"[A-Za-z_.-]{,15}|.*\s.*|(?:(?:/|%2F)[a-z0-9_.-]{,15})+", re.DOTALL)
 """A value that is only taken for a credential, and that reads like this, is masked where it stands and nowhere else."""
+_JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.([\w-]+)")
 _AROUND: Final = 160
 _LEARNT_AT_ONCE: Final = 500
 
@@ -39,7 +40,9 @@ class Vault:
         self._forms, self._aliases, self._masks = Needles[Form](), Needles[Form](), Needles[str]()
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
-        self._masked: set[str] = set()
+        self._sent = Needles[str]()
+        """Masks for what only our own requests held. They do not decide what counts as a request's credentials."""
+        self._masked: set[tuple[str, bool]] = set()
         self._disguises = Disguises()
         self._undisguised: list[tuple[str, bool]] = []
 
@@ -57,6 +60,8 @@ class Vault:
                 self._undisguised.append((value, random))
             for line in value.splitlines() if "\n" in value else ():  # output is often handled line by line
                 self._alias(value, line.strip())
+            if token := _JWT.fullmatch(value):  # its other parts can be guessed
+                self._alias(value, token[1])
         if name not in self.names[value]:
             self.names[value].append(name)
             warning = f"the secret `{name}` is under {SEARCHED_FROM} characters: it is redacted, but not searched for"
@@ -75,18 +80,18 @@ class Vault:
             self._meaning[text] = value
             self._index(text, self._aliases)
 
-    def mask(self, value: str) -> None:
+    def mask(self, value: str, sent: bool = False) -> None:
         """Hide a credential that nobody declared. Its turning up fails nothing."""
-        if len(value := value.strip()) >= SEARCHED_FROM and value not in self._masked:
-            self._masked.add(value)
+        if len(value := value.strip()) >= SEARCHED_FROM and (value, sent) not in self._masked:
+            self._masked.add((value, sent))
             spelled = json.dumps(value)[1:-1]
             escaped = (quote(value, safe="", errors="replace"), quote_plus(value, errors="replace"), unquote(value))
             twice = json.dumps(spelled, ensure_ascii=False)[1:-1]
             forms = [encode(form) for form in {value, spelled, twice, spelled.replace("/", "\\/"), *escaped}]
-            self._masks.add(forms, "")
+            (self._sent if sent else self._masks).add(forms, "")
             self.reach, self.version = max(self.reach, *map(len, forms)), self.version + 1
 
-    def learn(self, data: Bytes) -> set[str]:
+    def learn(self, data: Bytes, sent: bool = False) -> set[str]:
         """Mask from now on the credentials that are known only by their place in the data. Returns all of those."""
         values: set[str] = set()
         for start, end, by_place in credentials.credentials_in(data):
@@ -94,7 +99,7 @@ class Vault:
                 values.add(data[start:end].decode(errors="replace").strip('"').replace("\\/", "/"))
         for value in values:
             if not _WORDS.fullmatch(value) and value not in self.names:
-                self.mask(value)
+                self.mask(value, sent)
         return values
 
     def _secrets(self, data: Bytes) -> list[Span]:
@@ -115,7 +120,8 @@ class Vault:
     def knows_any_of(self, text: str) -> bool:
         """Whether some text, which may be JSON, holds a value that is redacted wherever it stands."""
         data = encode(text)
-        return bool(self._secrets(data) or any(_occurrences(self._aliases, data)) or self._masks.matches(data))
+        masked = self._masks.matches(data) or self._sent.matches(data)
+        return bool(masked or self._secrets(data) or any(_occurrences(self._aliases, data)))
 
     def locate(self, data: Bytes) -> dict[str, str]:
         """As `find`, with the first line that holds each, redacted."""
@@ -139,7 +145,7 @@ class Vault:
 
     def _replaced(self, data: Bytes, start: int, end: int) -> str:
         """Part of the data, redacted. A secret that only reaches into the part is replaced too."""
-        if not (spans := self._spans(data)):
+        if not (spans := self._spans(data) + self._sent.matches(data)):
             return data[start:end].decode("utf-8", "replace")
         if b"[" in data:  # a short secret may be part of a marker from an earlier pass
             marked = {position for marker in _MARKER.finditer(data) for position in range(*marker.span())}
