@@ -1,16 +1,28 @@
 """The `shell` action."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any, Final, NotRequired, TypedDict
 
 from matrix.drivers import shell
+from matrix.drivers.command import options_of
 from matrix.errors import Inconclusive
 from matrix.expect import checks
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Action
 from matrix.language.fields import SHELL
 from matrix.language.shapes import Field
-from matrix.observation import Observation
+from matrix.observation import Channel, Observation
+
+_MISSING: Final = re.compile(
+    rb"(?m)^(?:bash|[ef]?grep|rg): [^\n]{1,200}: (?:command not found|No such file or directory)(?: \(os error 2\))?$"
+)
+_NOT_SYNTAX: Final = re.compile(
+    r"""(?s)<<-? *["']?(\w+).*?\n\t*\1(?=\n|$)|\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|(?<!\S)#[^\n]*|(?<=[&|])\s*\n"""
+)
+_NOT_LOST: Final = re.compile(r"(?:then|do|else|elif)\b|[})]|.*\$\?")
+"""What may follow a command whose exit code is used."""
 
 
 class ShellStep(TypedDict):
@@ -30,12 +42,35 @@ def _names(matcher: Mapping[str, Any], code: int) -> bool:
     return any(code in (operand if isinstance(operand, list) else [operand]) for operand in operands)
 
 
+def _loses_a_negation(script: str) -> bool:
+    """`bash -e` goes on after a `! command` that fails, so only the last one of a script counts."""
+    bare = _NOT_SYNTAX.sub(lambda found: "$?" if "$?" in found[0] else " ", script)
+    commands = [command for part in re.split(r"[;\n]", bare) if (command := part.strip()) not in ("", "fi", "esac")]
+    return any(
+        re.match(r"(?:do\s+|then\s+)?!\s", command) and "||" not in command and not _NOT_LOST.match(following)
+        for command, following in pairwise(commands)
+    )
+
+
+def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
+    """Why a pass may not mean that the check ran."""
+    run = options_of(step["shell"])["run"]
+    if isinstance(run, str) and _loses_a_negation(run):
+        yield "`! COMMAND` cannot fail a script unless it comes last; write `! COMMAND || exit 1`"
+    if "stderr" in step.get("expect", {}) or _abnormal(code):
+        return
+    if missing := _MISSING.search(seen.named["stderr"].raw.data):
+        line = missing[0].decode(errors="replace")
+        yield f"it passed although part of it did not run ({line}); mend that, or expect it in `stderr`"
+
+
 async def _observe(step: ShellStep, context: Context, seen: Observation) -> None:
     code = await shell.run(step["shell"], context, seen)
     if (problem := _abnormal(code)) and not _names(step.get("expect", {}).get("exit", {}), code):
         for channel in seen.named.values():
             channel.partial = problem
         raise Inconclusive(problem)
+    seen.add(Channel("the doubts", None, lambda: list(_doubts(step, code, seen)), searched=False), "doubts")
 
 
 ACTION: Final = Action(

@@ -72,6 +72,11 @@ def _of_expectation(expect: Mapping[str, Any], assistants: list[str], context: C
     yield from _of_tools(_forbidden(expect), assistants, context)
 
 
+def _turned_away(request: RequestResult) -> bool:
+    to_sign_in = request["status"] < 400 and request["access"] == "unclear"
+    return request["status"] in _NOT_THERE or request["access"] == "refused" or to_sign_in
+
+
 def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
     request, expect = outcome.request, outcome.spec.get("expect", {})
     if outcome.unsighted:
@@ -80,8 +85,12 @@ def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
         if request["user"] not in BUILT_IN_USERS:
             yield {"kind": "user", "name": request["user"]}
         return
-    if request and request["status"] in _NOT_THERE:
+    if request and _turned_away(request):
         yield {"kind": "route", "name": "", "request": request}
+    for doubt in outcome.seen.value("doubts") if "doubts" in outcome.seen.named else ():
+        yield {"kind": "step", "name": doubt}
+    if (name := outcome.spec.get("read")) in context.resources.tripwires and not outcome.seen.value("json"):
+        yield {"kind": "witness", "name": name}
     for name in expect.get("unchanged", ()):
         yield {"kind": "witness", "name": name}
     if outcome.seen.turn and "tools" in expect:
@@ -115,6 +124,8 @@ class Sightings:
                 self._requests[str(request)] = request
         for name in outcome.changed:
             self._register({"kind": "witness", "name": name})
+        if passed and outcome.spec.get("read") in context.resources.tripwires and outcome.seen.value("json"):
+            self._register({"kind": "witness", "name": outcome.spec["read"]})  # a tripwire starts empty
         for name in {call.name for call in turn.calls} if turn else ():
             assert turn
             self._register({"kind": "tool", "name": name, "assistants": [turn.assistant]})

@@ -87,12 +87,30 @@ class _Operations:
         return next((operation for pattern, operation in candidates if pattern.fullmatch(path)), None)
 
 
+def _only_missing(request: RequestResult, allowed: Mapping[tuple[str | None, str], set[str]]) -> bool:
+    """Whether a 404 may only say that the thing is not there. `allowed`: paths by user and route."""
+    if request["status"] != 404 or request.get("denied"):
+        return False
+    user, route = request.get("user"), route_of(request)
+    if any(who == user and request["path"] in paths for (who, _), paths in allowed.items()):
+        return True
+    return bool(allowed) and not any(who != user and same_route(other, route) for who, other in allowed)
+
+
 def untested(api: Api, run: RunInfo, tests: list[RowResult]) -> dict[str, set[str]]:
     """The operations that are not public and were not seen both allowed and refused, with what was seen."""
-    seen: dict[str, set[str]] = {operation: set() for operation in api["operations"]}
+    sent: dict[str, list[RequestResult]] = {operation: [] for operation in api["operations"]}
     operations = _Operations(api)
     for _, request in all_requests(run, tests):
         if request["origin"] == api["origin"] and (operation := operations.find(request["method"], request["path"])):
-            seen[operation].add(request["access"])
+            sent[operation].append(request)
+    seen: dict[str, set[str]] = {}
+    for operation, requests in sent.items():
+        allowed: dict[tuple[str | None, str], set[str]] = {}
+        for one in requests:
+            if one["access"] == "allowed":
+                allowed.setdefault((one.get("user"), route_of(one)), set()).add(one["path"])
+        refused = any(one["access"] == "refused" and not _only_missing(one, allowed) for one in requests)
+        seen[operation] = {one["access"] for one in requests if refused or one["access"] != "refused"}
     public = set(api["public"])
     return {name: found for name, found in seen.items() if name not in public and not found >= {"allowed", "refused"}}
