@@ -47,13 +47,13 @@ def _encoded(document: Any) -> str:
     return base64.urlsafe_b64encode(to_json(document).encode(errors="replace")).decode().rstrip("=")
 
 
-def _cookies(call: Call, owner: Context, cross_site: bool) -> list[tuple[str, str]]:
-    """Those that the actor's own request would have."""
+def _cookies(call: Call, owner: Context, withheld: tuple[str, ...] = ()) -> list[tuple[str, str]]:
+    """Those that the actor's own request would have, but for those whose `SameSite` is `withheld`."""
     if "cookie" in call.headers:
         pairs = (pair.strip().partition("=") for pair in (call.headers["cookie"][1] or "").split(";"))
         return [(name, value) for name, _, value in pairs if name]
     sent = owner.jar.cookies_for(call)
-    return [(one.name, one.value) for one in sent if not (cross_site and one.same_site in ("Lax", "Strict"))]
+    return [(one.name, one.value) for one in sent if one.same_site not in withheld]
 
 
 def _set_cookies(call: Call, cookies: list[tuple[str, str]]) -> None:
@@ -110,7 +110,7 @@ class Forgery:
         own = [name.lower() for name in (actor.headers if actor else ()) if not CSRF.search(name)]
         keys = {key for key in credential_headers(call, request, vault) if not CSRF.search(key)}
         keys |= {key for key in own if _CREDENTIAL.search(key)}
-        cookies = _cookies(call, self._owner, cross_site=False)
+        cookies = _cookies(call, self._owner)
         telling = [(name, value) for name, value in cookies if not CSRF.search(name)]
         telling = [pair for pair in telling if len(pair[1]) >= _TOKEN_FROM] or telling
         for key in (keys if keys or telling else set(own)) & call.headers.keys() - {"cookie"}:
@@ -139,16 +139,21 @@ def _login(encoded: str) -> tuple[str, str] | None:
 class CrossSite:
     """Leaves only what another site could make the actor's browser send."""
 
-    def __init__(self, owner: Context) -> None:
-        self._owner = owner
+    def __init__(self, owner: Context, writes: bool) -> None:
+        self._owner, self._writes = owner, writes
 
     def __call__(self, call: Call, request: Mapping[str, Any]) -> None:
         vault, actor = self._owner.resources.vault, self._owner.actor
-        cookies = _cookies(call, self._owner, cross_site=True)
+        link = self._writes and call.method == "GET"  # a click is enough, and a browser sends Lax cookies with it
+        cookies = _cookies(call, self._owner, ("Strict",) if link else ("Lax", "Strict"))
         for key in (*credential_headers(call, request, vault), *map(str.lower, actor.headers if actor else ())):
             drop_header(call, key)
         edit_query(call, vault, lambda _: None)
         drop_certificate(call)
         _set_cookies(call, cookies)
-        for name, value in {"Origin": _ELSEWHERE, "Referer": f"{_ELSEWHERE}/", "Sec-Fetch-Site": "cross-site"}.items():
-            call.set(name, value)
+        call.set("Origin", None if link else _ELSEWHERE)
+        call.set("Referer", f"{_ELSEWHERE}/")
+        call.set("Sec-Fetch-Site", "cross-site")
+        if link:
+            call.set("Sec-Fetch-Mode", "navigate")
+            call.set("Sec-Fetch-Dest", "document")

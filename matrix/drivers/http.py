@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
 
@@ -21,6 +22,15 @@ from matrix.values import show_duration
 Spec = TypeVar("Spec")
 T = TypeVar("T")
 Work = Callable[[Spec, Context, Observation], Awaitable[T]]
+
+
+class Redirect(NamedTuple):
+    """A reply that was followed."""
+
+    seen: Observation
+    same_method: bool
+    """It answered the request as it was sent, and not a GET that an earlier redirect made of it."""
+    changes_method: bool
 
 
 def prepare(request: Mapping[str, Any], context: Context) -> Call:
@@ -43,6 +53,7 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
         credentials.act_as(context.actor, call, request, target.get("url", ""), context.resources)
     if context.tamper:
         context.tamper(call, request)
+    credentials.mask_sent(call, context.resources.vault)
     context.prepared.append(call)
     return call
 
@@ -101,6 +112,21 @@ def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
         body.ascii_whole = bool(body.partial) and not reply.declares_charset
     seen.add(exact, "body bytes")
     seen.add(body, "body")
+    if reply.redirects:
+        seen.add(Channel("the redirects", None, lambda: _redirects(reply), partial=None, searched=False), "redirects")
+
+
+def _redirects(reply: Reply) -> list[Redirect]:
+    found, first = [], reply.redirects[0].method
+    for redirect, following in pairwise([*reply.redirects, reply]):
+        _add_channels(redirect, seen := Observation(), ended=True)
+        seen.parse("body")
+        found.append(Redirect(seen, redirect.method == first, redirect.method != following.method))
+    return found
+
+
+def redirects_of(seen: Observation) -> list[Redirect]:
+    return list(seen.value("redirects")) if "redirects" in seen.named else []
 
 
 def show(seen: Observation) -> None:

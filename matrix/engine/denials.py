@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, Final
 
 from matrix.drivers import forgery, http
@@ -11,6 +12,7 @@ from matrix.engine.outcome import Outcome
 from matrix.engine.step import Setting, StepRun
 from matrix.errors import Inconclusive
 from matrix.expect import checks
+from matrix.expect.captures import find_capture
 from matrix.kinds.context import Context, until
 from matrix.language.reader import Map
 from matrix.language.templates import Scope, Template, Undefined
@@ -19,7 +21,9 @@ from matrix.net.cookies import Jar
 from matrix.observation import Finding, Observation, broken, held, unobserved
 
 _SAFE: Final = ("GET", "HEAD", "OPTIONS")
-_POSITIVE: Final = ("is", "equals", "equals_file", "contains", "matches")
+_POSITIVE: Final = ("is", "equals", "equals_file", "in", "contains", "matches")
+_TELLING_FROM: Final = 20
+"""A shorter body, such as `{"ok": true}`, may be what everyone gets."""
 
 
 def _without_lacking(value: Any, scope: Scope) -> Any:
@@ -85,9 +89,8 @@ class Trial(StepRun):
         if self.name == FORGED:
             context = replace(context, jar=Jar(), tamper=self.forgery)
         elif self.name == CROSS_SITE:
-            context = replace(
-                context, jar=Jar(), tamper=forgery.CrossSite(own.context), scope=context.scope.extended(user={})
-            )
+            tamper = forgery.CrossSite(own.context, writes="changed" in own.spec.get("expect", {}))
+            context = replace(context, jar=Jar(), tamper=tamper, scope=context.scope.extended(user={}))
         else:
             context = replace(context, seats={})  # so that `anonymous` has no cookie from an earlier step
             context = await until(context.deadline, context.late, context.resources.users.acting(self.name, context))
@@ -131,14 +134,55 @@ class Trial(StepRun):
                     f"{who} was answered {status}, which is no known refusal; if it is one, describe it in `refused:`"
                 )
             ]
-        doubt = None if self.name in BUILT_IN_USERS else await self._doubt(status, described)
+        doubt = self._unanswered_write(described)
+        if not doubt and self.name not in BUILT_IN_USERS:
+            doubt = await self._doubt(status, described)
         return [unobserved(f"{who} was answered {status}, but {doubt}, so nothing was shown") if doubt else held()]
+
+    def _replies(self) -> list[Observation]:
+        """All that may hold what was refused. A sign-in page that a refusal led to may have any title or word."""
+        seen = self.outcome.seen
+        replies = [*(redirect.seen for redirect in http.redirects_of(seen)), seen]
+        last = requests.refusing_redirect(
+            seen, requests.own_refusals(self.spec, self.outcome.step.action, self.context)
+        )
+        return list(takewhile(lambda reply: reply is not last, replies)) + ([last] if last else [])
 
     def _told(self) -> str | None:
         for where, expect in _telling(self._own.spec.get("expect", {})):
-            if all(finding.state == "held" for finding in checks.judge(self.action.checks, expect, self.outcome.seen)):
+            judged = (checks.judge(self.action.checks, expect, reply) for reply in self._replies())
+            if any(all(finding.state == "held" for finding in findings) for findings in judged):
                 return where
         return None
+
+    def _shared_with(self, own: Observation) -> str | None:
+        reads = self.context.prepared[0].method in _SAFE
+        for reply in self._replies():
+            body = reply.value("body") if reads else None
+            if isinstance(body, str) and len(body.strip()) >= _TELLING_FROM and body == own.value("body"):
+                return "the very body of the step's own answer"
+            for name, how in self.spec.get("capture", {}).items():
+                found = find_capture(how, reply, self.action.text)[0] if how.get("secret") else []
+                if found and found == find_capture(how, own, self.action.text)[0]:
+                    return f"the secret that the step captures as `{name}`"
+        return None
+
+    def compare(self, own: Observation) -> None:
+        """Once the control has answered, a refusal may turn out to have held the same."""
+        request = self.outcome.request
+        if request and self.outcome.verdict == "pass" and (shared := self._shared_with(own)):
+            self.outcome.findings.append(broken(f"{self.who} was answered {request['status']}, but with {shared}"))
+
+    def _unanswered_write(self, described: list[Mapping[str, Any]]) -> str | None:
+        """A write that worked often redirects to its result, and that page may be all that was refused."""
+        seen, redirects = self.outcome.seen, http.redirects_of(self.outcome.seen)
+        if not any(one.changes_method for one in redirects) or requests.refusing_redirect(seen, described):
+            return None
+        if "changed" in self._own.spec.get("expect", {}) or (
+            redirects[-1].changes_method and seen.value("status") < 300
+        ):
+            return None
+        return "by the page that the write led to (describe its redirect in `refused`, or expect a witness `changed`)"
 
     async def _doubt(self, status: int, described: list[Mapping[str, Any]]) -> str | None:
         """Why a user may have been refused for something other than who they are."""
@@ -147,6 +191,9 @@ class Trial(StepRun):
         if status == 401 and not (by_status and requests.is_refusal(self.outcome.seen, by_status)):
             return "that says that their sign-in is broken"
         assert context.actor
+        actor, call = context.actor, context.prepared[0]
+        if not (actor.headers or actor.basic or actor.values or call.jar_cookies or context.jar.cookies_for(call)):
+            return "they had no credential to send (for a visitor, write `anonymous`)"
         own, replaced = _csrf_fields(self._own.spec[action]), {name.lower() for name in context.actor.headers}
         for name, value in _csrf_fields(self.spec[action]).items():
             if context.jar.all() and value == own.get(name) and name.lower() not in replaced:
@@ -211,6 +258,9 @@ class DeniedRun(StepRun):
                 pending[:0] = [Trial(self, FORGED, way) for way in forgery.FOR_A_JWT]
         self._own_turn = True
         await super().perform(within)
+        if self.outcome.verdict == "pass":
+            for trial in self._trials:
+                trial.compare(self.outcome.seen)
 
     async def judge(self) -> list[Finding]:
         findings, request = await super().judge(), self.outcome.request

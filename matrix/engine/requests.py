@@ -1,9 +1,12 @@
 """What is kept of a step's request: where it went, and whether its answer let the sender in."""
 
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
+from urllib.parse import unquote
 
 from matrix.actions import http
+from matrix.drivers.http import redirects_of
 from matrix.expect import checks
 from matrix.kinds.context import Context
 from matrix.language.templates import Scope, Template
@@ -11,6 +14,8 @@ from matrix.net.transport import port_of
 from matrix.observation import Observation
 from matrix.stored.access import REFUSALS, origin_key
 from matrix.stored.results import RequestResult
+
+_SIGN_IN: Final = re.compile(r"(?i)log[-_]?[io]n|sign[-_]?[io]n|\b(?:o?auth2?|authorize|sso|sessions?)\b")
 
 
 def own_refusals(step: Mapping[str, Any], action: str, context: Context) -> list[Mapping[str, Any]]:
@@ -25,6 +30,20 @@ def is_refusal(seen: Observation, refusals: list[Mapping[str, Any]]) -> bool:
     if not refusals:
         return seen.value("status") in REFUSALS
     return any(all(found.state == "held" for found in checks.judge(http.CHECKS, one, seen)) for one in refusals)
+
+
+def refusing_redirect(seen: Observation, refusals: list[Mapping[str, Any]]) -> Observation | None:
+    """The redirect on the way that was a refusal already, whatever page it led to."""
+    answers = (redirect.seen for redirect in redirects_of(seen) if redirect.same_method)
+    return next((answer for answer in answers if is_refusal(answer, refusals)), None)
+
+
+def _sent_to_sign_in(seen: Observation, path: str) -> bool:
+    """Whether it redirects to a sign-in page that is to come back to `path`, as a mistyped path would too."""
+    if "headers" not in seen.named or not 300 <= seen.value("status") < 400:
+        return False
+    page, _, query = seen.value("headers").get("location", "").partition("?")
+    return bool(_SIGN_IN.search(page)) and path != "/" and unquote(path) in unquote(unquote(query))
 
 
 def outline(request: Mapping[str, Any], scope: Scope) -> tuple[str, str] | None:
@@ -58,9 +77,11 @@ def describe(
         "method": call.method,
         "path": path,
         "status": status,
-        "access": "allowed" if status < 400 else "unclear",
+        "access": "allowed" if status < 400 and not _sent_to_sign_in(seen, path) else "unclear",
     }
-    if "status" in seen.named and is_refusal(seen, refused):
+    if redirect := refusing_redirect(seen, refused):
+        request["status"], request["access"] = redirect.value("status"), "refused"
+    elif "status" in seen.named and is_refusal(seen, refused):
         request["access"] = "refused"
     if (route := _route(path, address)) != path:
         request["route"] = route

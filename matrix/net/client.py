@@ -8,7 +8,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 import httpx
@@ -45,6 +45,10 @@ class Reply:
     """The names of the cookies that were sent, withheld or rejected, and why."""
     waited: float = 0.0
     """Seconds for which `max_rate` held the request back."""
+    method: str = ""
+    """Of the request that it answers, which a redirect may have turned into a GET."""
+    redirects: list["Reply"] = field(default_factory=list)
+    """Those that were followed on the way to it."""
 
     @property
     def ok(self) -> bool:
@@ -130,6 +134,7 @@ class Client:
         """
         racing = barrier is not None
         for _ in range(_REDIRECT_LIMIT):
+            reply.method = call.method
             allow(call.origin.host, port_of(call.origin))
             if call.connect_to:
                 allow(*call.address)
@@ -155,6 +160,7 @@ class Client:
                 return
             location, status = reply.headers["location"], reply.status
             reply.asides += [reply.head, bytes(reply.body)]
+            reply.redirects.append(replace(reply, asides=[], redirects=[]))
             reply.status, reply.raw_headers, reply.headers, reply.body = 0, [], {}, bytearray()
             call, barrier = call.redirected(status, location), None
             if reply.cookie_notes:
