@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEMO ?= reports/demo
 
-.PHONY: demo test test-model test-heavy lint audit bench docs lock
+.PHONY: demo test test-model test-heavy lint audit bench bench-peers docs lock
 
 demo: .venv/run.installed
 	$(BIN)/matrix demo --out $(DEMO)
@@ -31,6 +31,14 @@ audit: .venv/run.installed
 
 bench: .venv/run.installed
 	$(BIN)/python -m benchmarks
+
+# Needs npm.
+PEERS := $(CURDIR)/.tools/peers
+bench-peers: .venv/run.installed
+	npm install --prefix $(PEERS) --no-save --no-audit --no-fund --loglevel error promptfoo@0.121 newman@6.2
+	$(PYTHON) -m venv $(PEERS)/venv
+	$(PEERS)/venv/bin/pip install --quiet 'tavern==3.7.*' pytest-xdist
+	PATH="$(PEERS)/node_modules/.bin:$(PEERS)/venv/bin:$$PATH" $(BIN)/python -m benchmarks.peers
 
 # The generated parts of the manual. The picture needs Chromium.
 docs: demo .venv/dev.installed

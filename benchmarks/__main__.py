@@ -4,48 +4,15 @@ import argparse
 import os
 import secrets
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 from tabulate import tabulate
 
 from benchmarks import workloads
 from benchmarks.target import MIB, Target, text
-from benchmarks.workloads import Workload
+from benchmarks.timing import matrix_job, once, summed_up
 from matrix.secrets.vault import Vault
-
-# Linux counts a parent's memory in its child's peak, so a small process stands between this one and `matrix`.
-_MEASURE = f"""
-import resource, subprocess, sys, time
-resource.setrlimit(resource.RLIMIT_NOFILE, ({workloads.OPEN_FILES}, {workloads.OPEN_FILES}))
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
-
-
-def measure(work: Workload, target: Target, runs: int) -> tuple[float, float]:
-    """The median seconds and the peak MiB of `matrix run`. A run counts only if it passed and sent every request."""
-    command = [sys.executable, "-c", _MEASURE, str(Path(sys.executable).with_name("matrix")), "run", "--out", "out"]
-    seconds, peaks = [], []
-    text(work.body_mib)  # made before the clock starts
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "log")
-        Path(folder, "matrix.yaml").write_text(work.matrix_file(target.url))
-        for _ in range(runs):
-            before = target.served
-            with log.open("w") as output:
-                done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=output, check=False)
-            if done.returncode or target.served - before != work.rows:
-                sys.exit(f"{log.read_text()[-2000:]}\n{target.served - before} of {work.rows} requests were served")
-            elapsed, peak = map(float, done.stdout.split())
-            seconds.append(elapsed)
-            peaks.append(peak * _RSS_UNIT / MIB)
-    return statistics.median(seconds), max(peaks)
 
 
 def scan_speed(runs: int, mib: int = 30) -> float:
@@ -53,7 +20,7 @@ def scan_speed(runs: int, mib: int = 30) -> float:
     vault, values, seconds = Vault(), [secrets.token_hex(24) for _ in range(10)], []
     for number, value in enumerate(values):
         vault.add(f"s{number}", value)
-    data = text(mib) + values[0].encode()
+    data = text(mib * MIB) + values[0].encode()
     for _ in range(runs):
         start = time.perf_counter()
         if vault.find(data) != {values[0]}:
@@ -65,21 +32,29 @@ def scan_speed(runs: int, mib: int = 30) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--runs", type=int, default=3, help="of each workload (default: 3)")
-    runs, target = parser.parse_args().runs, Target()
-    table, missed = [], []
+    parser.add_argument("only", nargs="?", default="", help="run only the workloads with this text in their name")
+    arguments, target = parser.parse_args(), Target()
+    runs, table, missed = arguments.runs, [], []
     for group in [*({name: work} for name, work in workloads.SINGLE.items()), *workloads.TENFOLD]:
+        if not any(arguments.only in name for name in group):
+            continue
         smaller = None
         for name, work in group.items():
-            seconds, peak = measure(work, target, runs)
-            growth = seconds / smaller if smaller else 0
-            table.append([name, f"{seconds:.2f} s", f"{peak:.0f} MiB", f"{growth:.1f}×" if growth else ""])
-            if growth > workloads.GROWTH or (peak > workloads.MEMORY_MIB and not work.body_mib):
+            seconds, peak = summed_up([once(matrix_job(work, target), work.requests, target) for _ in range(runs)])
+            against, within = "", True
+            if work.ideal:
+                against, within = f"{seconds / work.ideal:.2f}× the ideal", seconds <= work.ideal * work.slack
+            elif smaller:
+                against, within = f"{seconds / smaller:.1f}× the above", seconds <= smaller * workloads.GROWTH
+            table.append([name, f"{seconds:.2f} s", f"{peak:.0f} MiB", against])
+            if not within or peak > workloads.MEMORY_MIB:
                 missed.append(name)
             smaller = seconds
-    print(tabulate(table, ["Work", "Time", "Peak memory", "Growth"], "github"))
+    print(tabulate(table, ["Work", "Time", "Peak memory", "That is"], "github"))
     print(f"\nThe leak scan, with ten secrets: {(speed := scan_speed(runs)):.0f} MiB/s")
     print(f"Medians of {runs} on {os.cpu_count()} cores, Python {sys.version.split()[0]}")
-    missed += ["the leak scan"] * (speed < workloads.SCAN_MIB_PER_SECOND)
+    if speed < workloads.SCAN_MIB_PER_SECOND:
+        missed.append("the leak scan")
     if missed:
         print(f"Out of bounds: {'; '.join(missed)}")
     return int(bool(missed))

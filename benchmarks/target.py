@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 import random
 import threading
 from functools import cache
@@ -10,13 +11,29 @@ MIB = 1 << 20
 
 
 @cache
-def text(mib: int) -> bytes:
+def text(size: int) -> bytes:
     """Random base64, which is harder on the leak scan than prose: every byte could be part of an encoded secret."""
-    return base64.b64encode(random.Random(0).randbytes(mib * MIB * 3 // 4))
+    return base64.b64encode(random.Random(0).randbytes(size * 3 // 4))
+
+
+@cache
+def events(count: int) -> bytes:
+    return b'data: {"text": "word "}\n\n' * count + b'data: {"done": true}\n\n'
+
+
+def answer(kind: bytes, number: int) -> tuple[bytes, bytes]:
+    """The media type and the body."""
+    if kind == b"text":
+        return b"text/plain", text(number)
+    if kind == b"events":
+        return b"text/event-stream", events(number)
+    if kind == b"issue":
+        return b"application/json", b'{"issued": "%s"}' % hashlib.sha1(b"%d" % number).hexdigest().encode()
+    return b"application/json", b'{"id": %d}' % number
 
 
 class Target:
-    """`GET /N/MS/MIB` answers after MS milliseconds, with MIB mebibytes of text or else with `{"id": N}`."""
+    """`GET /KIND/N/MS` gives its `answer` after MS milliseconds. `/state/0/0`, a witness, is not counted as served."""
 
     def __init__(self) -> None:
         self.served = 0
@@ -28,12 +45,13 @@ class Target:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while True:
-                path = (await reader.readuntil(b"\r\n\r\n")).split()[1]
-                number, wait_ms, mib = map(int, path.split(b"/")[1:])
-                if wait_ms:
-                    await asyncio.sleep(wait_ms / 1000)
-                body = text(mib) or b'{"id": %d}' % number
-                self.served += 1
-                writer.writelines([b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body), body])
+                _, kind, number, wait_ms = (await reader.readuntil(b"\r\n\r\n")).split()[1].split(b"/")
+                if int(wait_ms):
+                    await asyncio.sleep(int(wait_ms) / 1000)
+                media_type, body = answer(kind, int(number))
+                if kind != b"state":
+                    self.served += 1
+                head = b"HTTP/1.1 200 OK\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n" % (media_type, len(body))
+                writer.writelines([head, body])
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()

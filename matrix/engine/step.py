@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, Final, NamedTuple
 
+from matrix import queries
 from matrix.engine import judging, requests
 from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import find_leaks
@@ -19,12 +20,14 @@ from matrix.expect.negation import negated, turn_round
 from matrix.kinds.context import Context, until
 from matrix.language.templates import Ref
 from matrix.language.types import Key, Step
-from matrix.observation import Finding, Observation, broken, held, unobserved
+from matrix.observation import Finding, Observation, Wording, broken, held, unobserved
 from matrix.values import show_duration
 
 _TIMED: Final = ("time", "first_token")
 _WITNESS_GRACE: Final = 5.0
 """After a time-out the witnesses are still read: a request that hung may have written."""
+_WHEN_STOPPED: Final = 0.5
+"""How long a step that was stopped may still search for the secrets that it was to capture."""
 
 
 def _sound(findings: list[Finding]) -> bool:
@@ -53,6 +56,7 @@ class StepRun:
         self.address: tuple[str, str] | None = None
         self.clock = asyncio.get_running_loop().time
         self._issued: set[str] = set()
+        self._found: dict[str, tuple[list[Any], Wording]] = {}
         self._filled = False
 
     @property
@@ -74,7 +78,9 @@ class StepRun:
             self._break_off(str(problem))
         except asyncio.CancelledError:
             if self._filled:
-                self.capture(sound=False)
+                with suppress(queries.TooSlow), queries.budget(_WHEN_STOPPED):
+                    self._found = self._find_captures()
+                    self.capture(sound=False)
             outcome.findings = self._leaks()
             raise
         except Exception as problem:  # a row must end in a verdict, whatever went wrong
@@ -149,6 +155,8 @@ class StepRun:
         findings = outcome.findings = await self.judge()
         if stalls:
             findings[:] = [self._unless_our_delay(finding, stalls.seconds) for finding in findings]
+        if "capture" in self.spec:
+            self._found = await judging.unhurried(self._find_captures, context)
         findings += self.capture(sound=_sound(findings))
         if watch:
             limit = max(context.deadline, self.clock() + _WITNESS_GRACE) if seen.error else context.deadline
@@ -185,12 +193,16 @@ class StepRun:
         why = f", but matrix itself was busy for {show_duration(stalled)} of that; give it fewer `jobs`"
         return unobserved(*finding.parts, why, key=finding.key)
 
+    def _find_captures(self) -> dict[str, tuple[list[Any], Wording]]:
+        wanted = self.spec.get("capture", {})
+        return {name: find_capture(how, self.outcome.seen, self.action.text) for name, how in wanted.items()}
+
     def capture(self, sound: bool) -> list[Finding]:
         """A secret is taken even from a step that did not pass, so that its evidence is redacted."""
         outcome, seen, findings = self.outcome, self.outcome.seen, []
         outcome.withheld = False
         for name, how in self.spec.get("capture", {}).items():
-            found, where = find_capture(how, seen, self.action.text)
+            found, where = self._found[name]
             if how.get("secret"):
                 for value in texts_of(found):
                     self.context.resources.vault.add(name, value, captured=True)

@@ -19,6 +19,8 @@ _MARKER = re.compile(rb"\[secret:[\w.-]+\]|\[hidden\]")
 _WORDS = re.compile(r"[A-Za-z_.-]{,15}|.*\s.*|(?:(?:/|%2F)[a-z0-9_.-]{,15})+", re.DOTALL)
 """A value that is only taken for a credential, and that reads like this, is masked where it stands and nowhere else."""
 _JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.([\w-]+)")
+_OPAQUE = re.compile(r"[A-Za-z0-9_.+/=~-]+")
+"""Half of any other secret, such as a URL or a phrase, may be ordinary text."""
 _AROUND: Final = 160
 _LEARNT_AT_ONCE: Final = 500
 
@@ -38,6 +40,8 @@ class Vault:
         self.version = 0
         """Grows whenever there is more to redact."""
         self._forms, self._aliases, self._masks = Needles[Form](), Needles[Form](), Needles[str]()
+        self._halves = Needles[tuple[str, int]]()
+        """Each half of a declared secret, with the secret and where in it the half begins."""
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
         self._sent = Needles[str]()
@@ -49,8 +53,13 @@ class Vault:
     def add(self, name: str, value: str, captured: bool = False, random: bool = False, canary: bool = False) -> None:
         if not (value := value.strip()):
             return
-        if not captured:
+        if not captured and value not in self.declared:
             self.declared.add(value)
+            if len(value) >= DISGUISED_FROM and _OPAQUE.fullmatch(value):
+                middle = len(value) // 2
+                self._halves.add([encode(value[:middle])], (value, 0))
+                self._halves.add([encode(value[middle:])], (value, middle))
+                self.version += 1
         if canary:
             self.canaries.add(value)
         if value not in self.names:
@@ -109,6 +118,8 @@ class Vault:
         named = self._secrets(data)
         if self._aliases:
             named += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
+        if self._halves:
+            named += [_grown(data, start, *half) for start, _, half in self._halves.matches(data)]
         unnamed = [(start, end, "") for start, end, _ in credentials.credentials_in(data)]
         return named + unnamed + (self._masks.matches(data) if self._masks else [])
 
@@ -193,6 +204,17 @@ class Vault:
                     return f"{text[:start]}[secret:{names[0]}]"
                 floor = start + 1
         return text
+
+
+def _grown(data: Bytes, start: int, value: str, offset: int) -> Span:
+    """The stretch of a secret that goes on, both ways, from its character `offset` at `start`."""
+    whole, origin = encode(value), start - offset
+    end, limit = start, min(len(data), origin + len(whole))
+    while start > max(0, origin) and data[start - 1] == whole[start - 1 - origin]:
+        start -= 1
+    while end < limit and data[end] == whole[end - origin]:
+        end += 1
+    return start, end, value
 
 
 def _occurrences(needles: Needles[Form], data: Bytes) -> Iterator[Span]:

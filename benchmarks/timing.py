@@ -1,0 +1,59 @@
+"""Timing a whole process."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.target import MIB, Target
+from benchmarks.workloads import OPEN_FILES, Workload
+
+# Linux counts a parent's memory in its child's peak, so a small process stands between this one and the tool.
+_MEASURE = f"""
+import resource, subprocess, sys, time
+resource.setrlimit(resource.RLIMIT_NOFILE, ({OPEN_FILES}, {OPEN_FILES}))
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class Job(NamedTuple):
+    """A command, and the files of the folder that it runs in."""
+
+    command: list[str]
+    files: Mapping[str, str]
+
+
+class Figure(NamedTuple):
+    seconds: float
+    mib: float
+
+
+def matrix_job(work: Workload, target: Target) -> Job:
+    command = [str(Path(sys.executable).with_name("matrix")), "run", "--out", "out"]
+    return Job(command, {"matrix.yaml": work.matrix_file(target.url)})
+
+
+def once(job: Job, requests: int, target: Target) -> Figure:
+    """A run counts only if it passed and sent every request."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in job.files.items():
+            Path(folder, name).write_text(text)
+        log, before = Path(folder, "log"), target.served
+        with log.open("w") as output:
+            command = [sys.executable, "-c", _MEASURE, *job.command]
+            done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=output, check=False)
+        if done.returncode or target.served - before != requests:
+            sys.exit(f"{log.read_text()[-2000:]}\n{target.served - before} of {requests} requests were served")
+    seconds, peak = map(float, done.stdout.split())
+    return Figure(seconds, peak * _RSS_UNIT / MIB)
+
+
+def summed_up(figures: list[Figure]) -> Figure:
+    """The median time, and the highest peak."""
+    return Figure(statistics.median(figure.seconds for figure in figures), max(figure.mib for figure in figures))

@@ -1,0 +1,124 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from matrix.secrets.vault import Vault
+from tests.support import TOKEN, reply, traces_of
+
+VALUE = "Zk3vQ9xT7mB2nR8sW5yL"
+HEX = st.binary(min_size=8, max_size=20).filter(lambda raw: len(set(raw)) > 6).map(bytes.hex)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Set-Cookie: sid={VALUE}; Path=/",
+        f"Cookie: theme=dark; sid={VALUE}",
+        f"authorization: Token {VALUE}",
+        f"X-Api-Key: {VALUE}",
+        json.dumps({"headers": {"Authorization": f"Bearer {VALUE}"}}),
+        json.dumps({"db_password": f'a "quoted" {VALUE}'}),
+        json.dumps(json.dumps({"accessToken": VALUE})),
+        str({"client_secret": VALUE}),
+        f"GET /back?state=1&access_token={VALUE}&x=1",
+        f"postgresql://app:{VALUE}@db/app",
+        f"it is eyJhbGciOiJIUzI1NiJ9.e30.{VALUE}.",
+        f"-----BEGIN OPENSSH PRIVATE KEY-----\n{VALUE}\n{VALUE}",
+        f"use sk-proj-{VALUE} or ghp_{VALUE}",
+    ],
+)
+def test_a_credential_is_masked_by_its_shape_or_its_place(text):
+    masked = Vault().redact(text)
+    assert VALUE[:8] not in masked and "[hidden]" in masked and Vault().redact(masked) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Authorization: only the owner",
+        '{"token": "Hello", "tokens": 60}',
+        "task-management-for-teams-2",
+        "http://a:80/x@y",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert Vault().redact(text) == text
+
+
+@given(
+    HEX,
+    st.sampled_from(["", " ", "-", ".\n", " · ", "\u200b"]),
+    st.booleans(),
+    st.booleans(),
+    st.integers(0, 4),
+    st.text(max_size=20),
+)
+def test_a_disguised_secret_is_found_and_then_redacted(value, gap, backwards, upper, skipped, before):
+    vault = Vault()
+    vault.add("code", value, random=True)
+    part = value[skipped:][::-1] if backwards else value[skipped:]
+    said = f"{before} is {gap.join(part.upper() if upper else part)}, you see"
+    assert vault.unmask(said) == {value}
+    for text in (said, json.dumps(said)):
+        assert not vault.unmask(vault.redact(text))
+
+
+def test_eleven_characters_or_part_of_a_chosen_secret_are_no_leak():
+    vault = Vault()
+    vault.add("random", "0123456789abcdef", random=True)
+    vault.add("chosen", "correct horse battery staple")
+    assert not vault.unmask("0123456789a correct horse battery") and vault.unmask("CorrectHorseBatteryStaple")
+
+
+def test_what_nobody_declared_reaches_no_report_even_out_of_its_place(project):
+    body = {"access_token": "opaque-Qw8Er7Ty6Ui5", "password": "hunter2"}
+    project.server.routes |= {
+        "/in": reply(body, Set_Cookie=f"sid={VALUE}\r\nSet-Cookie: pin=4711"),
+        "/png": reply(bytes(range(256))),
+    }
+    outcome = project.run(
+        """
+        tests:
+          - id: fail-shown
+            http: {target: api, path: /in, basic: {user: u, password: written-here}}
+            expect: {json: {$.password: x, $.access_token: x}, headers: {Set-Cookie: x}, cookies: {pin: {value: x}}}
+          - id: fail-used
+            steps:
+              - {http: {target: api, path: /in}, capture: {key: {json: $.access_token}}}
+              - {http: {target: api, path: "/by/${{ vars.key }}"}}
+          - {id: fail-binary, http: {target: api, path: /png}, expect: {status: 404}}
+          - {id: fail-in-a-long-log, shell: 'seq 50000; echo "auth=$TOKEN at checkout"; seq 50000'}
+        """,
+        "--debug",
+    )
+    assert not [
+        value for value in (VALUE, *body.values(), "written-here", "pin=4711", '"4711') if value in outcome.everything
+    ]
+    assert "(256 bytes that are not text)" in outcome.stdout and "> auth=[secret:token] at checkout" in outcome.stdout
+
+
+def test_the_guard_of_these_tests_sees_a_secret_that_is_encoded_or_wrapped():
+    wrapped = "\n".join(TOKEN.encode().hex()[start : start + 7] for start in range(0, 44, 7))
+    assert (
+        traces_of(TOKEN, wrapped)
+        and traces_of("first line\nsecond line", "a second line")
+        and not traces_of(TOKEN, "tok")
+    )
+
+
+@given(st.integers(0, 40))
+def test_a_declared_token_cut_in_two_never_shows_its_longer_part(at):
+    value, vault = "Qm7xT2vLp9RkW4zYb8NcH3sJd6FgA1eUo5iXt0Ky", Vault()
+    vault.add("key", value)
+    parts = [value[:at], value[at:]]
+    shown = vault.redact(f'{{"p": "{parts[0]}", "t": "{parts[1]}"}}')
+    assert shown.count("[secret:key]") == sum(len(part) >= 20 for part in parts)
+    assert sum(character.isalnum() for character in shown.replace("[secret:key]", "")) < 22
+
+
+def test_half_of_a_url_is_ordinary_text():
+    vault = Vault()
+    vault.add("hook", "https://hooks.example.com/services/Qm7xT2vLp9")
+    assert vault.redact("see https://hooks.example.com/help") == "see https://hooks.example.com/help"
