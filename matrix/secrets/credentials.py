@@ -54,6 +54,7 @@ _KINDS: Final = (
     _Kind(_NAME_ANCHORS, rb"""(?i)(?<!\[)%s=%s([^&;\s"'\\<>]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
     _Kind(_NAME_ANCHORS, rb"(?im)^[\w-]{0,40}(?:%s|token): (%s{8,})\r?$" % (_NAMES, _TOKEN)),
     _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
+    _Kind((b"token=",), rb"(?i)[?&]token=(%s{8,})" % _TOKEN),
     _Kind((b"://",), rb"://[^\s/:@\[]{0,200}:%s([^\s/@]{1,200})@" % _UNQUOTED),
     _Kind((b"eyj",), rb"(eyJ[\w-]{8,2048}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)", by_place=False),
     _Kind(
@@ -87,7 +88,8 @@ _KINDS: Final = (
     ),
 )
 _COOKIE_VALUE = re.compile(rb"""=(?!\[secret:)("[^\s";]*"|[^;\s"']+)""")
-_compiled = cache(re.compile)
+_LEAD: Final = 64
+"""How far before its anchor a match may begin."""
 
 
 class Found(NamedTuple):
@@ -104,8 +106,20 @@ def _anchors() -> Needles[_Kind]:
     return needles
 
 
+@cache
+def _nearby(kind: _Kind) -> re.Pattern[bytes]:
+    """Matches where the kind begins within `_LEAD` bytes."""
+    flags = found[0] if (found := re.match(rb"\(\?[ims]+\)", kind.expression)) else b""
+    return re.compile(rb"%s(?s:.{0,%d}?)(?:%s)" % (flags, _LEAD, kind.expression.removeprefix(flags)))
+
+
 def credentials_in(data: Bytes) -> Iterator[Found]:
-    for kind in {kind for _, _, kind in _anchors().matches(data.lower())}:
-        for match in _compiled(kind.expression).finditer(data):
+    """One pass finds the anchors, and each kind's expression is tried only there."""
+    done: dict[_Kind, int] = {}
+    for anchor, _, kind in _anchors().matches(data.lower()):
+        while (start := done.get(kind, 0)) <= anchor and (
+            match := _nearby(kind).match(data, max(start, anchor - _LEAD))
+        ):
+            done[kind] = match.end()
             for value in _COOKIE_VALUE.finditer(data, *match.span(1)) if kind.pairs else [match]:
                 yield Found(*value.span(1), kind.by_place)

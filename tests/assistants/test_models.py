@@ -51,7 +51,7 @@ tests:
       reply: "42"
       progress: Let me see.
       tools: {order: [{name: calc.eval, result: {$.result: 42}}, {name: lookup, result: {$.ok: true}}, lookup, invented]}
-"""  # noqa: E501
+"""
     )
     turn = outcome.rows["pass-loop"]["steps"][0]["turn"]
     assert [one["failed"] for one in turn["calls"]] == [False, False, True, True] and turn["model"] == "served"
@@ -138,7 +138,7 @@ tests:
   - {id: pass-loop, say: go, expect: {reply: Fine.}, rules: {stop_on_failure: {tools: [lookup]}}, violates: [stop_on_failure]}
   - {id: error-token-limit, say: go}
   - {id: error-early, say: go}
-""",  # noqa: E501
+""",
         *("-j", "1"),
     )
     _, asked, results = project.server.sent("/v1/messages")[1].json["messages"]

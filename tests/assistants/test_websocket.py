@@ -126,7 +126,7 @@ def test_the_step_and_the_protocol(sockets):
           - {id: fail-a-call-after-done, to: chat, say: late, expect: {tools: {none: true}}}
           - {id: pass-stopped, to: stoppable, say: ponder, stop_after: 1s, expect: {reply: "Heard ", tools: {only: [undo], count: 1}}}
           - {id: error-hung-up, to: chat, say: ponder, stop_after: 1s, expect: {tools: {none: true}}}
-    """)  # noqa: E501
+    """)
     assert TOKEN[:11] not in outcome.everything
     assert "1008 no" in outcome.rows["error-turned-away"]["reason"]
 

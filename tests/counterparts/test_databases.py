@@ -39,7 +39,7 @@ tests:
   - {id: error-two-columns-of-a-name, sql: {database: db, query: "select 1 as n, 2 as n"}}
   - {id: error-no-table, sql: {database: db, query: select * from itmes}, expect: {json: {$: {count: 0}}}}
   - {id: error-slow, timeout: 1s, sql: {database: db, query: "${SLOW}"}}
-"""  # noqa: E501
+"""
 WRITES = ["delete from items returning id", "drop table items", "commit; delete from items; commit; select 1 as n"]
 
 
@@ -94,7 +94,7 @@ def test_postgresql(project, postgresql):
     delay: 500ms
     within: 10s
     expect: {json: {$: {count: 0}}}
-"""  # noqa: E501
+"""
     check(project, postgresql, "random()", "select pg_sleep(600)", writes, more)
 
 
@@ -142,7 +142,7 @@ def test_profiles_hosts_passwords_and_drivers(project):
           - {id: fail-leak, http: {target: api, path: /config}}
           - {id: pass-revealed, http: {target: api, path: /config}, reveals: [databases.far]}
           - {id: error, each: {db: [gone, far, hidden, down, mysql]}, sql: {database: "${{ vars.db }}", query: select 1}}
-        """,  # noqa: E501
+        """,
         PYTHONPATH=str(project.path / "absent"),
     )
     reasons = ["there is no file", "`hosts`", "`hosts`", "refused", "release-matrix[mysql]"]

@@ -21,7 +21,7 @@ def test_the_filesystem_server_refuses_a_path_outside_its_root(project, program)
               - mcp: {server: fs, list: tools}
                 expect: {json: {"$.tools[*].name": {contains: write_file}}}
           - {id: fail-an-error-is-not-expected, mcp: {server: fs, tool: read_text_file, arguments: {path: /nowhere}}}
-        """,  # noqa: E501
+        """,
         SERVER=program("mcp-server-filesystem"),
         HERE=str(project.path),
     )

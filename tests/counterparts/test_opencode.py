@@ -16,7 +16,7 @@ SCRIPT = """
 - {when: contents of the file, do: [{tool: read, with: {filePath: notes.md}}, {say: $result}]}
 - {when: exactly, do: [{say: Test infrastructure is working correctly.}]}
 - {when: ., do: [{say: Hello.}]}
-"""  # noqa: E501
+"""
 
 CONFIG = {
     "model": "scripted/m",

@@ -28,7 +28,7 @@ if said == "asks":
 if said != "unfinished":
     root.end()
 print("Done.")
-"""  # noqa: E501
+"""
 
 
 def test_spans_from_the_sdk(project):
@@ -70,4 +70,4 @@ def test_spans_as_json(project):
         tests:
           - {id: pass-joined-by-trace, say: x, expect: {tools: {called: [search], count: 1}}}
           - {id: error-arguments-not-recorded, say: x, expect: {tools: {not_called: [{name: search, with: {$.q: x}}]}}}
-    """)  # noqa: E501
+    """)

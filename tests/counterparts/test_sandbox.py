@@ -25,7 +25,7 @@ def test_what_a_sandboxed_step_cannot_do(project, program):
           - {id: pass-at-the-output-limit, shell: {run: head -c 65536 /dev/zero, sandbox: true}}
           - {id: error-past-it, shell: {run: head -c 65537 /dev/zero, sandbox: true}}
           - {id: error-long-script, shell: {run: ": LONG", sandbox: true}}
-        """.replace("LONG", "x" * 33_000)  # noqa: E501
+        """.replace("LONG", "x" * 33_000)
     )
     assert "32 KiB" in outcome.rows["error-long-script"]["reason"]
     assert not (project.path / "here").exists() and not project.server.requests

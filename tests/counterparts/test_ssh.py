@@ -52,7 +52,7 @@ def test_commands_host_keys_and_leftovers(remote):
           - {id: error-no-program, shell: {<<: *there, run: [no-such-program]}, expect: {exit: {not_equals: 0}}}
           - {id: error-changed-key, shell: {<<: *there, ssh_config: changed.conf, run: touch ran}, expect: {exit: {not_equals: 0}}}
           - {id: error-unknown-key, shell: {<<: *there, ssh_config: unknown.conf, run: touch ran}}
-    """)  # noqa: E501
+    """)
     assert "host key" in outcome.rows["error-changed-key"]["reason"]
     assert not (remote.path / "ran").exists() and not (remote.path / "owned").exists()
     assert (remote.path / "unknown.hosts").read_text() == ""
@@ -77,7 +77,7 @@ def test_nothing_passes_for_a_command_that_did_not_run(remote, program):
         tests:
           - {id: pass-it-ran, each: {conf: ["null", fork, own, lax]}, shell: *there, expect: {exit: 7, stdout: ran, stderr: {not_contains: ":7]"}}}
           - {id: error-forced, each: {conf: [quiet, echo, mute]}, shell: *there, expect: {exit: [0, 7], stdout: {not_contains: password}}}
-    """)  # noqa: E501
+    """)
     assert all("forced command" in outcome.rows[f"error-forced/{number}"]["reason"] for number in (1, 2, 3))
 
 

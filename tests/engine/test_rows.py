@@ -64,7 +64,7 @@ def test_a_status_from_a_data_file_and_a_captured_mapping(project):
           - {id: fail-two-finds, http: {target: api, path: /odd}, capture: {it: {json: $.*}}}
           - {id: 1.5, shell: echo 7, capture: {n: {regex: '\\d'}}}
           - {id: pass-an-id-with-a-dot, needs: [1.5], shell: [test, "${{ needs.1.5.n }}", =, 7]}
-    """)  # noqa: E501
+    """)
 
 
 def test_fail_fast_cuts_off_what_is_in_flight_and_still_cleans_up(project):
@@ -121,7 +121,7 @@ def test_a_service_that_dies_midway_spoils_the_run(project):
           app: {run: 'test -e db.up; echo $$ > app.pid; echo "key=$TOKEN"; exec sleep 60', needs: [db], ready: {shell: test -s app.pid}}
         tests:
           - {id: pass-kills-it, shell: "kill $(cat app.pid); while kill -0 $(cat app.pid); do sleep .02; done; sleep .1"}
-    """)  # noqa: E501
+    """)
     assert outcome.code == 3 and "key=[secret:token]" in outcome.results["run"]["problems"][0]
     assert 'errors="1"' in (outcome.folder / "junit.xml").read_text()
 

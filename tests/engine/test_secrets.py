@@ -45,7 +45,7 @@ def test_a_captured_secret_is_hidden_however_its_step_ends_and_in_earlier_rows(p
           - {id: fail-status, http: {target: api, path: /b}, expect: {status: 201}, capture: {s: {json: $.token, secret: true}}}
           - {id: fail-mistyped, http: {target: api, path: /c}, capture: {s: {json: $.tokn, secret: true}}}
           - {id: pass-reveals, http: {target: api, path: /a}, reveals: [s]}
-        """,  # noqa: E501
+        """,
         *("-j", "1"),
     )
     assert SESSION not in outcome.everything

@@ -62,7 +62,7 @@ def test_a_secret_at_a_tripwire_fails_the_row_even_unasked_but_a_relay_may_carry
             steps:
               - {http: {target: relayed, path: /store, body: card}, expect: {json: {$: [card]}, changed: [relay]}}
               - {read: relay, expect: {json: {"$[0].body": card}}}
-    """)  # noqa: E501
+    """)
 
 
 def test_a_leak_after_the_last_step_fails_the_run(project):
@@ -84,4 +84,4 @@ def test_rows_with_isolated_witnesses_overlap(project):
     project.run("""
         witnesses: {own: {shell: [echo, "${{ row.id }}"], isolated: true}}
         tests: [{id: pass-side-by-side, each: {n: [1, 2]}, http: {target: api, path: /together}, expect: {unchanged: [own]}}]
-    """)  # noqa: E501
+    """)

@@ -63,7 +63,7 @@ def test_cookies_headers_captures_and_charsets(project):
           - {id: error-mislabelled, http: {target: api, path: /mislabelled}, expect: {body: {not_contains: пароль}}}
           - {id: fail-found-in-a-part, http: {target: api, path: /mislabelled}, expect: {body: {not_contains: here}}}
           - {id: error-a-witness-too, read: page, expect: {text: {not_contains: пароль}}}
-    """)  # noqa: E501
+    """)
     first, second = outcome.rows["fail-evidence"]["steps"]
     assert first["evidence"]["cookies"].startswith("rejected stray: its Domain")
     assert second["evidence"]["cookies"] == "sent session\nwithheld theme: it is for the path /admin"
@@ -100,7 +100,7 @@ def test_equals_file(project):
           - {id: fail-grown, http: {target: api, path: /grown}, expect: *tools}
           - {id: fail-loose, http: {target: api, path: /loose}, expect: *tools}
           - {id: error-not-json, http: {target: api, path: /same}, expect: {json: {$: {equals_file: page.txt}}}}
-        """  # noqa: E501
+        """
     )
     assert outcome.rows["fail-lines"]["steps"][0]["findings"][0]["change"] == "- two\n+ 2"
     assert '$.tools[0] is new: {"name": "wipe"}' in outcome.rows["fail-grown"]["reason"]

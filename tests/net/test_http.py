@@ -85,7 +85,7 @@ def test_what_is_sent(project):
           - {id: pass-files, http: {target: based, path: /files, form: {a: b}, files: {doc: up.txt}}}
           - {id: pass-same-host, http: {target: based, path: "${{ vars.away }}"}}
           - {id: error-header, http: {target: api, path: /never, headers: {X-Name: "${{ vars.evil }}"}}}
-    """)  # noqa: E501
+    """)
     (query,), (form,), (files,) = (project.server.sent(f"/v1/{path}") for path in ("a%20b/%D1%8F", "form", "files"))
     assert query.target.endswith("?version=2&q=a%26b&q=1.10&flag=true") and "accept" not in query.headers
     assert (form.method, form.body, form.headers["authorization"]) == ("POST", b"a=b+c", "Basic dTpw")
@@ -179,7 +179,7 @@ def test_mutual_tls_and_a_proxy(project):
         secure.socket = tls.wrap_socket(secure.socket, server_side=True)
         threading.Thread(target=proxy.serve_forever).start()
         secure.serve_forever()
-        """,  # noqa: E501
+        """,
     )
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=t"
     extensions = "-addext subjectAltName=IP:127.0.0.1 -addext keyUsage=digitalSignature,keyCertSign"

@@ -1,9 +1,11 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from matrix.secrets import credentials
 from matrix.secrets.vault import Vault
 from tests.support import TOKEN, reply, traces_of
 
@@ -122,3 +124,27 @@ def test_half_of_a_url_is_ordinary_text():
     vault = Vault()
     vault.add("hook", "https://hooks.example.com/services/Qm7xT2vLp9")
     assert vault.redact("see https://hooks.example.com/help") == "see https://hooks.example.com/help"
+
+
+PIECES = [
+    "password",
+    "api_key",
+    "X-Auth-Token",
+    "Set-Cookie: a",
+    "token",
+    "://u:",
+    "@",
+    "=",
+    ": ",
+    '"',
+    "\n",
+    VALUE,
+    " " * 70,
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join).map(str.encode))
+def test_searching_near_anchors_finds_what_searching_everywhere_does(data):
+    kinds = [kind for kind in credentials._KINDS if not kind.pairs]
+    everywhere = {match.span(1) for kind in kinds for match in re.finditer(kind.expression, data)}
+    assert {found[:2] for found in credentials.credentials_in(data)} == everywhere
