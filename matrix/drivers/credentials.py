@@ -50,7 +50,8 @@ def mask_sent(call: Call, vault: Vault) -> None:
     """A server may quote a credential back without the name that gives it away."""
     lines = [f"{pair[0]}: {pair[1]}" for key, pair in call.headers.items() if pair[1] and key not in DEFAULT_HEADERS]
     lines += [to_json({"password": call.login[1]})] if call.login else []
-    vault.learn(encode("\n".join([*lines, call.target.partition("?")[2]])), sent=True)
+    for text in ("\n".join(lines), call.target.partition("?")[2]):
+        vault.learn(encode(text), sent=True)
 
 
 def drop_header(call: Call, key: str) -> None:

@@ -1,14 +1,16 @@
 """Credentials that nobody declared, known by their shape or by the name that they stand under."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from typing import Final, NamedTuple
 
 from matrix.secrets.needles import Bytes, Needles
 
 REACH: Final = 8192
 """How far a credential may lie from what marks it as one."""
+RECURRING: Final = 500
+"""Texts up to this long, such as titles and headers, come again and again, so what they hold is remembered."""
 _QUOTE: Final = rb"""(?:\\{0,3}["'])"""
 _TOKEN: Final = rb"[\w.~+/=:%|!$*@#^-]"
 _NAMES: Final = (
@@ -113,7 +115,16 @@ def _nearby(kind: _Kind) -> re.Pattern[bytes]:
     return re.compile(rb"%s(?s:.{0,%d}?)(?:%s)" % (flags, _LEAD, kind.expression.removeprefix(flags)))
 
 
-def credentials_in(data: Bytes) -> Iterator[Found]:
+def credentials_in(data: Bytes) -> Iterable[Found]:
+    return _in_short_text(bytes(data)) if len(data) <= RECURRING else _search(data)
+
+
+@lru_cache(1024)
+def _in_short_text(data: bytes) -> tuple[Found, ...]:
+    return tuple(_search(data))
+
+
+def _search(data: Bytes) -> Iterator[Found]:
     """One pass finds the anchors, and each kind's expression is tried only there."""
     done: dict[_Kind, int] = {}
     for anchor, _, kind in _anchors().matches(data.lower()):

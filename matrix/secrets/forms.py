@@ -64,6 +64,9 @@ class Form:
 
     def __init__(self, value: str, symbols: list[Spellings], wraps: bool) -> None:
         self.value, self._symbols, self._wraps = value, symbols, wraps
+        self._plain = (
+            value.encode() if value.isascii() and value.isalnum() and len(value) > _ANCHOR and not wraps else b""
+        )
         self.reach = sum(len(spellings[0]) + 4 * wraps for spellings in symbols)
         """No occurrence is longer."""
         if wraps:  # a line break can spoil one of two neighbouring anchors, but not both
@@ -71,6 +74,15 @@ class Form:
             self.anchors = _openings(symbols[-half:]) | _openings(symbols[-2 * half : -half])
         else:
             self.anchors = _openings(symbols[-_ANCHOR:])
+
+    def spans(self, data: bytes | bytearray, low: int, high: int) -> list[tuple[int, int]]:
+        """Its occurrences in a stretch of data. The pattern is slow to make, and mostly not needed."""
+        if self._plain:
+            start = data.find(self._plain, low, high)
+            end = start + len(self._plain)
+            if start >= 0 and not any(anchor in data[low:start] or anchor in data[end:high] for anchor in self.anchors):
+                return [(start, end)]
+        return [found.span() for found in self.pattern.finditer(data, low, high)]
 
     @cached_property
     def pattern(self) -> re.Pattern[bytes]:

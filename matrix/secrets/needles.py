@@ -1,6 +1,6 @@
 """A growing set of byte strings, all searched for in one pass."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Final, Generic, TypeVar
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
@@ -23,13 +23,19 @@ class _Index(Generic[T]):
         kind = Implementation.DFA if first and len(owners) <= _SMALL else Implementation.NoncontiguousNFA
         self._find = BytesAhoCorasick(list(owners), implementation=kind).find_matches_as_indexes
 
-    def matches(self, data: Bytes) -> Iterator[tuple[int, int, T]]:
-        for offset in range(0, len(data), MIB):  # in pieces, so that the list of matches stays small
-            piece = data if len(data) <= MIB else memoryview(data)[offset : offset + MIB + self._longest]
-            for needle, start, end in self._find(piece, True):
-                if start < MIB:
-                    for owner in self._owners[needle]:
-                        yield offset + start, offset + end, owner
+    def matches(self, data: Bytes) -> list[tuple[int, int, T]]:
+        if len(data) <= MIB:
+            found = self._find(data, True)
+            return (
+                [(start, end, owner) for needle, start, end in found for owner in self._owners[needle]] if found else []
+            )
+        return [
+            (offset + start, offset + end, owner)
+            for offset in range(0, len(data), MIB)  # in pieces, so that the library's list of matches stays small
+            for needle, start, end in self._find(memoryview(data)[offset : offset + MIB + self._longest], True)
+            if start < MIB
+            for owner in self._owners[needle]
+        ]
 
 
 class Needles(Generic[T]):
@@ -51,4 +57,7 @@ class Needles(Generic[T]):
             while self._indexes and len(self._indexes[-1].entries) <= len(entries):
                 entries = self._indexes.pop().entries + entries
             self._indexes.append(_Index(entries, first=not self._indexes))
-        return [match for index in self._indexes for match in index.matches(data)]
+        found = []
+        for index in self._indexes:
+            found += index.matches(data)
+        return found

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import Final
 from urllib.parse import quote, quote_plus, unquote
 
@@ -47,6 +47,7 @@ class Vault:
         self._sent = Needles[str]()
         """Masks for what only our own requests held. They do not decide what counts as a request's credentials."""
         self._masked: set[tuple[str, bool]] = set()
+        self._recurring = lru_cache(4096)(self._redact)
         self._disguises = Disguises()
         self._undisguised: list[tuple[str, bool]] = []
 
@@ -112,7 +113,7 @@ class Vault:
         return values
 
     def _secrets(self, data: Bytes) -> list[Span]:
-        return list(_occurrences(self._forms, data)) if self._forms else []
+        return _occurrences(self._forms, data)
 
     def _spans(self, data: Bytes) -> list[Span]:
         named = self._secrets(data)
@@ -132,7 +133,7 @@ class Vault:
         """Whether some text, which may be JSON, holds a value that is redacted wherever it stands."""
         data = encode(text)
         masked = self._masks.matches(data) or self._sent.matches(data)
-        return bool(masked or self._secrets(data) or any(_occurrences(self._aliases, data)))
+        return bool(masked or self._secrets(data) or _occurrences(self._aliases, data))
 
     def locate(self, data: Bytes) -> dict[str, str]:
         """As `find`, with the first line that holds each, redacted."""
@@ -170,8 +171,13 @@ class Vault:
         return b"".join([*pieces, data[position:end]]).decode("utf-8", "replace")
 
     def redact(self, text: str) -> str:
+        if len(text) <= credentials.RECURRING:
+            return self._recurring(text, self.version) if text else ""
+        return self._redact(text, self.version)
+
+    def _redact(self, text: str, _version: int) -> str:
         data = encode(text)
-        return self._replaced(data, 0, len(data)) if data else ""
+        return self._replaced(data, 0, len(data))
 
     def holds(self, text: str) -> bool:
         """Whether there is a secret or a credential in some text. A short secret counts only as a word of its own."""
@@ -187,7 +193,10 @@ class Vault:
 
     def excerpt(self, data: str | Bytes, limit: int, dropped: int = 0) -> str:
         """The start and the end, `limit` bytes in all, redacted. `dropped` bytes are already gone from the middle."""
-        data = encode(data) if isinstance(data, str) else data
+        if isinstance(data, str):
+            if 4 * len(data) <= limit and not dropped:
+                return self.redact(data)
+            data = encode(data)
         if len(data) <= limit and not dropped:
             return self._replaced(data, 0, len(data)) if data else ""
         half = limit // 2
@@ -217,20 +226,24 @@ def _grown(data: Bytes, start: int, value: str, offset: int) -> Span:
     return start, end, value
 
 
-def _occurrences(needles: Needles[Form], data: Bytes) -> Iterator[Span]:
-    """One pass finds the anchors of many forms, and each form's own pattern is tried only round those."""
+def _occurrences(needles: Needles[Form], data: Bytes) -> list[Span]:
+    """One pass finds the anchors of many forms, and each form is looked for only round those."""
+    if not (anchors := needles.matches(data)):
+        return []
     windows: dict[Form, list[list[int]]] = {}
-    for start, end, form in needles.matches(data):
+    for start, end, form in anchors:
         low, high = max(0, start - form.reach), end + form.reach
         known = windows.setdefault(form, [])
         if known and known[-1][0] <= low <= known[-1][1]:
             known[-1][1] = max(high, known[-1][1])
         else:
             known.append([low, high])
-    for form, known in windows.items():
-        for low, high in known:
-            for found in form.pattern.finditer(data, low, high):
-                yield found.start(), found.end(), form.value
+    return [
+        (start, end, form.value)
+        for form, known in windows.items()
+        for low, high in known
+        for start, end in form.spans(data, low, high)
+    ]
 
 
 def _joined(spans: list[Span]) -> list[Span]:

@@ -12,7 +12,6 @@ from typing import IO, Final
 
 from matrix.errors import Unwritable, UsageError
 from matrix.stored.results import Results, RowResult
-from matrix.values import to_json
 
 RESULTS: Final = "results.json"
 REPORT: Final = "report.md"
@@ -50,16 +49,19 @@ def write_file(path: Path, content: str | bytes) -> None:
     _staged(path).replace(path)
 
 
+_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False).encode
+
+
 def _journal_lines(head: Results, rows: Iterable[RowResult]) -> Iterator[str]:
-    yield to_json(head) + "\n"
-    yield from (to_json(row) + "\n" for row in rows)
+    yield _json(head) + "\n"
+    yield from (_json(row) + "\n" for row in rows)
 
 
 def _results_text(found: Results) -> Iterator[str]:
     """A row a line."""
     head = {key: value for key, value in found.items() if key != "tests"}
     yield json.dumps(head, ensure_ascii=False, indent=1).removesuffix("\n}") + ',\n "tests": ['
-    yield from (("\n  " if number == 0 else ",\n  ") + to_json(row) for number, row in enumerate(found["tests"]))
+    yield from (("\n  " if number == 0 else ",\n  ") + _json(row) for number, row in enumerate(found["tests"]))
     yield "\n ]\n}\n"
 
 
@@ -142,7 +144,7 @@ class RunFolder:
 
     def append(self, row: RowResult) -> None:
         """On a full disk the journal stops here, the run goes on, and `finish` tries again."""
-        line = to_json(row).encode(errors="replace") + b"\n"
+        line = _json(row).encode(errors="replace") + b"\n"
         with contextlib.suppress(OSError):
             if self._journal and self._journal.write(line) == len(line):
                 return
