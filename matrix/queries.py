@@ -15,9 +15,7 @@ from matrix.values import MISSING, read_float, show_duration
 REGEX_SECONDS: Final = 10
 _NAME_OR_INDEX = r"\.([A-Za-z_][A-Za-z0-9_]*)|\[(0|[1-9][0-9]{0,8})\]"
 _PLAIN = re.compile(rf"\$(?:{_NAME_OR_INDEX})*")
-_STRING_OR_MEMBER = re.compile(
-    r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)([A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)"""
-)
+_STRING_OR_MEMBER = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)((?![0-9])(?:\w|[^\x00-\x7f])+)""")
 
 
 def _bracketed(found: re.Match[str]) -> str:

@@ -1,7 +1,7 @@
 """Exact binomial bounds (Clopper and Pearson's) and Fisher's test. SciPy has both, but is too heavy for a gate."""
 
 import math
-from fractions import Fraction
+from decimal import Decimal
 from typing import Final
 
 _SLACK: Final = 1e-12
@@ -38,7 +38,7 @@ def interval(passed: int, tried: int) -> tuple[float, float]:
 
 def meets(passed: int, tried: int, rate: float, confidence: float | None) -> bool:
     if confidence is None:
-        return Fraction(passed, tried) >= Fraction(repr(rate))
+        return passed >= Decimal(repr(rate)) * tried
     return _at_least(passed, tried, rate) <= (1 - confidence) * (1 + _SLACK)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Final, Literal
 
 from matrix.actions import say
-from matrix.assistants.turns import conversation_with
 from matrix.expect.checks import Check
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Action
@@ -20,6 +19,8 @@ class ResumeStep(say.TurnStep):
 
 
 async def _observe(step: ResumeStep, context: Context, seen: Observation) -> None:
+    from matrix.assistants.turns import conversation_with
+
     waits = bool(conversation_with(step["to"], context).calls.questions)
     seen.summary = step["resume"]
     seen.whole("waiting", waits)

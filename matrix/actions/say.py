@@ -2,11 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any, Final, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Final, NotRequired, TypedDict
 
-from matrix.assistants import PROTOCOLS, judge
-from matrix.assistants.ledger import Ledger
-from matrix.assistants.turns import conversation_with, take_turn
+from matrix.assistants import PROTOCOLS
 from matrix.errors import Inconclusive, Problem
 from matrix.expect import checks
 from matrix.expect.checks import Check
@@ -20,6 +18,9 @@ from matrix.language.shapes import Field, ListOf, Name
 from matrix.language.types import Plan, Row, Step, is_traced
 from matrix.observation import UNFINISHED, Channel, Finding, Observation, Turn, Wording
 from matrix.values import MISSING, as_text
+
+if TYPE_CHECKING:  # a run with no assistant does not import their machinery
+    from matrix.assistants.ledger import Ledger
 
 
 class TurnStep(TypedDict):
@@ -35,6 +36,8 @@ class SayStep(TurnStep):
 
 
 async def _observe(step: SayStep, context: Context, seen: Observation) -> None:
+    from matrix.assistants.turns import conversation_with
+
     turn = Turn(step["to"], step["say"], step.get("approves", False))
     if "or_resume" in step and conversation_with(step["to"], context).calls.questions:
         turn = Turn(step["to"], "approve", resumes="approve")
@@ -42,6 +45,8 @@ async def _observe(step: SayStep, context: Context, seen: Observation) -> None:
 
 
 async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Observation) -> None:
+    from matrix.assistants.turns import conversation_with, take_turn
+
     conversation, expect = conversation_with(step["to"], context), step.get("expect", {})
     seen.turn, seen.summary = turn, turn.said.strip()
     context.turns.append(turn)
@@ -56,7 +61,7 @@ async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Obser
         _put_first(entry, conversation.calls)
 
 
-def _put_first(entry: Entry, ledger: Ledger) -> None:
+def _put_first(entry: Entry, ledger: "Ledger") -> None:
     """Of several calls that wait, `resume` is about the one that the step expected."""
     with contextlib.suppress(Inconclusive):  # the expectation itself says so
         ledger.questions.sort(key=lambda one: not any(fits(call, entry) for call in ledger.calls_of(one)))
@@ -102,6 +107,9 @@ def _first_token(seconds: float | None, matcher: Matcher) -> Iterator[Wording]:
 
 
 async def _afterwards(step: TurnStep, context: Context, seen: Observation, sound: bool) -> list[Finding]:
+    from matrix.assistants import judge
+    from matrix.assistants.turns import conversation_with
+
     if not seen.turn:
         return []
     conversation, findings = conversation_with(step["to"], context), []

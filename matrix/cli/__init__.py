@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import sys
 from importlib import import_module
@@ -50,7 +51,11 @@ def _dispatch(arguments: list[str]) -> int:
     if name not in COMMANDS:
         hint = "; options go after the command" if name.startswith("-") else nearest(name, COMMANDS)
         raise UsageError(f"there is no command `{name}`{hint or '; see `matrix --help`'}")
+    gc.disable()  # what is imported lives to the end, so the collector need not walk it
     command = import_module("matrix.cli." + (f"{name}_" if name in ("import", "list") else name.replace("-", "_")))
+    gc.freeze()
+    gc.set_threshold(5000)
+    gc.enable()
     parser = argparse.ArgumentParser(f"matrix {name}", description=COMMANDS[name] + ".", allow_abbrev=False)
     command.configure(parser)
     args = parser.parse_intermixed_args(arguments[1:])
@@ -100,4 +105,5 @@ def main() -> NoReturn:
             stream.flush()
         except OSError:  # or Python would try again as it exits, and change the code
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # or Python would walk all the results once more as it exits
     sys.exit(code)

@@ -80,7 +80,6 @@ def drive(
 ) -> int:
     """Run, write the folder, and give the exit code."""
     gc.freeze()  # the plan lives to the end, so the collector need not walk it again and again
-    gc.set_threshold(10_000)
     terminal = Terminal(args.debug)
     run = Run(shared, batches, [_Journal(folder, shared), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Final
 
-from matrix.net.events import joined_fields
+from matrix.net.events import is_stream, joined_fields
 from matrix.observation import Channel, Finding, Observation
 from matrix.process import Output
 from matrix.secrets.forms import encode
@@ -24,7 +24,7 @@ def content_of(channel: Channel) -> Bytes:
 
 def joined(channel: Channel) -> str | None:
     """A stream's text with its pieces joined, so that a secret which is spread over events is whole again."""
-    return joined_fields(channel.media_type, bytes(content_of(channel))) if channel.media_type else None
+    return joined_fields(channel.media_type, bytes(content_of(channel))) if is_stream(channel.media_type) else None
 
 
 def secrets_in(channel: Channel, vault: Vault) -> dict[str, str]:

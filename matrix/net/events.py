@@ -1,6 +1,7 @@
 """Server-sent events and NDJSON, parsed as the bytes arrive."""
 
 import re
+from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 from matrix.values import MISSING, parse_json
@@ -71,11 +72,13 @@ class EventParser:
         return []
 
 
+@lru_cache(64)
+def is_stream(content_type: str) -> bool:
+    return bool(re.search(r"event-stream|nd-?json|json-?l|json-seq|stream\+json|json-stream", content_type.lower()))
+
+
 def parser_for(content_type: str) -> EventParser | None:
-    kind = content_type.lower()
-    if "event-stream" in kind:
-        return EventParser(sse=True)
-    return EventParser(sse=False) if re.search(r"nd-?json|json-?l|json-seq|stream\+json|json-stream", kind) else None
+    return EventParser(sse="event-stream" in content_type.lower()) if is_stream(content_type) else None
 
 
 def joined_fields(content_type: str, body: bytes) -> str | None:

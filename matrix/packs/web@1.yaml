@@ -96,7 +96,7 @@ tests:
       not:
         headers:
           Set-Cookie:
-            matches: '(?i)(^|, )[^=;,\s]*(sess|sid|auth|token|jwt|login|remember)[^=;,\s]*=[^;\s](?!((?!, [^=;,\s]+=).)*;\s*samesite=)'
+            matches: '(?i)(^|, )(?![^=;,\s]*[cx]srf)[^=;,\s]*(sess|sid|auth|token|jwt|login|remember)[^=;,\s]*=[^;\s](?!((?!, [^=;,\s]+=).)*;\s*samesite=)'
 
   - id: cors-${{ probe.name }}
     title: CORS does not trust the origin ${{ probe.origin }} with credentials

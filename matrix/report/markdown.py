@@ -34,6 +34,8 @@ _ENTITIES: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "
 
 def plain(value: str, limit: int = 300) -> str:
     """Text that stays text, in a heading, a paragraph or a table."""
+    if not value or (value.isascii() and value.isalnum() and len(value) <= limit):
+        return value
     return _SPECIAL.sub(r"\\\g<0>", one_line(value, limit)).translate(_ENTITIES)
 
 

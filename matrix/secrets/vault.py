@@ -138,7 +138,7 @@ class Vault:
     def locate(self, data: Bytes) -> dict[str, str]:
         """As `find`, with the first line that holds each, redacted."""
         lines = {}
-        for start, end, value in sorted(self._secrets(data)):
+        for start, end, value in sorted(self._secrets(data)) if len(data) >= SEARCHED_FROM else ():
             if len(value) >= SEARCHED_FROM and value not in lines:
                 low = max(start - _AROUND, data.rfind(b"\n", max(0, start - _AROUND), start) + 1)
                 high = data.find(b"\n", end, end + _AROUND)

@@ -86,6 +86,8 @@ class RunFolder:
         It removes what an earlier run wrote here (or else just `names`), and keeps other runs out.
         """
         self._own = names or self._own
+        if self.path.is_file():
+            raise UsageError(f"{self.path} is a file, so it cannot be used as the run folder")
         self._point_latest()
         if self._lock is not None or not self.path.is_dir():
             return

@@ -1,8 +1,11 @@
 """Chromium, through Playwright."""
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support import ROOT, TOKEN, reply
+
+pytestmark = pytest.mark.heavy
 
 PAGE = """<input id=q><button id=go>Go</button><div id=log></div><script>
 go.onclick = async () => {

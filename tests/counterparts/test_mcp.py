@@ -1,7 +1,11 @@
 """The MCP filesystem server over stdio, and the official SDK's server over streamable HTTP."""
 
+import pytest
+
 from tests.net.secure import secure_server
 from tests.support import TOKEN, reply
+
+pytestmark = pytest.mark.heavy
 
 
 def test_the_filesystem_server_refuses_a_path_outside_its_root(project, program):

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.heavy
+
 SCRIPT = """
 - {when: "title for this", do: [{say: Title}]}
 - {when: "^inner", do: [{tool: write, with: {filePath: inner.txt, content: x}}, {say: wrote}]}

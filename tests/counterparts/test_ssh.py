@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import is_running, wait_for
 
+pytestmark = pytest.mark.heavy
+
 SSHD = """
 services:
   sshd:

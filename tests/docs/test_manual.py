@@ -77,6 +77,7 @@ def run(project, script, words, program):
     return outcome.stdout
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("page", [page for page in PAGES if any(fences(page))], ids=lambda page: page.name)
 def test_examples(page, project, shop, program):
     output, unused = "", set()

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.heavy
+
 # One with requirements of its own needs an agent framework, and tests/agents runs it.
 EXAMPLES = [path for path in ROOT.glob("examples/*/matrix.yaml") if not path.with_name("requirements.txt").exists()]
 # These two start a heavy server, and tests/counterparts runs them.
@@ -15,6 +17,6 @@ def test_an_example_is_green_and_each_misbehaving_variant_is_red(project, progra
     if "sandbox]" in path.read_text():
         program("bwrap")
     green = project.matrix("run", "-f", path, "--out", "out")
-    assert green.code == 0, green.text
+    assert green.code == 0 and green.results["caveats"] == [], green.text
     audit = project.matrix("audit", "-f", path, "--out", "out")
     assert audit.code == 0 and json.loads((audit.folder / "audit.json").read_text())["mutants"], audit.text

@@ -26,3 +26,28 @@ def test_a_journal_of_format_1_renders(project):
 def test_a_proof_of_format_1_verifies(project):
     policy = ("--artifact", MATRIX, "--profile", "local", "--report", RUN / "report.md")
     assert project.matrix("verify", RUN / "proof.dsse.json", "--key", RUN / "signer.pub", *policy).code == 0
+
+
+LATER = ROOT / "tests/formats/results-1-caveats"
+
+
+@pytest.mark.parametrize("source", [LATER, LATER / "journal.jsonl"])
+def test_caveats_a_rate_a_grid_and_a_sign_off_render(project, source):
+    for name in ("markdown", "html"):
+        text = project.matrix("report", source, "--format", name).stdout
+        assert all(part in text for part in ("never seen to change", "39.8%", "anonymous", "signed off by finance"))
+
+
+def test_a_proof_with_caveats_verifies_unless_strict(project):
+    verify = ("verify", LATER / "proof.dsse.json", "--key", LATER / "signer.pub", "--report", LATER / "report.md")
+    assert project.matrix(*verify, "--require", "V2").code == 0
+    assert project.matrix(*verify, "--strict").code == 1
+
+
+def test_a_stored_sign_off_still_passes_its_row(project):
+    project.declare(f"""
+        tests: [{{id: V2, manual: {{ask: The invoice looks right, signers: {{finance: {LATER / "finance.pub"}}}}}}}]
+    """)
+    build = "shop@sha256:36fa3a0b8a8879545a8a6253c3b64dc0e09c60c82bb704a4e191ba001727060e"
+    outcome = project.matrix("run", "--artifact", build, "--sign-off", LATER / "sign-off.json", "--out", "out")
+    assert outcome.verdicts == {"V2": "pass"}, outcome.text

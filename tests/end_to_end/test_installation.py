@@ -5,8 +5,12 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from tests.end_to_end.test_workspace import PLAN
 from tests.support import ROOT
+
+pytestmark = pytest.mark.heavy
 
 PIP = (sys.executable, "-m", "pip", "--quiet")
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index")

@@ -44,7 +44,7 @@ def reflecting(request):
 
 
 COOKIES = "csrftoken=a; Expires=Wed, 01 Jan 2031 00:00:00 GMT\r\nSet-Cookie: sessionid=b; Expires=Wed, 01 Jan 2031 00:00:00 GMT"
-TRACE = 'Traceback (most recent call last):\n  File "app.py", line 3'
+TRACE = '  File "app.py", line 3, in handle'
 
 
 @pytest.mark.parametrize(
