@@ -47,7 +47,7 @@ def main() -> int:
             elif smaller:
                 against, within = f"{seconds / smaller:.1f}× the above", seconds <= smaller * workloads.GROWTH
             table.append([name, f"{seconds:.2f} s", f"{peak:.0f} MiB", against])
-            if not within or peak > workloads.MEMORY_MIB:
+            if not within or peak > work.memory_mib:
                 missed.append(name)
             smaller = seconds
     print(tabulate(table, ["Work", "Time", "Peak memory", "That is"], "github"))

@@ -6,7 +6,6 @@ from benchmarks.target import MIB
 
 GROWTH = 11
 """Ten times the work may cost this many times the time."""
-MEMORY_MIB = 200
 SCAN_MIB_PER_SECOND = 100
 OPEN_FILES = 1024
 
@@ -22,6 +21,7 @@ class Workload:
     ideal: float | None = None
     """The seconds that waiting for the target alone takes."""
     slack: float = 1.15
+    memory_mib: int = 200
 
     def matrix_file(self, url: str) -> str:
         secrets = ", ".join(f"s{number}: {{generate: 24}}" for number in range(self.secrets))
@@ -65,7 +65,8 @@ def _stream(events: int) -> Workload:
 
 def _captures(count: int) -> Workload:
     rest = "expect: {status: 200}, capture: {key: {json: $.issued, secret: true}}"
-    return Workload([f"http: {{target: api, path: /issue/{number}/0}}, {rest}" for number in range(count)], count)
+    rows = [f"http: {{target: api, path: /issue/{number}/0}}, {rest}" for number in range(count)]
+    return Workload(rows, count, memory_mib=300)  # every spelling of every secret is indexed
 
 
 SINGLE = {

@@ -16,6 +16,7 @@ _OTHER: Final = {
     '"': ("&quot;", '""'),
     "'": ("&apos;", "&#039;", "''", "'\\''", "'\\\\''", "'\"'\"'"),  # as SQL and shells quote it too
 }
+_HEX: Final = {digit: (digit.encode(),) for digit in "0123456789abcdefABCDEF"}
 _URL_SAFE: Final = {"+": "-", "/": "_"}
 _LINE_BREAK: Final = rb"(?:\r?\n|(?:\\r)?\\n)?"
 
@@ -63,17 +64,17 @@ class Form:
     """One form of one secret. Any occurrence holds one of `anchors`; `pattern` then confirms it."""
 
     def __init__(self, value: str, symbols: list[Spellings], wraps: bool) -> None:
-        self.value, self._symbols, self._wraps = value, symbols, wraps
+        self.value, self._symbols, self._wraps = value, tuple(symbols), wraps
         self._plain = (
             value.encode() if value.isascii() and value.isalnum() and len(value) > _ANCHOR and not wraps else b""
         )
-        self.reach = sum(len(spellings[0]) + 4 * wraps for spellings in symbols)
+        self.reach = sum(len(spellings[0]) + (4 if wraps else 0) for spellings in symbols)
         """No occurrence is longer."""
         if wraps:  # a line break can spoil one of two neighbouring anchors, but not both
             half = min(_ANCHOR, len(symbols) // 2)
-            self.anchors = _openings(symbols[-half:]) | _openings(symbols[-2 * half : -half])
+            self.anchors = tuple(_openings(symbols[-half:]) | _openings(symbols[-2 * half : -half]))
         else:
-            self.anchors = _openings(symbols[-_ANCHOR:])
+            self.anchors = tuple(_openings(symbols[-_ANCHOR:]))
 
     def spans(self, data: bytes | bytearray, low: int, high: int) -> list[tuple[int, int]]:
         """Its occurrences in a stretch of data. The pattern is slow to make, and mostly not needed."""
@@ -96,7 +97,7 @@ def forms_of(value: str) -> list[Form]:
     if len(raw) < 4:  # its encodings would be found all over ordinary text
         return forms
     for digits in {raw.hex(), raw.hex().upper()}:
-        forms.append(Form(value, [(digit.encode(),) for digit in digits], wraps=True))
+        forms.append(Form(value, [_HEX[digit] for digit in digits], wraps=True))
     for offset, skipped in enumerate((0, 2, 3)):
         # The characters at each end also hold bits of the neighbouring bytes, so they are left out.
         core = base64.b64encode(bytes(offset) + raw).decode()[skipped : (offset + len(raw)) * 8 // 6]

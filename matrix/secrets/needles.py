@@ -14,50 +14,53 @@ _SMALL: Final = 4000
 
 
 class _Index(Generic[T]):
-    def __init__(self, entries: list[tuple[bytes, T]], first: bool) -> None:
-        self.entries = entries
-        owners: dict[bytes, list[T]] = {}
-        for needle, owner in entries:
-            owners.setdefault(needle, []).append(owner)
-        self._owners, self._longest = list(owners.values()), max(map(len, owners))
-        kind = Implementation.DFA if first and len(owners) <= _SMALL else Implementation.NoncontiguousNFA
-        self._find = BytesAhoCorasick(list(owners), implementation=kind).find_matches_as_indexes
+    def __init__(self, needles: list[bytes], owners: list[T], first: bool) -> None:
+        self.needles, self.owners = needles, owners
+        self._longest = max(map(len, needles))
+        kind = Implementation.DFA if first and len(needles) <= _SMALL else Implementation.NoncontiguousNFA
+        self._find = BytesAhoCorasick(needles, implementation=kind).find_matches_as_indexes
 
     def matches(self, data: Bytes) -> list[tuple[int, int, T]]:
         if len(data) <= MIB:
             found = self._find(data, True)
-            return (
-                [(start, end, owner) for needle, start, end in found for owner in self._owners[needle]] if found else []
-            )
+            return [(start, end, self.owners[needle]) for needle, start, end in found] if found else []
         return [
-            (offset + start, offset + end, owner)
+            (offset + start, offset + end, self.owners[needle])
             for offset in range(0, len(data), MIB)  # in pieces, so that the library's list of matches stays small
             for needle, start, end in self._find(memoryview(data)[offset : offset + MIB + self._longest], True)
             if start < MIB
-            for owner in self._owners[needle]
         ]
 
 
 class Needles(Generic[T]):
     def __init__(self) -> None:
         self._indexes: list[_Index[T]] = []
-        self._pending: list[tuple[bytes, T]] = []
+        self._needles: list[bytes] = []
+        """Those that are in no index yet."""
+        self._owners: list[T] = []
 
     def __bool__(self) -> bool:
-        return bool(self._indexes or self._pending)
+        return bool(self._indexes or self._needles)
 
     def add(self, needles: Iterable[bytes], owner: T) -> None:
-        self._pending += [(needle, owner) for needle in needles]
+        for needle in needles:
+            self._needles.append(needle)
+            self._owners.append(owner)
 
     def matches(self, data: Bytes) -> list[tuple[int, int, T]]:
         """Where each needle is found, overlaps included, and whose it is."""
-        if self._pending:
-            # Indexes of like size are merged, so that adding a needle in every row does not rebuild them all.
-            entries, self._pending = self._pending, []
-            while self._indexes and len(self._indexes[-1].entries) <= len(entries):
-                entries = self._indexes.pop().entries + entries
-            self._indexes.append(_Index(entries, first=not self._indexes))
+        if self._needles:
+            self._index()
         found = []
         for index in self._indexes:
             found += index.matches(data)
         return found
+
+    def _index(self) -> None:
+        """Four indexes of like size are merged, so that adding a needle in every row does not rebuild them all."""
+        needles, owners, self._needles, self._owners = self._needles, self._owners, [], []
+        while len(self._indexes) >= 3 and len(self._indexes[-3].needles) <= 2 * len(needles):
+            for _ in range(3):
+                older = self._indexes.pop()
+                needles, owners = older.needles + needles, older.owners + owners
+        self._indexes.append(_Index(needles, owners, first=not self._indexes))
