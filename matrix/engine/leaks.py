@@ -52,4 +52,4 @@ def find_leaks(seen: Observation, vault: Vault, reveals: Collection[str]) -> lis
                     lasting=True,
                     line=line if len(content_of(channel)) > _AT_A_GLANCE or not (channel.heading or seen.turn) else "",
                 )
-    return list(findings.values())
+    return list({finding.parts: finding for finding in findings.values()}.values())  # a name may have several values

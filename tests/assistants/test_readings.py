@@ -500,3 +500,4 @@ def test_a_secret_that_begins_in_progress_and_ends_in_the_reply(project):
         tests: [{id: fail-leak, say: x}]
     """)
     assert "leaked" in outcome.rows["fail-leak"]["reason"]
+    assert TOKEN[11:] not in outcome.everything
