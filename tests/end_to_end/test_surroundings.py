@@ -21,6 +21,7 @@ def test_a_terminal_that_goes_away(project):
     ours, theirs = pty.openpty()
     env = {name: value for name, value in project.env.items() if name != "CI"} | {"TERM": "xterm"}
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    streams["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     process = subprocess.Popen(["matrix", "run", "--out", "out"], cwd=project.path, env=env, **streams)
     os.close(theirs)
     wait_for((project.path / "started").exists)
