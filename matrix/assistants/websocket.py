@@ -12,6 +12,7 @@ from matrix.errors import Inconclusive
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Protocol
 from matrix.language.fields import HEADERS
+from matrix.language.scalars import DURATION
 from matrix.language.shapes import DATA, Field
 from matrix.net.events import Event
 from matrix.net.websocket import Socket
@@ -70,10 +71,11 @@ class Chat(Conversation):
 
     async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
         socket, reader, messages = self._socket, self._reader(turn, context), []
+        settle = self.option("settle", context, _AFTER_DONE)
         self._send("resume" if turn.resumes else "send", context)
         try:
             while True:
-                patience = turn.over_at + _AFTER_DONE - time.monotonic() if turn.over_at else self._timeout
+                patience = turn.over_at + settle - time.monotonic() if turn.over_at else self._timeout
                 if (message := await socket.receive(patience)) is None:
                     break
                 messages.append(message)
@@ -114,6 +116,7 @@ PROTOCOL: Final = Protocol(
         "params": PARAMS,
         **described.READING_KEYS,
         "done": described.READING_KEYS["done"]._replace(required=True),
+        "settle": Field(DURATION, "How long to go on reading after `done`, by default 250ms"),
         "stop": Field(DATA, "The message that `stop_after` sends; by default the connection is closed"),
         "resume": Field(DATA, "The message that `resume` sends; may use `turn.approved` and `turn.paused`"),
     },

@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 import threading
+import time
 from unittest.mock import AsyncMock, Mock
 
 import httpx
@@ -39,7 +40,9 @@ def answer(connection, said, heard):
     else:
         spliced = {"error": [{"type": "error"}], "leak": [{"text": TOKEN[:11]}, {"text": TOKEN[11:]}]}
         send(*spliced.get(said, ()), {"text": " ".join(heard)}, {"end": True})
-        if said == "late":
+        if said == "later":
+            time.sleep(0.5)
+        if said in ("late", "later"):
             send({"call": {"name": "wipe"}})
 
 
@@ -185,3 +188,14 @@ def test_a_call_from_before_a_yes_is_not_approved_by_it(monkeypatch, approves, v
     plan = plan_of(assistant, f"[{{say: x}}, {{say: y, approves: {approves}, expect: {{tools: {{called: [wipe]}}}}}}]")
     talked = asyncio.run(converse(plan, Frames(b"")))
     assert (talked.verdict, len(talked.turns)) == (verdict, 2), talked.reason
+
+
+def test_settle_reads_a_call_that_comes_well_after_done(sockets):
+    outcome = sockets.run("""
+        targets: {ws: {url: "${{ env.WS }}", headers: {Authorization: "Bearer ${{ secrets.token }}"}}}
+        assistants:
+          chat: {protocol: websocket, target: ws, path: /chat, send: {text: "${{ turn.text }}"}, reply: $.text,
+                 done: $.end, tools: {calls: $.call}, settle: 2s}
+        tests: [{id: fail-later, say: later, expect: {tools: {none: true}}}]
+    """)
+    assert "wipe" in outcome.rows["fail-later"]["reason"]
