@@ -3,12 +3,17 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Final
 
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session
 from matrix.language.types import Row
 from matrix.plan.order import ReadyQueue
 from matrix.stored.results import RowResult
+
+_AT_ONCE: Final = 8
+_STAGGER: Final = 0.001
+"""Further jobs open this far apart. Rows that start together end together, and then queue for the one event loop."""
 
 
 class Scheduler:
@@ -25,6 +30,8 @@ class Scheduler:
         self._parked: dict[str, deque[Row]] = {}
         """The rows that wait for each lock."""
         self._running: dict[asyncio.Task[RowResult], RowRun] = {}
+        self._open = min(jobs, _AT_ONCE)
+        """How many of the jobs may be used so far."""
         self._lent = 0
         """The jobs that rows with a rate have for their further tries."""
         self._halted: str | None = None
@@ -32,6 +39,10 @@ class Scheduler:
 
     async def run(self) -> None:
         self._advance()
+        while self._open < self._jobs and not self._idle.done():
+            await asyncio.sleep(_STAGGER)
+            self._open += 1
+            self._advance()
         await self._idle
 
     def halt(self, reason: str, force: bool = False) -> None:
@@ -41,7 +52,7 @@ class Scheduler:
             running.cut_off(reason, force)
 
     def _advance(self) -> None:
-        while len(self._running) + self._lent < self._jobs:
+        while len(self._running) + self._lent < self._open:
             in_flight = self._running.values()
             if eager := next((running for running in in_flight if running.wants_a_job), None):
                 self._lent += 1
