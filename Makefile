@@ -37,7 +37,7 @@ PEERS := $(CURDIR)/.tools/peers
 bench-peers: .venv/run.installed
 	npm install --prefix $(PEERS) --no-save --no-audit --no-fund --loglevel error promptfoo@0.121 newman@6.2
 	$(PYTHON) -m venv $(PEERS)/venv
-	$(PEERS)/venv/bin/pip install --quiet 'tavern==3.7.*' pytest-xdist
+	$(PEERS)/venv/bin/pip install --quiet 'tavern==3.7.*' 'pytest<9' pytest-xdist
 	PATH="$(PEERS)/node_modules/.bin:$(PEERS)/venv/bin:$$PATH" $(BIN)/python -m benchmarks.peers
 
 # The generated parts of the manual. The picture needs Chromium.
