@@ -9,8 +9,7 @@ from typing import Any, Final
 from matrix.assistants.base import Conversation
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context, Resources
-from matrix.net.calls import split_url
-from matrix.net.transport import port_of
+from matrix.net.origins import split_url
 from matrix.observation import Observation, Turn
 
 try:
@@ -70,7 +69,7 @@ class Chat(Conversation):
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         resources, spec = context.resources, context.scope.render(self.spec)
         turn.target, origin = spec["url"], split_url(spec["url"])[0]
-        resources.allow(origin.host, port_of(origin))
+        resources.allow(origin.host, origin.port)
         with _driving():
             if not self._opened:
                 browser = await resources.once("browser", lambda: _launch(resources))

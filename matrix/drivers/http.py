@@ -6,16 +6,16 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
-import httpx
-
 from matrix.drivers import credentials
 from matrix.errors import Inconclusive
 from matrix.expect.files import Exact
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import StandIn
 from matrix.language.templates import Undefined
-from matrix.net.calls import Call, build_call, split_url
+from matrix.net.calls import Call, build_call
 from matrix.net.client import Client, Jar, Reply
+from matrix.net.origins import split_url
+from matrix.net.transport import Request, Response
 from matrix.observation import Channel, Observation
 from matrix.values import show_duration
 
@@ -159,14 +159,11 @@ async def fetch(
     return reply
 
 
-class _Canned(httpx.AsyncBaseTransport):
-    def __init__(self, status: int) -> None:
-        self._status = status
+class _Canned(NamedTuple):
+    status: int
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        return httpx.Response(
-            self._status, headers={"Content-Type": "application/json"}, stream=httpx.ByteStream(b"{}")
-        )
+    async def send(self, request: Request) -> Response:
+        return Response(self.status, [(b"Content-Type", b"application/json")], b"{}")
 
 
 def answered_by_stand_in(work: Work[Spec, T]) -> Callable[[StandIn], Work[Spec, T]]:

@@ -19,9 +19,9 @@ from matrix.drivers import credentials
 from matrix.drivers.command import command_of
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Context, finish
-from matrix.net.calls import split_url, tls_context
+from matrix.net.calls import tls_context
 from matrix.net.events import EventParser
-from matrix.net.transport import port_of
+from matrix.net.origins import split_url
 from matrix.observation import Observation
 from matrix.process import Output
 from matrix.values import BODY_LIMIT, as_text, to_json
@@ -167,7 +167,7 @@ class Connection:
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
         origin = split_url(self._spec["url"])[0]
-        self._context.resources.allow(origin.host, port_of(origin))
+        self._context.resources.allow(origin.host, origin.port)
         if self._context.actor:
             self._spec = credentials.server_as_actor(self._spec, self._context)
         headers = {name: value for name, value in self._spec.get("headers", {}).items() if value is not None}

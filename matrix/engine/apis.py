@@ -11,8 +11,7 @@ from matrix.drivers.readings import fetch_text
 from matrix.errors import Inconclusive, UsageError
 from matrix.kinds.context import Context
 from matrix.language.reader import read_yaml
-from matrix.net.calls import split_url
-from matrix.net.transport import port_of
+from matrix.net.origins import split_url
 from matrix.observation import Observation
 from matrix.stored.access import origin_key
 from matrix.stored.results import Api
@@ -71,7 +70,7 @@ async def describe(name: str, context: Context) -> Api:
     patterns = [" ".join((method.upper(), route)) for method, route in map(str.split, target.get("public", ()))]
     return {
         "target": name,
-        "origin": origin_key(origin.scheme, origin.host, port_of(origin), context.scope.roots["ports"]),
+        "origin": origin_key(origin.scheme, origin.host, origin.port, context.scope.roots["ports"]),
         "bases": sorted({own, *filter(None, declared), *(own + base for base in declared)}),
         "operations": operations,
         "public": [

@@ -10,7 +10,6 @@ from matrix.drivers.http import redirects_of
 from matrix.expect import checks
 from matrix.kinds.context import Context
 from matrix.language.templates import Scope, Template
-from matrix.net.transport import port_of
 from matrix.observation import Observation
 from matrix.stored.access import REFUSALS, origin_key
 from matrix.stored.results import RequestResult
@@ -73,7 +72,7 @@ def describe(
     call, status, refused = context.prepared[0], min(statuses), own_refusals(step, action, context)
     path = call.target.partition("?")[0]
     request: RequestResult = {
-        "origin": origin_key(call.origin.scheme, call.origin.host, port_of(call.origin), context.scope.roots["ports"]),
+        "origin": origin_key(call.origin.scheme, call.origin.host, call.origin.port, context.scope.roots["ports"]),
         "method": call.method,
         "path": path,
         "status": status,

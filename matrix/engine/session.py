@@ -25,7 +25,7 @@ from matrix.kinds.context import Context, Resources, Seat
 from matrix.kinds.descriptors import Moment, kind_of
 from matrix.language.templates import Scope
 from matrix.language.types import Plan, Row, is_traced
-from matrix.net.calls import split_url
+from matrix.net.origins import split_url
 from matrix.net.traces import Traces
 from matrix.secrets.vault import SEARCHED_FROM, Vault
 from matrix.signing.sign_offs import SignOffs
@@ -92,7 +92,7 @@ class Session:
         self.services: dict[str, services.Service] = {}
         self.users, self.watchers = Users(plan, perform), Watchers()
         self.resources = Resources(plan, shared.env, shared.vault, shared.kinds, self.users, shared.sign_offs)
-        self.resources.closers.push_async_callback(self.resources.client.transport.aclose)
+        self.resources.closers.callback(self.resources.client.close)
         self.tripwires = self.resources.tripwires
         self.verdicts: dict[str, Verdict] = {}
         self.captures: dict[str, dict[str, Any]] = {}

@@ -7,13 +7,12 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-import httpx
-
 from matrix.errors import Inconclusive
 from matrix.language.templates import Scope
 from matrix.language.types import Plan
 from matrix.net.calls import Call
 from matrix.net.client import Client, Jar
+from matrix.net.origins import Origin
 from matrix.net.traces import Traces
 from matrix.net.tripwire import Tripwire
 from matrix.observation import Observation, Turn
@@ -91,7 +90,7 @@ class Resources:
     kinds: Dispatch
     users: Cast
     sign_offs: SignOffs
-    origins: set[httpx.URL] = field(default_factory=set)
+    origins: set[Origin] = field(default_factory=set)
     """Those of the targets, which are the only ones that get a user's credentials."""
     client: Client = field(default_factory=Client)
     hosts: list[str] | None = None

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 from urllib.parse import quote, urlencode, urljoin
 
-import httpx
-
 from matrix import __version__
 from matrix.errors import Inconclusive
-from matrix.net.transport import authority, basic, port_of
+from matrix.net.origins import Origin, authority, split_url
+from matrix.net.transport import Proxy, basic
 from matrix.observation import Word
 from matrix.values import as_text, to_strict_json
 
@@ -26,13 +25,12 @@ DEFAULT_HEADERS: Final[dict[str, tuple[str, str | None]]] = {
     "accept-encoding": ("Accept-Encoding", "gzip, deflate"),
 }
 _PRINTABLE: Final = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) != "#")
-_ADDRESS = re.compile(r"(https?://[^/?#\\]*)([^#]*)(?:#.*)?", re.IGNORECASE | re.DOTALL)
 
 
 class ConnectTo(NamedTuple):
     """Connections for the host of `origin` go to another address."""
 
-    origin: httpx.URL
+    origin: Origin
     host: str
     port: int
 
@@ -40,7 +38,7 @@ class ConnectTo(NamedTuple):
 @dataclass(slots=True)
 class Call:
     method: str
-    origin: httpx.URL
+    origin: Origin
     target: str
     headers: dict[str, tuple[str, str | None]]
     """By lower-case name. A value of None means that the header is not sent."""
@@ -49,7 +47,7 @@ class Call:
     follow_redirects: bool = False
     trust: tuple[Path | None, Path | None, Path | None] = (None, None, None)
     """The authorities, the client certificate and its key."""
-    proxy: httpx.URL | None = None
+    proxy: Proxy | None = None
     login: tuple[str, str] | None = None
     uploads: tuple[str, ...] = ()
     connect_to: ConnectTo | None = None
@@ -64,17 +62,17 @@ class Call:
     def diverted(self) -> tuple[str, int] | None:
         """Where `connect_to` sends it. So that a redirect to HTTPS does not reach the old host, other ports go too."""
         to = self.connect_to
-        if to is None or to.origin.raw_host != self.origin.raw_host:
+        if to is None or to.origin.ascii_host != self.origin.ascii_host:
             return None
-        return to.host, to.port if port_of(self.origin) == port_of(to.origin) else port_of(self.origin)
+        return to.host, to.port if self.origin.port == to.origin.port else self.origin.port
 
     @property
     def address(self) -> tuple[str, int]:
-        return self.diverted or (self.origin.host, port_of(self.origin))
+        return self.diverted or (self.origin.host, self.origin.port)
 
     @property
     def url(self) -> str:
-        return f"{self.origin.scheme}://{self.origin.netloc.decode()}{self.target}"
+        return f"{self.origin}{self.target}"
 
     def set(self, name: str, value: str | None) -> None:
         if value is not None and ("\n" in value or "\r" in value or "\0" in value):
@@ -115,7 +113,7 @@ class Call:
         if self.follow_redirects:
             words.append("-L")
         if self.diverted:
-            named = authority(self.origin.raw_host.decode(), port_of(self.origin))
+            named = authority(self.origin.ascii_host, self.origin.port)
             words += ["--connect-to", f"{named}:{authority(*self.diverted)}"]
         if self.jar_cookies and "cookie" not in self.headers:
             words += ["-H", f"Cookie: {self.jar_cookies}"]
@@ -130,38 +128,26 @@ class Call:
                 words += ["-H", f"{name}: {value}"]
         for flag, path in zip(("--cacert", "--cert", "--key"), self.trust, strict=True):
             words += [flag, str(path)] if path else []
-        words += ["--proxy", f"{self.proxy.scheme}://{self.proxy.netloc.decode()}"] if self.proxy else []
+        words += ["--proxy", str(self.proxy.origin)] if self.proxy else []
         words += self.uploads or (["--data-raw", self.content.decode(errors="replace")] if self.content else [])
         return [Word(word) for word in words]
-
-
-@lru_cache(maxsize=1024)
-def _origin(text: str) -> tuple[httpx.URL, tuple[str, str] | None]:
-    try:
-        url = httpx.URL(text)
-        if not url.host or not 0 < (url.port or 80) < 65536:
-            raise httpx.InvalidURL("it has no valid host and port")
-        origin = httpx.URL(scheme=url.scheme, host=url.raw_host.decode(), port=url.port)
-    except (httpx.InvalidURL, UnicodeError):
-        raise Inconclusive(f"{text} is not a valid address") from None
-    return origin, (url.username, url.password) if url.userinfo else None
-
-
-def split_url(url: str) -> tuple[httpx.URL, str, tuple[str, str] | None]:
-    """The origin, the rest as written, and the user and password if it has them."""
-    if not (found := _ADDRESS.fullmatch(url)):
-        raise Inconclusive(f"{url} is not an http:// or https:// URL")
-    origin, login = _origin(found[1])
-    return origin, found[2], login
 
 
 def _sendable(target: str) -> str:
     return ("" if target.startswith("/") else "/") + quote(target, safe=_PRINTABLE, errors="replace")
 
 
+def _escaped(text: str) -> str:
+    return text if text.isascii() and text.isalnum() else quote(text, safe="", errors="replace")
+
+
 def _pairs(parameters: Mapping[str, Any]) -> list[tuple[str, str]]:
-    lists = ((name, value if isinstance(value, list) else [value]) for name, value in parameters.items())
-    return [(name, as_text(item)) for name, items in lists for item in items if item is not None]
+    return [
+        (name, as_text(item))
+        for name, value in parameters.items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
 
 
 def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path) -> Call:
@@ -174,7 +160,8 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         base, _, base_query = path.partition("?")
         path = base.rstrip("/") + ("" if request["path"].startswith(("/", "?")) else "/") + request["path"]
         path += ("&" if "?" in path else "?") + base_query if base_query else ""
-    if query := urlencode(_pairs(request.get("query", {})), quote_via=quote, errors="replace"):
+    pairs = _pairs(request["query"]) if "query" in request else ()
+    if query := "&".join([f"{_escaped(name)}={_escaped(value)}" for name, value in pairs]):
         path += ("&" if "?" in path else "?") + query
     has_body = not request.keys().isdisjoint(("json", "form", "body", "files"))
     call = Call(
@@ -190,8 +177,8 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         )
         call.trust = ca, cert, key
     if "proxy" in target:
-        split_url(target["proxy"])
-        call.proxy = httpx.URL(target["proxy"])
+        proxy, _, proxy_login = split_url(target["proxy"])
+        call.proxy = Proxy(proxy, proxy_login)
     if has_body:
         _add_body(call, request, root)
     if "basic" in target:
@@ -228,6 +215,8 @@ def _add_body(call: Call, request: Mapping[str, Any], root: Path) -> None:
 
 
 def _add_uploads(call: Call, request: Mapping[str, Any], root: Path) -> None:
+    import httpx
+
     fields = _pairs(request.get("form", {}))
     parts: list[Any] = [(name, (None, value.encode(errors="replace"))) for name, value in fields]
     words = [word for name, value in fields for word in ("--form-string", f"{name}={value}")]
@@ -242,7 +231,7 @@ def _add_uploads(call: Call, request: Mapping[str, Any], root: Path) -> None:
         filename = upload.get("filename", Path(upload.get("path", name)).name)
         parts.append((name, (filename, content, upload["type"]) if "type" in upload else (filename, content)))
         words += ["-F", f"{name}=@{upload.get('path', filename)}"]
-    encoded = httpx.Request("POST", call.origin, files=parts)
+    encoded = httpx.Request("POST", str(call.origin), files=parts)
     call.content, call.uploads = encoded.read(), tuple(words)
     call.set("Content-Type", encoded.headers.get("content-type"))
 

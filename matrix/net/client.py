@@ -11,15 +11,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Final
 
-import httpx
-
 from matrix.errors import Inconclusive
 from matrix.net import charsets, cookies
 from matrix.net.calls import Call, tls_context
 from matrix.net.codings import TOO_LARGE, Decoder
 from matrix.net.cookies import Cookie
 from matrix.net.cookies import Jar as Jar
-from matrix.net.transport import Route, Tls, Transport, port_of
+from matrix.net.origins import Origin
+from matrix.net.transport import Headers, Request, Response, Sender, Tls, Transport
 from matrix.values import BODY_LIMIT
 
 _REDIRECTS: Final = (301, 302, 303, 307, 308)
@@ -31,7 +30,7 @@ class Reply:
     """Filled in as it arrives."""
 
     status: int = 0
-    raw_headers: list[tuple[bytes, bytes]] = field(default_factory=list)
+    raw_headers: Headers = field(default_factory=list)
     headers: dict[str, str] = field(default_factory=dict)
     """By lower-case name, repeats joined."""
     body: bytearray = field(default_factory=bytearray)
@@ -114,9 +113,13 @@ class _Pace:
 
 
 class Client:
-    def __init__(self, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        self.transport = transport or Transport()
-        self._paces: defaultdict[tuple[httpx.URL, float], _Pace] = defaultdict(_Pace)
+    def __init__(self, in_place_of_network: Sender | None = None) -> None:
+        self._network = Transport()
+        self._sender = in_place_of_network or self._network
+        self._paces: defaultdict[tuple[Origin, float], _Pace] = defaultdict(_Pace)
+
+    def close(self) -> None:
+        self._network.close()
 
     async def send(
         self,
@@ -135,27 +138,26 @@ class Client:
         racing = barrier is not None
         for _ in range(_REDIRECT_LIMIT):
             reply.method = call.method
-            allow(call.origin.host, port_of(call.origin))
+            allow(call.origin.host, call.origin.port)
             if call.connect_to:
                 allow(*call.address)
             if call.spacing and not racing:
                 await self._paces[call.origin, call.spacing].wait(call.spacing, reply, limit)
             if jar:
                 _add_cookies(call, jar, reply)
-            tls = tls_context(*call.trust) if call.origin.scheme == "https" else None
-            route = Route(call.target.encode(), call.timeout, tls, call.proxy, barrier, call.diverted, call.upgrade)
+            request = _request(call, barrier)
             try:
-                response = await self.transport.handle_async_request(_request(call, route))
+                response = await self._sender.send(request)
             finally:
-                reply.connected |= route.connected
+                reply.connected |= request.connected
             try:
                 _read_head(response, reply)
                 if "set-cookie" in reply.headers:
                     _take_cookies(call, jar, reply)
                 await _read_body(response, reply, on_data)
             finally:
-                reply.asides += response.extensions.get("asides", ())
-                await response.aclose()
+                reply.asides += response.asides
+                response.close()
             if not (call.follow_redirects and reply.status in _REDIRECTS and "location" in reply.headers):
                 return
             location, status = reply.headers["location"], reply.status
@@ -187,18 +189,16 @@ def _take_cookies(call: Call, jar: Jar | None, reply: Reply) -> None:
                 reply.cookie_notes.append(f"rejected {cookie.name}: {reason}")
 
 
-def _read_head(response: httpx.Response, reply: Reply) -> None:
-    reply.status, reply.raw_headers = response.status_code, response.headers.raw
-    reply.tls = response.extensions.get("tls")
+def _read_head(response: Response, reply: Reply) -> None:
+    reply.status, reply.raw_headers, reply.tls = response.status, response.headers, response.tls
     for raw_name, raw_value in reply.raw_headers:
         name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value)
         reply.headers[name] = f"{reply.headers[name]}, {value}" if name in reply.headers else value
 
 
-async def _read_body(response: httpx.Response, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
-    assert isinstance(response.stream, httpx.AsyncByteStream)
+async def _read_body(response: Response, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
     decoder = None  # made with the first byte: the coding of an empty body does not matter
-    async for data in response.stream:
+    while data := await response.read():
         decoder = decoder or Decoder(reply.headers)
         plain = decoder.feed(data)
         reply.body += plain
@@ -210,12 +210,14 @@ async def _read_body(response: httpx.Response, reply: Reply, on_data: Callable[[
         decoder.finish()
 
 
-def _request(call: Call, route: Route) -> httpx.Request:
-    headers = {"host": ("Host", call.origin.netloc.decode()), **call.headers}
+def _request(call: Call, barrier: asyncio.Barrier | None) -> Request:
+    headers = {"host": ("Host", call.origin.netloc), **call.headers}
     if "transfer-encoding" not in headers and (call.content or call.method in ("POST", "PUT", "PATCH")):
         headers.setdefault("content-length", ("Content-Length", str(len(call.content))))
     if call.jar_cookies:
         headers.setdefault("cookie", ("Cookie", call.jar_cookies))
     raw = [(name.encode(), value.encode(errors="replace")) for name, value in headers.values() if value is not None]
-    stream = httpx.ByteStream(call.content)
-    return httpx.Request(call.method, call.origin, headers=raw, stream=stream, extensions={"route": route})
+    request = Request(call.method, call.origin, call.target.encode(), raw, call.content, call.timeout)
+    request.tls = tls_context(*call.trust) if call.origin.scheme == "https" else None
+    request.proxy, request.barrier, request.address, request.upgrade = call.proxy, barrier, call.diverted, call.upgrade
+    return request

@@ -13,9 +13,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Final, Literal, NamedTuple
 
-import httpx
-
 from matrix.net.calls import Call
+from matrix.net.origins import Origin
 
 SameSite = Literal["Lax", "Strict", "None"]
 
@@ -112,7 +111,7 @@ def _within(host: str, domain: str) -> bool:
 class _Site(NamedTuple):
     """A request, as cookies see it."""
 
-    origin: httpx.URL
+    origin: Origin
     host: str
     """The name that the server was asked for: the `Host` header's, if that is overridden."""
     url_host: str
@@ -121,7 +120,7 @@ class _Site(NamedTuple):
 
     @classmethod
     def of(cls, call: Call) -> "_Site":
-        host = url_host = call.origin.raw_host.decode().lower()
+        host = url_host = call.origin.ascii_host.lower()
         if named := call.headers.get("host", ("", None))[1]:
             host = re.sub(r":[0-9]*$", "", named.strip()).strip("[]").lower()
         secure = call.origin.scheme == "https" or _is_loopback(call.address[0])
@@ -154,7 +153,7 @@ def _rejection(cookie: Cookie, site: _Site) -> str | None:
 @dataclass(frozen=True, slots=True)
 class _Kept:
     cookie: Cookie
-    origin: httpx.URL
+    origin: Origin
     """Where it came from."""
     domain: str
     path: str
@@ -190,7 +189,7 @@ class Jar:
     and to those that `trusted` accepts.
     """
 
-    def __init__(self, trusted: Callable[[httpx.URL], bool] | None = None) -> None:
+    def __init__(self, trusted: Callable[[Origin], bool] | None = None) -> None:
         self._trusted = trusted
         self._kept: dict[tuple[str, str, bool, str], _Kept] = {}
 

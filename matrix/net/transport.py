@@ -1,6 +1,6 @@
-"""An httpx transport on asyncio and llhttp.
+"""HTTP/1.1 on asyncio and llhttp.
 
-Beside being several times faster than the default one, it sends a path as written, tells a refused connection from an
+Beside being several times faster than httpx's transport, it sends a path as written, tells a refused connection from an
 unknown name, and can hold the copies of a race until all are connected.
 """
 
@@ -10,14 +10,13 @@ import errno
 import re
 import socket
 import ssl
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from typing import Final, NamedTuple, cast
+from typing import Final, NamedTuple, Protocol, cast
 
 import httptools
-import httpx
+from msgspec import Struct
 
 from matrix.errors import Inconclusive
+from matrix.net.origins import Login, Origin, authority
 from matrix.values import MIB, show_duration
 
 _SAFE: Final = ("GET", "HEAD", "OPTIONS")
@@ -25,6 +24,8 @@ _IDLE_LIMIT: Final = 256
 _HEAD_END = re.compile(rb"\n\r?\n")
 _LENGTH = re.compile(rb"(?i)\ncontent-length:([^\n]*)")
 _TLS_HINT: Final = "Check the scheme, `ca` and `client_cert`"
+
+Headers = list[tuple[bytes, bytes]]
 
 
 class Unreachable(Inconclusive):
@@ -42,20 +43,46 @@ class Tls(NamedTuple):
     """When the peer's own certificate does, in seconds since the epoch."""
 
 
-@dataclass(slots=True)
-class Route:
-    """How to send one request. It travels in the request's `extensions`."""
+class Proxy(NamedTuple):
+    origin: Origin
+    login: Login | None
 
+
+class Request(Struct):
+    method: str
+    origin: Origin
     target: bytes
+    headers: Headers
+    content: bytes
     timeout: float
     """For connecting, and for each silence."""
     tls: ssl.SSLContext | None = None
-    proxy: httpx.URL | None = None
+    proxy: Proxy | None = None
     barrier: asyncio.Barrier | None = None
     address: tuple[str, int] | None = None
     """Where to connect, in place of the URL's host and port."""
     upgrade: asyncio.Protocol | None = None
     connected: bool = False
+
+
+class Response:
+    """One whose body is all there."""
+
+    def __init__(self, status: int, headers: Headers, body: bytes = b"") -> None:
+        self.status, self.headers, self._body = status, headers, body
+        self.asides: list[bytes] = []
+        self.tls: Tls | None = None
+
+    async def read(self) -> bytes:
+        """The next piece of the body. It is empty at the end."""
+        piece, self._body = self._body, b""
+        return piece
+
+    def close(self) -> None: ...
+
+
+class Sender(Protocol):
+    async def send(self, request: Request) -> Response: ...
 
 
 def _with_one_length(head: bytes) -> bytes:
@@ -76,6 +103,10 @@ class _Connection(asyncio.Protocol):
         self.upgrade: asyncio.Protocol | None = None
         self._handed_over = False
         self._waiter: asyncio.Future[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._alarm: asyncio.TimerHandle | None = None
+        """One serves many waits: when it rings early, it is set again."""
+        self._silence = self._due = 0.0
 
     def expect_reply(self, bodiless: bool) -> None:
         self._parser = httptools.HttpResponseParser(self)
@@ -85,7 +116,7 @@ class _Connection(asyncio.Protocol):
         self._head = b""
         self._framing = 0
         """How much has arrived since the last byte of the body."""
-        self.headers: list[tuple[bytes, bytes]] = []
+        self.headers: Headers = []
         self.asides: list[bytes] = []
         """Reason phrases, interim headers and trailers: no expectation reads them, but the leak scan does."""
         self.chunks: list[bytes] = []
@@ -151,6 +182,8 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self.closed = True
+        if self._alarm:
+            self._alarm.cancel()
         if not self.complete and not self.failure:
             if self.status and error is None and self._ends_by_closing():
                 self.complete = True
@@ -192,20 +225,26 @@ class _Connection(asyncio.Protocol):
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 
-    def _time_out(self, seconds: float) -> None:
-        self.failure = self.failure or Inconclusive(f"timed out: nothing arrived for {show_duration(seconds)}")
+    def _ring(self) -> None:
+        self._alarm = None
+        if not self._waiter or self._waiter.done():
+            return
+        if self._loop.time() < self._due:
+            self._alarm = self._loop.call_at(self._due, self._ring)
+            return
+        self.failure = self.failure or Inconclusive(f"timed out: nothing arrived for {show_duration(self._silence)}")
         self._wake()
 
-    async def more(self, timeout: float) -> None:
+    def more(self, timeout: float) -> asyncio.Future[None]:
         if self.failure:
             raise self.failure
-        loop = asyncio.get_running_loop()
-        self._waiter = loop.create_future()
-        timer = loop.call_later(timeout, self._time_out, timeout)
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
+        self._silence, self._due = timeout, self._loop.time() + timeout
+        if self._alarm is None or self._alarm.when() > self._due:
+            if self._alarm:
+                self._alarm.cancel()
+            self._alarm = self._loop.call_at(self._due, self._ring)
+        self._waiter = self._loop.create_future()
+        return self._waiter
 
     async def ask(self, message: bytes, bodiless: bool, timeout: float) -> None:
         """Send a request and wait for the head of its reply."""
@@ -222,121 +261,109 @@ class _Connection(asyncio.Protocol):
             self.transport.abort()
 
 
-class _Body(httpx.AsyncByteStream):
+class _Arriving(Response):
     def __init__(self, connection: _Connection, idle: list[_Connection] | None, timeout: float) -> None:
+        self.status, self.headers = connection.status, connection.headers
+        self.asides, self.tls = connection.asides, connection.tls
         self._connection, self._idle, self._timeout = connection, idle, timeout
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    async def read(self) -> bytes:
         connection = self._connection
-        while connection.chunks or not connection.complete:
-            if connection.chunks:
-                data = b"".join(connection.chunks)
-                connection.chunks.clear()
-                yield data
-            else:
-                await connection.more(self._timeout)
+        while not (piece := b"".join(connection.chunks)) and not connection.complete:
+            await connection.more(self._timeout)
+        connection.chunks.clear()
+        return piece
 
-    async def aclose(self) -> None:
+    def close(self) -> None:
         if self._connection.reusable and self._idle is not None and len(self._idle) < _IDLE_LIMIT:
             self._idle.append(self._connection)
         else:
             self._connection.close()
 
 
-def port_of(url: httpx.URL) -> int:
-    return url.port or (443 if url.scheme == "https" else 80)
-
-
-def authority(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 def basic(user: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{user}:{password}".encode(errors="replace")).decode()
 
 
-def _head(method: str, target: bytes, headers: list[tuple[bytes, bytes]]) -> bytes:
+def _head(method: str, target: bytes, headers: Headers) -> bytes:
     return b"%s %s HTTP/1.1\r\n%s\r\n" % (method.encode(), target, b"".join([b"%s: %s\r\n" % pair for pair in headers]))
 
 
-def _proxy_headers(proxy: httpx.URL) -> list[tuple[bytes, bytes]]:
-    return [(b"Proxy-Authorization", basic(proxy.username, proxy.password).encode())] if proxy.userinfo else []
+def _proxy_headers(proxy: Proxy) -> Headers:
+    return [(b"Proxy-Authorization", basic(*proxy.login).encode())] if proxy.login else []
 
 
-class Transport(httpx.AsyncBaseTransport):
+class Transport:
     def __init__(self) -> None:
         self._idle: dict[object, list[_Connection]] = {}
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        route: Route = request.extensions["route"]
-        url, target, headers = request.url, route.target, request.headers.raw
-        if route.proxy and not (route.tls or route.address):
-            target, headers = b"http://" + url.netloc + target, headers + _proxy_headers(route.proxy)
-        message = _head(request.method, target, headers) + request.read()
+    async def send(self, request: Request) -> Response:
+        target, headers, safe = request.target, request.headers, request.method in _SAFE
+        if request.proxy and not (request.tls or request.address):
+            target, headers = str(request.origin).encode() + target, headers + _proxy_headers(request.proxy)
+        message = _head(request.method, target, headers) + request.content
         # A kept connection may have been closed by the server, and then the request has to be sent again. That is
         # harmless only for a safe method, so any other gets a connection of its own.
-        repeatable = request.method in _SAFE and not route.barrier
-        idle = self._idle.setdefault((url.raw_host, url.port, route.tls, route.proxy, route.address), [])
+        repeatable = safe and not request.barrier
+        idle = self._idle.setdefault((request.origin, request.tls, request.proxy, request.address), [])
         while True:
             while idle and idle[-1].closed:
                 idle.pop()
             kept = repeatable and bool(idle)
-            connection = idle.pop() if kept else await self._connect(url, route)
-            route.connected, connection.upgrade = True, route.upgrade
+            connection = idle.pop() if kept else await _connect(request)
+            request.connected, connection.upgrade = True, request.upgrade
             try:
-                if route.barrier:
-                    await route.barrier.wait()
-                await connection.ask(message, request.method == "HEAD", route.timeout)
+                if request.barrier:
+                    await request.barrier.wait()
+                await connection.ask(message, request.method == "HEAD", request.timeout)
             except BaseException as error:
                 stale = kept and connection.closed and not connection.size and isinstance(error, Inconclusive)
                 connection.close()
                 if not stale:
                     raise
-                repeatable = route.connected = False
+                repeatable = request.connected = False
             else:
-                body = _Body(connection, idle if request.method in _SAFE else None, route.timeout)
-                extensions = {"asides": connection.asides, "tls": connection.tls}
-                return httpx.Response(connection.status, headers=connection.headers, stream=body, extensions=extensions)
+                return _Arriving(connection, idle if safe else None, request.timeout)
 
-    async def _connect(self, url: httpx.URL, route: Route) -> _Connection:
-        loop, address = asyncio.get_running_loop(), route.address or (url.raw_host.decode(), port_of(url))
-        if route.proxy:
-            where = "the proxy " + route.proxy.netloc.decode()
-            proxy = route.proxy.raw_host.decode(), port_of(route.proxy)
-            connection = await _open(*proxy, route.timeout, where, Inconclusive)
-        else:
-            where = authority(*address) if route.address else url.netloc.decode()
-            connection = await _open(*address, route.timeout, where, Unreachable)
-        route.connected = not route.proxy
-        try:
-            if route.proxy and route.proxy.scheme == "https":
-                await _secure(loop, connection, ssl.create_default_context(), route.proxy, route.timeout)
-            if route.proxy and (route.tls or route.address):
-                far = authority(*address).encode()
-                head = _head("CONNECT", far, [(b"Host", far), *_proxy_headers(route.proxy)])
-                await connection.ask(head, True, route.timeout)
-                if connection.status != 200:
-                    raise Inconclusive(f"{where} answered {connection.status}")
-            if route.tls:
-                await _secure(loop, connection, route.tls, url, route.timeout)
-                session = connection.transport.get_extra_info("ssl_object")
-                connection.tls = Tls(session.version(), ssl.cert_time_to_seconds(session.getpeercert()["notAfter"]))
-        except BaseException:
-            connection.close()
-            raise
-        return connection
-
-    async def aclose(self) -> None:
+    def close(self) -> None:
         for idle in self._idle.values():
             while idle:
                 idle.pop().close()
+
+
+async def _connect(request: Request) -> _Connection:
+    origin, proxy, timeout = request.origin, request.proxy, request.timeout
+    address = request.address or (origin.ascii_host, origin.port)
+    if proxy:
+        where = f"the proxy {proxy.origin.netloc}"
+        connection = await _open(proxy.origin.ascii_host, proxy.origin.port, timeout, where, Inconclusive)
+    else:
+        where = authority(*address) if request.address else origin.netloc
+        connection = await _open(*address, timeout, where, Unreachable)
+    request.connected = not proxy
+    try:
+        if proxy and proxy.origin.scheme == "https":
+            await _secure(connection, ssl.create_default_context(), proxy.origin, timeout)
+        if proxy and (request.tls or request.address):
+            far = authority(*address).encode()
+            await connection.ask(_head("CONNECT", far, [(b"Host", far), *_proxy_headers(proxy)]), True, timeout)
+            if connection.status != 200:
+                raise Inconclusive(f"{where} answered {connection.status}")
+        if request.tls:
+            await _secure(connection, request.tls, origin, timeout)
+            session = connection.transport.get_extra_info("ssl_object")
+            connection.tls = Tls(session.version(), ssl.cert_time_to_seconds(session.getpeercert()["notAfter"]))
+    except BaseException:
+        connection.close()
+        raise
+    return connection
 
 
 async def _open(host: str, port: int, timeout: float, where: str, unreachable: type[Inconclusive]) -> _Connection:
     loop = asyncio.get_running_loop()
     try:
         try:
-            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+            found = socket.getaddrinfo(host.encode(), port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
         except socket.gaierror:
             found = await asyncio.wait_for(loop.getaddrinfo(host, port, type=socket.SOCK_STREAM), timeout)
     except (OSError, UnicodeError, OverflowError):
@@ -357,20 +384,18 @@ async def _open(host: str, port: int, timeout: float, where: str, unreachable: t
     raise unreachable(f"the connection to {where} was {'refused' if refused else 'never accepted'}")
 
 
-async def _secure(
-    loop: asyncio.AbstractEventLoop, connection: _Connection, tls: ssl.SSLContext, url: httpx.URL, timeout: float
-) -> None:
+async def _secure(connection: _Connection, tls: ssl.SSLContext, peer: Origin, timeout: float) -> None:
     try:
-        secured = await loop.start_tls(
-            connection.transport, connection, tls, server_hostname=url.raw_host.decode(), ssl_handshake_timeout=timeout
+        secured = await asyncio.get_running_loop().start_tls(
+            connection.transport, connection, tls, server_hostname=peer.ascii_host, ssl_handshake_timeout=timeout
         )
     except ssl.SSLCertVerificationError as error:
         raise TlsFailure(
-            f"the TLS certificate of {url.host} could not be verified: {error.verify_message}. "
+            f"the TLS certificate of {peer.host} could not be verified: {error.verify_message}. "
             "To trust a private authority, name its PEM file as the target's `ca`"
         ) from None
     except OSError as error:
-        raise TlsFailure(f"TLS with {url.host} failed: {str(error) or 'the connection closed'}. {_TLS_HINT}") from None
+        raise TlsFailure(f"TLS with {peer.host} failed: {str(error) or 'the connection closed'}. {_TLS_HINT}") from None
     if secured is None or connection.closed:
-        raise TlsFailure(f"TLS with {url.host} failed: the connection closed. {_TLS_HINT}")
+        raise TlsFailure(f"TLS with {peer.host} failed: the connection closed. {_TLS_HINT}")
     connection.transport = secured

@@ -7,9 +7,7 @@ import asyncio
 import json
 import sys
 
-import httpx
-
-from matrix.net.transport import Transport
+from matrix.net.transport import Response, Transport
 from tests.assistants.wire import RECORDINGS, converse, plan_of
 
 OF_AGENTS = {
@@ -26,12 +24,15 @@ class Recorder(Transport):
         super().__init__()
         self.answers = []
 
-    async def handle_async_request(self, request):
-        response = await super().handle_async_request(request)
-        content, kind = await response.aread(), response.headers["content-type"]
-        self.answers.append({"type": kind, "lines": content.decode().splitlines(keepends=True)})
-        await self.aclose()
-        return httpx.Response(response.status_code, headers={"Content-Type": kind}, stream=httpx.ByteStream(content))
+    async def send(self, request):
+        response, content = await super().send(request), b""
+        while piece := await response.read():
+            content += piece
+        response.close()
+        self.close()
+        kind = next(value for name, value in response.headers if name.lower() == b"content-type")
+        self.answers.append({"type": kind.decode(), "lines": content.decode().splitlines(keepends=True)})
+        return Response(response.status, [(b"Content-Type", kind)], content)
 
 
 async def record(protocol, url):

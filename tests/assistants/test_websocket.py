@@ -7,12 +7,12 @@ import threading
 import time
 from unittest.mock import AsyncMock, Mock
 
-import httpx
 import pytest
 from websockets.frames import Frame, Opcode
 from websockets.sync.server import serve
 from websockets.utils import accept_key
 
+from matrix.net.transport import Response
 from matrix.net.websocket import Socket
 from tests.assistants.wire import converse, plan_of
 from tests.support import TOKEN, reply
@@ -134,14 +134,14 @@ def test_the_step_and_the_protocol(sockets):
     assert "1008 no" in outcome.rows["error-turned-away"]["reason"]
 
 
-class Frames(httpx.AsyncBaseTransport):
+class Frames:
     """Accepts the handshake, and answers the first message with some bytes and the end of the connection."""
 
     def __init__(self, data):
         self.data = data
 
-    async def handle_async_request(self, request):
-        client, loop = request.extensions["route"].upgrade, asyncio.get_running_loop()
+    async def send(self, request):
+        client, loop = request.upgrade, asyncio.get_running_loop()
 
         def answer(_):
             wire.write = Mock()
@@ -149,8 +149,8 @@ class Frames(httpx.AsyncBaseTransport):
             loop.call_soon(client.connection_lost, None)
 
         client.connection_made(wire := Mock(write=answer, is_closing=lambda: False))
-        accept = {"Sec-WebSocket-Accept": accept_key(request.headers["sec-websocket-key"])}
-        return httpx.Response(101, headers=accept, stream=httpx.ByteStream(b""))
+        key = next(value for name, value in request.headers if name.lower() == b"sec-websocket-key")
+        return Response(101, [(b"Sec-WebSocket-Accept", accept_key(key.decode()).encode())])
 
 
 def test_no_conversation_that_is_cut_at_any_byte_or_holds_an_error_passes():

@@ -8,8 +8,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-import httpx
-
 from matrix.actions import ACTIONS
 from matrix.assistants import PROTOCOLS
 from matrix.errors import Inconclusive
@@ -18,6 +16,7 @@ from matrix.expect.verdicts import verdict_of
 from matrix.kinds.context import Context, Resources
 from matrix.language.templates import Scope
 from matrix.net.client import Client
+from matrix.net.transport import Response
 from matrix.observation import Observation, Turn
 from matrix.plan.load import Matrix
 from matrix.secrets.vault import Vault
@@ -72,26 +71,27 @@ def recorded(name):
     }
 
 
-class _Body(httpx.AsyncByteStream):
+class _Replayed(Response):
     def __init__(self, answer):
-        self.answer = answer
+        super().__init__(answer.status, [(b"Content-Type", answer.kind.encode())], answer.body)
+        self.breaks = answer.breaks
 
-    async def __aiter__(self):
-        yield self.answer.body
-        if self.answer.breaks:
+    async def read(self):
+        piece = await super().read()
+        if self.breaks and not piece:
             raise Inconclusive("the reply broke off before its end")
+        return piece
 
 
-class Replay(httpx.AsyncBaseTransport):
+class Replay:
     """Gives its answers in turn, and then 404."""
 
     def __init__(self, answers):
         self.answers, self.sent = list(answers), []
 
-    async def handle_async_request(self, request):
-        self.sent.append(json.loads(request.read() or "null"))
-        answer = self.answers.pop(0) if self.answers else body({}, 404)
-        return httpx.Response(answer.status, headers={"Content-Type": answer.kind}, stream=_Body(answer))
+    async def send(self, request):
+        self.sent.append(json.loads(request.content or "null"))
+        return _Replayed(self.answers.pop(0) if self.answers else body({}, 404))
 
 
 @cache

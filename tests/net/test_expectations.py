@@ -5,13 +5,13 @@ import json
 import time
 from pathlib import Path
 
-import httpx
 import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from matrix.net.calls import build_call
 from matrix.net.client import Client, Reply
+from matrix.net.transport import Response
 from tests.net.secure import secure_server
 from tests.support import reply
 
@@ -160,10 +160,10 @@ def test_a_redirect_to_another_port_of_the_host_does_not_reach_the_old_one():
 
 
 def test_max_rate_spaces_requests_on_no_ones_clock():
-    class Silent(httpx.AsyncBaseTransport):
-        async def handle_async_request(self, request):
+    class Silent:
+        async def send(self, request):
             sent.append(time.monotonic())
-            return httpx.Response(204, stream=httpx.ByteStream(b""))
+            return Response(204, [])
 
     async def send(client, barrier=None):
         call, answer = build_call({}, {"url": "http://shop.test", "max_rate": 20}, Path()), Reply()

@@ -32,7 +32,7 @@ def answer(pieces, host="127.0.0.1", scheme="http"):
         async with await asyncio.start_server(serve, host.strip("[]"), 0) as server:
             url, reply, client = f"{scheme}://{host}:{server.sockets[0].getsockname()[1]}", Reply(), Client()
             await client.send(build_call({"url": url}, {}, Path()), reply, lambda *_: None)
-            await client.transport.aclose()
+            client.close()
             return reply
 
     return asyncio.run(ask())

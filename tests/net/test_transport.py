@@ -1,11 +1,11 @@
 import asyncio
 import socket
 
-import httpx
 import pytest
 
 from matrix.errors import Inconclusive
-from matrix.net.transport import Route, Transport, Unreachable
+from matrix.net.origins import split_url
+from matrix.net.transport import Request, Transport, Unreachable
 
 
 def test_an_unknown_name_is_not_unreachable(monkeypatch):
@@ -13,7 +13,7 @@ def test_an_unknown_name_is_not_unreachable(monkeypatch):
         raise socket.gaierror(socket.EAI_NONAME, "unknown")
 
     monkeypatch.setattr(socket, "getaddrinfo", no_such_name)
-    request = httpx.Request("GET", "http://mistyped.invalid", extensions={"route": Route(b"/", 1)})
+    request = Request("GET", split_url("http://mistyped.invalid")[0], b"/", [], b"", 1)
     with pytest.raises(Inconclusive, match="is unknown") as caught:
-        asyncio.run(Transport().handle_async_request(request))
+        asyncio.run(Transport().send(request))
     assert not isinstance(caught.value, Unreachable)

@@ -1,0 +1,69 @@
+"""Where a request goes: the scheme, host and port of a URL."""
+
+import re
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from matrix.errors import Inconclusive
+
+_DEFAULT_PORTS: Final = {"http": 80, "https": 443}
+_ADDRESS = re.compile(r"(https?://[^/?#\\]*)([^#]*)(?:#.*)?", re.IGNORECASE | re.DOTALL)
+_OCTET: Final = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_PLAIN = re.compile(
+    rf"(https?)://((?!xn--)[a-z][a-z0-9.-]{{,252}}|(?:{_OCTET}\.){{3}}{_OCTET})(?::([1-9][0-9]{{,4}}))?"
+)
+
+Login = tuple[str, str]
+
+
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    """As people write it."""
+    ascii_host: str
+    """As it is sent."""
+    port: int
+
+    @property
+    def netloc(self) -> str:
+        """As in the `Host` header."""
+        return authority(self.ascii_host, self.port).removesuffix(f":{_DEFAULT_PORTS[self.scheme]}")
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.netloc}"
+
+
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _read_by_httpx(text: str) -> tuple[Origin, Login | None]:
+    import httpx
+
+    try:
+        url = httpx.URL(text)
+        origin = Origin(url.scheme, url.host, url.raw_host.decode(), url.port or _DEFAULT_PORTS[url.scheme])
+    except (httpx.InvalidURL, UnicodeError, KeyError):
+        raise Inconclusive(f"{text} is not a valid address") from None
+    return origin, (url.username, url.password) if url.userinfo else None
+
+
+@lru_cache(maxsize=1024)
+def _read(text: str) -> tuple[Origin, Login | None]:
+    """A plain name or IPv4 address needs no parser, which spares most runs the import."""
+    if plain := _PLAIN.fullmatch(text):
+        scheme, host, port = plain.groups()
+        origin, login = Origin(scheme, host, host, int(port or _DEFAULT_PORTS[scheme])), None
+    else:
+        origin, login = _read_by_httpx(text)
+    if not origin.host or not 0 < origin.port < 65536:
+        raise Inconclusive(f"{text} is not a valid address")
+    return origin, login
+
+
+def split_url(url: str) -> tuple[Origin, str, Login | None]:
+    """The origin, the rest as written, and the user and password if it has them."""
+    if not (found := _ADDRESS.fullmatch(url)):
+        raise Inconclusive(f"{url} is not an http:// or https:// URL")
+    origin, login = _read(found[1])
+    return origin, found[2], login
