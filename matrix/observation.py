@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Final, Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from matrix.stored.results import Signed, Verdict
 from matrix.values import MISSING, parse_json
@@ -11,8 +12,7 @@ from matrix.values import MISSING, parse_json
 UNFINISHED: Final = "it did not come to its end"
 
 
-@dataclass(slots=True)
-class ToolCall:
+class ToolCall(Struct):
     name: str
     arguments: Any = MISSING
     result: Any = MISSING
@@ -28,8 +28,7 @@ class ToolCall:
     """The same call in an earlier turn, which a pause held up."""
 
 
-@dataclass(slots=True)
-class Turn:
+class Turn(Struct):
     """One message to an assistant and all that followed. Every protocol fills in the same."""
 
     assistant: str
@@ -69,8 +68,7 @@ class Turn:
         self.calls_unseen = self.calls_unseen or why
 
 
-@dataclass(slots=True, eq=False)
-class Channel:
+class Channel(Struct, eq=False):
     """One thing that arrived. It is partial until its kind says otherwise, and it is searched for secrets."""
 
     label: str
@@ -109,8 +107,7 @@ class NotJson(NamedTuple):
     text: Any
 
 
-@dataclass(slots=True)
-class Observation:
+class Observation(Struct):
     """A kind fills this in as things arrive, so that a time-out still leaves evidence."""
 
     summary: str = ""

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix.errors import Inconclusive
 from matrix.values import MISSING, read_float, show_duration
@@ -140,8 +141,7 @@ class TooSlow(Inconclusive):
     """Regexes have used up their time."""
 
 
-@dataclass(slots=True)
-class _Budget:
+class _Budget(Struct):
     seconds: float
     spent: float = 0.0
 

@@ -1,8 +1,9 @@
 """The `resume` action: a turn that answers an assistant's wait for approval."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Final, Literal
+
+from msgspec.structs import replace
 
 from matrix.actions import say
 from matrix.expect.checks import Check

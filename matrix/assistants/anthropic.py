@@ -1,8 +1,9 @@
 """Anthropic's Messages API."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, Final
+
+from msgspec import Struct, field
 
 from matrix.assistants.ledger import joined_arguments
 from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol
@@ -14,8 +15,7 @@ _NO_CALLS: Final = ("thinking", "redacted_thinking", "compaction", "container_up
 _COUNTED: Final = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
-@dataclass(slots=True)
-class _Block:
+class _Block(Struct):
     wire: dict[str, Any]
     asked: Asked | None = None
     pieces: dict[str, list[str]] = field(default_factory=dict)

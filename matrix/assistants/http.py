@@ -1,7 +1,8 @@
 """Any chat endpoint, described by a request and JSONPaths."""
 
-from dataclasses import replace
 from typing import Any, Final
+
+from msgspec.structs import replace
 
 from matrix.assistants import described
 from matrix.assistants.base import Conversation, scripted

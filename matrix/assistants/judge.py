@@ -4,8 +4,9 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Final
+
+from msgspec.structs import replace
 
 from matrix.assistants.signs import after_thought
 from matrix.assistants.turns import conversation_with, take_turn

@@ -1,7 +1,9 @@
 """A conversation's tool calls, put together from pieces and followed across a pause."""
 
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matrix.assistants.signs import says_not_run
 from matrix.observation import ToolCall, Turn
@@ -17,8 +19,7 @@ class Question(NamedTuple):
     """The ids of the calls that it is about, as far as the wire shows."""
 
 
-@dataclass(slots=True)
-class _Entry:
+class _Entry(Struct):
     call: ToolCall
     listed_in: Turn | None
     pieces: list[str] = field(default_factory=list)

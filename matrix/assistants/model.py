@@ -1,8 +1,9 @@
 """The tool loop of the model protocols."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, Final
+
+from msgspec import Struct, field
 
 from matrix.assistants.base import NOT_LISTED, Conversation, scripted
 from matrix.assistants.keys import ALL_OF_CALLS, BLOCKED, FINISH, OTLP, PARAMS, TARGET
@@ -21,8 +22,7 @@ from matrix.values import as_text
 _PROVIDER_TOOLS: Final = ("tools", "mcp_servers", "web_search_options")
 
 
-@dataclass(slots=True)
-class Asked:
+class Asked(Struct):
     """A call that the model wants matrix to run."""
 
     id: str

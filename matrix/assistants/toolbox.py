@@ -1,8 +1,9 @@
 """The tools that matrix offers a model, and runs for it."""
 
 import re
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from matrix.assistants.builtins import BUILTINS, ToolFailed
 from matrix.assistants.signs import looks_failed

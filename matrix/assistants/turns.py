@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from matrix.assistants import otlp
 from matrix.assistants.base import LINGER, Conversation

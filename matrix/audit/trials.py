@@ -1,8 +1,10 @@
 """The audit's runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from typing import Final
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matrix.audit import controls, stand_ins
 from matrix.audit.stand_ins import TRIALS
@@ -20,8 +22,7 @@ _REFUSING_ALL: Final = ("missing", "locked")
 Captures = dict[str, dict[str, str]]
 
 
-@dataclass
-class Mutant:
+class Mutant(Struct):
     id: str
     rows: list[str]
     """Those that must fail."""

@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from matrix.kinds.context import Context
 from matrix.process import Output, Process
 
 
-@dataclass(slots=True)
-class Command:
+class Command(Struct):
     argv: list[str]
     cwd: Path
     env: dict[str, str]

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from matrix.drivers import credentials
 from matrix.errors import Inconclusive

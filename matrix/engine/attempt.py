@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Final, NamedTuple
+
+from msgspec.structs import replace
 
 from matrix.engine import judging
 from matrix.engine.denials import DeniedRun

@@ -1,9 +1,10 @@
 """`denied`: a step's very request, sent first as each one who must be refused."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Final
+
+from msgspec.structs import replace
 
 from matrix.drivers import forgery, http
 from matrix.drivers.credentials import CSRF

@@ -1,8 +1,10 @@
 """The kinds that a run uses. A caller may hand the engine others in their place, as the audit does."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matrix.actions import ACTIONS
 from matrix.assistants import PROTOCOLS
@@ -14,8 +16,7 @@ from matrix.sources import SOURCES
 from matrix.witnesses import WITNESSES
 
 
-@dataclass(frozen=True)
-class Kinds:
+class Kinds(Struct, frozen=True):
     actions: Mapping[str, Action[Any]] = field(default_factory=lambda: ACTIONS)
     protocols: Mapping[str, Protocol] = field(default_factory=lambda: PROTOCOLS)
     witnesses: Mapping[str, Witness] = field(default_factory=lambda: WITNESSES)

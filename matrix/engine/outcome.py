@@ -1,8 +1,9 @@
 """What came of one step, before the door."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Step
@@ -10,8 +11,7 @@ from matrix.observation import Finding, Observation
 from matrix.stored.results import RequestResult, Verdict
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct):
     step: Step
     label: str
     seen: Observation = field(default_factory=Observation)

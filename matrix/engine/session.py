@@ -9,8 +9,9 @@ import time
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from matrix.artifacts import Artifacts, hex_of
 from matrix.drivers import sql
@@ -44,25 +45,26 @@ class Supplied(dict[str, Any]):
         return self[name]
 
 
-@dataclass(slots=True, eq=False)
-class Shared:
+class Shared(Struct, eq=False):
     """What the sessions of one run have in common."""
 
     id: str
     env: dict[str, str]
     kinds: Kinds = field(default_factory=Kinds)
-    vault: Vault = field(default_factory=Vault)
     artifacts: Artifacts = field(default_factory=Artifacts)
     started: float = field(default_factory=time.monotonic)
     ports: set[int] = field(default_factory=set)
     cleanup: ExitStack = field(default_factory=ExitStack)
     sign_offs: SignOffs = field(default_factory=SignOffs)
     _scratch: str | None = None
-    door: Door = field(init=False)
+    door: Door = field(default_factory=lambda: Door(Vault()))
 
     def __post_init__(self) -> None:
-        self.door = Door(self.vault)
         self.sign_offs.artifacts = self.artifacts.all
+
+    @property
+    def vault(self) -> Vault:
+        return self.door.vault
 
     def scratch(self) -> str:
         if self._scratch is None:

@@ -3,8 +3,10 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, field, replace
 from typing import Any, Final
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matrix.errors import Inconclusive
 from matrix.kinds.context import Actor, Context, Seat, finish
@@ -17,8 +19,7 @@ _GRACE: Final = 5.0
 """For a sign-in that is still in flight at the end, whose token could otherwise not be given back."""
 
 
-@dataclass(eq=False)
-class Identity:
+class Identity(Struct, eq=False):
     """One sign-in of one user."""
 
     name: str

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any, Final
+
+from msgspec import Struct, field
 
 from matrix.errors import UsageError
 from matrix.importers.credentials import Credentials, name_within
@@ -17,16 +18,14 @@ _ITEMS: Final = ("function_call", "function_call_output", "reasoning")
 _READ: Final = ("messages", "input", "system", "instructions", "tools", "functions", "model", "id", "title")
 
 
-@dataclass
-class _Call:
+class _Call(Struct):
     id: str
     name: str
     arguments: Any
     result: Any = MISSING
 
 
-@dataclass
-class _Turn:
+class _Turn(Struct):
     said: str
     calls: list[_Call] = field(default_factory=list)
     replies: list[str] = field(default_factory=list)

@@ -4,12 +4,13 @@ import json
 import os
 import re
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from matrix import files
 from matrix.errors import LoadError
@@ -68,8 +69,7 @@ def is_unwieldy(value: Any, depth: int = 40, size: int = 100_000) -> bool:
     return bool(level)
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     """Those of `matrix import`."""
 
     url: str | None = None
@@ -131,8 +131,7 @@ class Source:
             return None
 
 
-@dataclass
-class Draft:
+class Draft(Struct):
     source: Source
     name: str
     sections: dict[str, Any] = field(default_factory=dict)

@@ -4,8 +4,9 @@ import asyncio
 import fnmatch
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
+
+from msgspec import Struct, field
 
 from matrix.errors import Inconclusive
 from matrix.language.templates import Scope
@@ -52,8 +53,7 @@ class Actor(NamedTuple):
     """Their credentials take the place of the step's own too, and not only of the target's."""
 
 
-@dataclass(slots=True)
-class Seat:
+class Seat(Struct):
     """What one user has to themselves within a row."""
 
     conversations: dict[str, Talk] = field(default_factory=dict)
@@ -80,8 +80,7 @@ class Dispatch(Protocol):
         """The value and the text of a witness, in full."""
 
 
-@dataclass(slots=True, eq=False)
-class Resources:
+class Resources(Struct, eq=False):
     """What the rows of one profile share."""
 
     plan: Plan
@@ -122,8 +121,7 @@ class Resources:
             )
 
 
-@dataclass(slots=True, eq=False)
-class Context:
+class Context(Struct, eq=False):
     """One try of one row."""
 
     resources: Resources

@@ -5,9 +5,10 @@ cannot be expected.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec import Struct, field
 
 from matrix.errors import Problem
 from matrix.expect.checks import Check
@@ -38,8 +39,7 @@ def _nothing(*_: object) -> Iterable[Any]:
     return ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Action(Generic[Spec]):
+class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     """What a step does. `Spec` is the step, with its templates filled in."""
 
     value: Field
@@ -81,8 +81,7 @@ class Action(Generic[Spec]):
     stand_in: Callable[[StandIn], Observe[Spec]] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Protocol:
+class Protocol(Struct, frozen=True, kw_only=True):
     """How to talk to an assistant."""
 
     keys: Mapping[str, Field]
@@ -115,8 +114,7 @@ class Reading(NamedTuple):
 Read = Callable[[Look, Context, Observation], Awaitable[Reading]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Witness:
+class Witness(Struct, frozen=True, kw_only=True):
     """A way to see what happened."""
 
     value: Field
@@ -137,8 +135,7 @@ class Moment(IntEnum):
     SERVICES_READY = 2
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source:
+class Source(Struct, frozen=True, kw_only=True):
     """Where a secret comes from."""
 
     value: Field

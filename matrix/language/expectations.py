@@ -1,8 +1,9 @@
 """The shapes of matchers, tool expectations and rules."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix.errors import Place, nearest
 from matrix.language import scalars as s
@@ -30,8 +31,7 @@ class _Items(Data):
         return super().convert(value, key, at, notes)
 
 
-@dataclass(frozen=True, slots=True)
-class ExpectedFile:
+class ExpectedFile(Struct, frozen=True):
     name: str
     data: bytes
 

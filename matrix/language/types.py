@@ -1,9 +1,10 @@
 """A checked matrix under one profile: what the engine runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final, NamedTuple
+
+from msgspec import Struct, field
 
 from matrix.errors import Inconclusive, Place
 from matrix.language.reader import Map
@@ -53,8 +54,7 @@ class Step(NamedTuple):
         return still + [(name, True) for names in changing for name in names or ()]
 
 
-@dataclass(slots=True, eq=False)
-class Row:
+class Row(Struct, eq=False):
     id: str
     base: str
     """The id as written: `S1` for the row `S1/2`."""
@@ -135,8 +135,7 @@ class Stage(NamedTuple):
     selectors: list[str]
 
 
-@dataclass(slots=True, eq=False)
-class Plan:
+class Plan(Struct, eq=False):
     root: Path
     file: str
     name: str

@@ -5,11 +5,13 @@ import hmac
 import re
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 from urllib.parse import quote, urlencode, urljoin
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from matrix import __version__
 from matrix.errors import Inconclusive
@@ -35,8 +37,7 @@ class ConnectTo(NamedTuple):
     port: int
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     method: str
     origin: Origin
     target: str

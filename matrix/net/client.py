@@ -8,8 +8,10 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from typing import Final
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matrix.errors import Inconclusive
 from matrix.net import charsets, cookies
@@ -25,8 +27,7 @@ _REDIRECTS: Final = (301, 302, 303, 307, 308)
 _REDIRECT_LIMIT: Final = 20
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(Struct):
     """Filled in as it arrives."""
 
     status: int = 0

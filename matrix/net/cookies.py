@@ -9,9 +9,11 @@ import ipaddress
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Final, Literal, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matrix.net.calls import Call
 from matrix.net.origins import Origin
@@ -25,8 +27,7 @@ _SIZE_LIMIT: Final = 4096
 _JAR_LIMIT: Final = 3000
 
 
-@dataclass(frozen=True, slots=True)
-class Cookie:
+class Cookie(Struct, frozen=True):
     """What one `Set-Cookie` header says. An attribute that it does not have, or that a browser ignores, is None."""
 
     name: str
@@ -150,8 +151,7 @@ def _rejection(cookie: Cookie, site: _Site) -> str | None:
     return None
 
 
-@dataclass(frozen=True, slots=True)
-class _Kept:
+class _Kept(Struct, frozen=True):
     cookie: Cookie
     origin: Origin
     """Where it came from."""
@@ -170,8 +170,7 @@ class _Kept:
         return path == self.path or path.startswith(self.path.removesuffix("/") + "/")
 
 
-@dataclass(slots=True)
-class Choice:
+class Choice(Struct):
     """The cookies that go with one request, and the names of those that do not, each with its reason."""
 
     sent: list[Cookie] = field(default_factory=list)

@@ -3,17 +3,16 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 
 import httptools
+from msgspec import Struct, field
 
 from matrix.values import BODY_LIMIT, MIB
 
 Answer = tuple[int, list[tuple[bytes, bytes]], bytes]
 
 
-@dataclass(slots=True)
-class Incoming:
+class Incoming(Struct):
     """Filled in as it arrives. Bytes that are not HTTP, such as a TLS handshake, are kept as the body."""
 
     method: str = ""

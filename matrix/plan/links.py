@@ -1,7 +1,8 @@
 """Checks across rows and definitions: `needs`, `continues`, and those of each action."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from matrix.actions import ACTIONS
 from matrix.errors import Place, Problem, nearest

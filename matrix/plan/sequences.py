@@ -1,8 +1,9 @@
 """From lists of steps as written to the steps that run: flows are expanded, and each step is given its user."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
+
+from msgspec import Struct, field
 
 from matrix.actions import ACTIONS
 from matrix.errors import Place, nearest
@@ -38,8 +39,7 @@ class _Frame(NamedTuple):
     in_pack: bool = False
 
 
-@dataclass(slots=True)
-class Sequence:
+class Sequence(Struct):
     """The steps of one entry of `tests`, or of one routine, compiled once however many rows they make."""
 
     captured: frozenset[str]

@@ -1,9 +1,10 @@
 """Deciding whether a proof lets a deploy go on. Nothing in the payload is read before its signature holds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix import selection
 from matrix.artifacts import hex_of
@@ -25,8 +26,7 @@ class Refused(Exception):
         self.caveats = list(caveats)
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     artifacts: Sequence[Resource] = ()
     profile: str | None = None
     max_age: float | None = None

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, TypedDict
+
+from msgspec import Struct, field
 
 from matrix import files
 from matrix.errors import Inconclusive, UsageError
@@ -47,8 +48,7 @@ def seal(row: str, ask: str, artifacts: list[Resource], reject: bool, note: str,
     return envelope.seal(json.dumps(answer).encode(), key, PAYLOAD_TYPE)
 
 
-@dataclass(frozen=True)
-class SignOff:
+class SignOff(Struct, frozen=True):
     file: str
     envelope: "Envelope"
     claim: Answer
@@ -78,8 +78,7 @@ def _digests(artifacts: Sequence[Resource]) -> set[tuple[str, str]]:
     return {pair for artifact in artifacts for pair in artifact["digest"].items()}
 
 
-@dataclass
-class SignOffs:
+class SignOffs(Struct):
     """Those that a run was given."""
 
     given: list[SignOff] = field(default_factory=list)

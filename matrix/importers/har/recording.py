@@ -4,13 +4,14 @@ import base64
 import email.policy
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime
 from email.parser import BytesParser
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+from msgspec import Struct, field
 
 from matrix import files
 from matrix.errors import UsageError
@@ -29,8 +30,7 @@ class Upload(NamedTuple):
     content: str
 
 
-@dataclass
-class Body:
+class Body(Struct):
     type: str = ""
     text: str = ""
     json: Any = MISSING
@@ -41,8 +41,7 @@ class Body:
     """Some of it is not in the recording, is not text, or cannot be written in a step."""
 
 
-@dataclass(eq=False)
-class Exchange:
+class Exchange(Struct, eq=False, dict=True):
     number: int
     """Its position in the file."""
     method: str

@@ -1,7 +1,8 @@
 """A row for each call, in the order of the recording."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from matrix.drivers.credentials import CSRF
 from matrix.importers.draft import is_among, template
@@ -13,8 +14,7 @@ from matrix.importers.har.values import Given, Sent, fields_of, looks_like_an_id
 from matrix.values import as_text
 
 
-@dataclass(eq=False)
-class _Row:
+class _Row(Struct, eq=False):
     exchange: Exchange
     sender: Sender | None
     step: dict[str, Any] = field(default_factory=dict)

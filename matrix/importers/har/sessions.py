@@ -4,8 +4,9 @@ import base64
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from matrix.drivers.credentials import CSRF
 from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, is_password, is_random
@@ -24,8 +25,7 @@ _BEFORE_A_KEY = re.compile(r"(^|_)(token|key|apikey|secret|password|reset|invite
 _SESSION = re.compile(r"(?i)sess|sid$|auth|token|jwt|login|identity")
 
 
-@dataclass(eq=False)
-class Way:
+class Way(Struct, eq=False):
     """One way of showing who one is. The users who share it differ only in their secrets."""
 
     sign_in: Exchange | None = None

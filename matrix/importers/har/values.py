@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 from urllib.parse import parse_qsl, unquote
+
+from msgspec import Struct
 
 from matrix.drivers.credentials import CSRF
 from matrix.importers.credentials import Credentials, is_opaque, leaves, name_within
@@ -31,8 +32,7 @@ class Sent(NamedTuple):
     """It is a header that looks made by a machine, and so may be a credential."""
 
 
-@dataclass(eq=False)
-class Given:
+class Given(Struct, eq=False):
     """A value in a reply."""
 
     exchange: Exchange

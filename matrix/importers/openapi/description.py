@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Final
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from matrix.importers.draft import listed, mapping, texts, words
 
@@ -12,8 +13,7 @@ _SAFE: Final = ("get", "head", "options", "trace")
 _METHODS: Final = (*_SAFE, "post", "put", "patch", "delete")
 
 
-@dataclass
-class Operation:
+class Operation(Struct):
     method: str
     path: str
     spec: dict[str, Any]
