@@ -186,7 +186,7 @@ State = Literal["held", "broken", "unobserved", "cut_off"]
 _VERDICTS: Final[dict[State, Verdict]] = {"held": "pass", "broken": "fail", "unobserved": "error", "cut_off": "not_run"}
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True):
     """How one expectation came out."""
 
     state: State

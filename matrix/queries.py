@@ -2,8 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from typing import Any, Final
@@ -141,27 +140,27 @@ class TooSlow(Inconclusive):
     """Regexes have used up their time."""
 
 
-class _Budget(Struct):
-    seconds: float
+class Budget(Struct):
+    """All matching inside a `with` may take this long together. Outside of one, each match has the default."""
+
+    seconds: float = REGEX_SECONDS
     spent: float = 0.0
+    _outer: "Budget | None" = None
+
+    def __enter__(self) -> None:
+        self._outer = _budget.get()
+        _budget.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        _budget.set(self._outer)
 
 
-_budget: Final[ContextVar[_Budget | None]] = ContextVar("budget", default=None)
-
-
-@contextmanager
-def budget(seconds: float = REGEX_SECONDS) -> Iterator[None]:
-    """All matching inside may take this long together. Outside of one, each match has the default to itself."""
-    token = _budget.set(_Budget(seconds))
-    try:
-        yield
-    finally:
-        _budget.reset(token)
+_budget: Final[ContextVar[Budget | None]] = ContextVar("budget", default=None)
 
 
 def _within_budget(match: Callable[..., Any], text: str) -> Any:
     """A row's timeout cannot interrupt a regex, so it has its own. Other threads run meanwhile."""
-    allowed, began = _budget.get() or _Budget(REGEX_SECONDS), time.monotonic()
+    allowed, began = _budget.get() or Budget(), time.monotonic()
     try:
         if allowed.spent >= allowed.seconds:
             raise TimeoutError

@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Final
 
 MIB: Final = 1 << 20
@@ -77,7 +78,7 @@ def read_float(text: str) -> float:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
 def type_name(value: Any) -> str:
@@ -123,6 +124,8 @@ def _with_all_digits(value: Any, encode: Callable[[Any], str]) -> str:
 
 
 def to_json(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
     return _with_all_digits(value, _encode) if _holds_written_float(value) else _encode(value)
 
 
@@ -136,7 +139,7 @@ def as_text(value: Any) -> str:
         return value
     if type(value) is int:
         return str(value)
-    return value.text if isinstance(value, WrittenInt | WrittenFloat) else to_json(value)
+    return value.text if isinstance(value, (WrittenInt, WrittenFloat)) else to_json(value)
 
 
 def _no_constant(name: str) -> Any:
@@ -174,6 +177,7 @@ def parse_duration(value: Any) -> float:
     raise ValueError("must be a duration such as 250ms, 30s, 5m, 24h, 7d or a number of seconds")
 
 
+@lru_cache(1024)
 def show_duration(seconds: float) -> str:
     if seconds < 1:
         return f"{math.ceil(seconds * 1000)}ms"

@@ -103,14 +103,15 @@ def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
     seen.add(Channel("the response headers", head, lambda: reply.headers, partial=None), "headers")
     seen.add(Channel("the cookies", None, lambda: reply.cookies, partial=None, searched=False), "cookies")
     seen.add(Channel("the connection", None, lambda: reply.tls, partial=None, searched=False), "tls")
-    body = Channel("the body", reply.body, lambda: reply.text, media_type=reply.headers.get("content-type", ""))
+    decoded = reply.decoded()
+    body = Channel("the body", reply.body, lambda: decoded.text, media_type=reply.headers.get("content-type", ""))
     exact = Channel("the body", None, lambda: Exact(bytes(reply.body)), searched=False)
-    if reply.charset != "utf-8":
+    if decoded.charset.codec not in (None, "utf-8"):
         seen.aside("the body", reply.body).media_type = body.media_type
-        body.raw = reply.text
+        body.raw = decoded.text
     if ended:
-        exact.partial, body.partial = None, reply.undecoded
-        body.ascii_whole = bool(body.partial) and not reply.declares_charset
+        exact.partial, body.partial = None, decoded.undecoded
+        body.ascii_whole = bool(body.partial) and decoded.charset.label is None
     seen.add(exact, "body bytes")
     seen.add(body, "body")
     if reply.redirects:

@@ -1,10 +1,11 @@
 """One try of a row: its phases and its rules. Each step goes through the door as soon as it ends."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, Final, NamedTuple
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Final
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix.engine import judging
@@ -28,7 +29,7 @@ _CLEANUP_SECONDS: Final = 10.0
 """`finally` gets the row's timeout again, and at least this."""
 
 
-class Told(NamedTuple):
+class Told(Struct):
     """A finding, with its message redacted and nothing left of what it was about."""
 
     finding: Finding
@@ -47,15 +48,12 @@ class Attempt:
         self._read_users = [name for kind, name in row.uses if kind == "signed_in" and not (own and own.name == name)]
         self.steps: list[StepResult] = []
         self.told: list[Told] = []
+        self.verdict: Verdict = verdict_of([])
         self.captures: dict[str, Any] = {}
         self._cut_off: str | None = None
         self._task: asyncio.Task[Any] | None = None
         """Set while it may be interrupted, which it may not during `finally`."""
         self._cleaning: asyncio.Task[Any] | None = None
-
-    @property
-    def verdict(self) -> Verdict:
-        return verdict_of(told.finding for told in self.told)
 
     def cut_off(self, reason: str, force: bool) -> None:
         """End early. Its `finally` still runs, unless `force`."""
@@ -105,10 +103,8 @@ class Attempt:
             return as_identity(self._own, context, whole=False)
         return await until(context.deadline, context.late, users.acting(name, context)) if name else context
 
-    @contextmanager
-    def _watching(self) -> Iterator[Collection[str]]:
-        with self._session.watchers.beside(self.row.id, self.row.overlaps) as others:
-            yield others
+    def _watching(self) -> AbstractContextManager[Collection[str]]:
+        return self._session.watchers.beside(self.row.id, self.row.overlaps)
 
     async def _check_rules(self, context: Context, earlier: list[Turn], whole: bool) -> None:
         violates, timeline = self.row.spec.get("violates", ()), Timeline(earlier, context.turns)
@@ -150,7 +146,7 @@ class Attempt:
     def _keep(self, outcome: Outcome, phase: str, context: Context) -> None:
         if phase != "steps":  # what goes wrong round the steps says nothing of the system, unless it leaks
             outcome.findings = [
-                finding._replace(state="unobserved") if finding.state == "broken" and not finding.leak else finding
+                replace(finding, state="unobserved") if finding.state == "broken" and not finding.leak else finding
                 for finding in outcome.findings
             ]
         if self._own:
@@ -163,7 +159,8 @@ class Attempt:
         self._tell(outcome.findings, outcome)
 
     def _tell(self, findings: list[Finding], outcome: Outcome | None) -> None:
+        label, step = (outcome.label, self._prefix + outcome.step.label) if outcome else ("", "")
         for finding in findings:
             message = "" if finding.state == "held" else self._door.message(finding, outcome)
-            label, step = (outcome.label, self._prefix + outcome.step.label) if outcome else ("", "")
-            self.told.append(Told(finding._replace(parts=(), change=None), label, message, step))
+            self.told.append(Told(replace(finding, parts=(), change=None), label, message, step))
+        self.verdict = verdict_of([told.finding for told in self.told])

@@ -38,6 +38,8 @@ _NEVER_REWRITTEN: Final = frozenset(
 
 def _share(sizes: list[int], budget: int) -> int:
     """The most that any one piece may keep: small pieces stay whole, and the large ones share what is left."""
+    if sum(sizes) <= budget:
+        return budget
     left = budget
     for done, size in enumerate(sorted(sizes)):
         if size > (share := left // (len(sizes) - done)):
@@ -89,8 +91,9 @@ class Door:
             result["description"] = redact(row.spec["description"])
         if "fix" in row.spec and verdict in ("fail", "waived"):
             result["fix"] = redact(row.spec["fix"])
-        if pack := next((name for kind, name in row.uses if kind == "packs"), None):
-            result["pack"] = pack
+        for kind, name in row.uses:
+            if kind == "packs":
+                result["pack"] = name
         if row.item:
             result["variant"] = self.vault.excerpt(to_json(row.item), _LINE)
         if waiver := row.spec.get("waiver"):
@@ -101,7 +104,7 @@ class Door:
         seen, spec, troubles = outcome.seen, outcome.step.spec, outcome.troubles
         self._credentials = set()
         for channel in seen.channels:
-            if not isinstance(channel.raw, int | float | None):
+            if channel.raw is not None and not isinstance(channel.raw, (int, float)):
                 self._credentials |= self.vault.learn(content_of(channel))
         result: StepResult = {
             "label": outcome.label,

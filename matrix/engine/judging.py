@@ -34,18 +34,18 @@ async def _in_a_thread(work: Callable[[], T]) -> T:
     return await done
 
 
+def _within(seconds: float, work: Callable[[], T]) -> T:
+    with queries.Budget(seconds):
+        return work()
+
+
 async def unhurried(work: Callable[[], T], context: Context) -> T:
     """Do some pure work that may run regexes. It raises TooSlow if they need more than the row has left."""
-
-    def within(seconds: float) -> T:
-        with queries.budget(seconds):
-            return work()
-
     try:
-        return within(_ON_THE_LOOP)
+        return _within(_ON_THE_LOOP, work)
     except queries.TooSlow:
         seconds = min(queries.REGEX_SECONDS, max(context.seconds_left, 0.1))
-        return await _in_a_thread(lambda: within(seconds))
+        return await _in_a_thread(lambda: _within(seconds, work))
 
 
 async def judge(

@@ -17,28 +17,31 @@ _AT_A_GLANCE: Final = 400
 
 def content_of(channel: Channel) -> Bytes:
     raw = channel.raw
-    if isinstance(raw, Output):
-        return raw.data
-    return raw if isinstance(raw, bytes | bytearray) else encode(as_text(raw))
+    if isinstance(raw, (bytes, bytearray)):
+        return raw
+    return raw.data if isinstance(raw, Output) else encode(as_text(raw))
 
 
 def joined(channel: Channel) -> str | None:
     """A stream's text with its pieces joined, so that a secret which is spread over events is whole again."""
-    return joined_fields(channel.media_type, bytes(content_of(channel))) if is_stream(channel.media_type) else None
+    if channel.media_type and is_stream(channel.media_type):
+        return joined_fields(channel.media_type, bytes(content_of(channel)))
+    return None
 
 
 def secrets_in(channel: Channel, vault: Vault) -> dict[str, str]:
     """Each with the line that holds it, redacted."""
     content = content_of(channel)
     found = dict.fromkeys(vault.unmask(content.decode(errors="replace")), "") if channel.spoken else {}
-    if pieces := joined(channel):
+    if channel.media_type and (pieces := joined(channel)):
         found |= vault.locate(encode(pieces))
     found |= vault.locate(content)
     return found | channel.raw.found if isinstance(channel.raw, Output) else found
 
 
 def find_leaks(seen: Observation, vault: Vault, reveals: Collection[str]) -> list[Finding]:
-    allowed, findings = seen.issued - vault.declared, dict[str, Finding]()
+    allowed = seen.issued - vault.declared
+    findings: dict[str, Finding] = {}
     for channel in seen.channels if vault.names else ():
         for value, line in secrets_in(channel, vault).items() if channel.searched else ():
             names = vault.names[value]

@@ -22,7 +22,7 @@ def own_refusals(step: Mapping[str, Any], action: str, context: Context) -> list
     if "refused" in step:
         return list(step["refused"])
     target = context.definition("targets", step[action]["target"]) if "target" in step[action] else {}
-    return list(context.scope.render(target.get("refused", [])))
+    return list(context.scope.render(target["refused"])) if "refused" in target else []
 
 
 def is_refusal(seen: Observation, refusals: list[Mapping[str, Any]]) -> bool:
@@ -33,6 +33,8 @@ def is_refusal(seen: Observation, refusals: list[Mapping[str, Any]]) -> bool:
 
 def refusing_redirect(seen: Observation, refusals: list[Mapping[str, Any]]) -> Observation | None:
     """The redirect on the way that was a refusal already, whatever page it led to."""
+    if "redirects" not in seen.named:
+        return None
     answers = (redirect.seen for redirect in redirects_of(seen) if redirect.same_method)
     return next((answer for answer in answers if is_refusal(answer, refusals)), None)
 

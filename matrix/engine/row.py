@@ -1,7 +1,6 @@
 """A row's life: its tries, and its verdict from theirs."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Final
@@ -14,7 +13,7 @@ from matrix.engine.users import Identity
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Row
 from matrix.observation import Finding
-from matrix.stored.results import Rate, RowResult, Verdict, worst
+from matrix.stored.results import WORST_FIRST, Rate, RowResult, Verdict, worst
 
 _EXAMPLES: Final = 3
 """Of a row with a rate, this many tries are kept for each way in which they went wrong."""
@@ -30,7 +29,7 @@ class RowRun:
         self._begun = 0
         self._in_flight: set[Attempt] = set()
         self._helpers: list[asyncio.Task[None]] = []
-        self._counts: Counter[Verdict] = Counter()
+        self._counts: dict[Verdict, int] = dict.fromkeys(WORST_FIRST, 0)
         self._kept: dict[frozenset[tuple[str, bool, bool]], list[tuple[int, Attempt]]] = {}
         """Some tries with their numbers, by the way in which they went wrong."""
         self._captures: dict[str, object] = {}
@@ -60,7 +59,8 @@ class RowRun:
             wire.watchers += 1
         try:
             await self._work()
-            await asyncio.gather(*self._helpers)
+            if self._helpers:
+                await asyncio.gather(*self._helpers)
         finally:
             for wire in watched:
                 wire.watchers -= 1
@@ -89,7 +89,7 @@ class RowRun:
     def _count(self, number: int, attempt: Attempt) -> None:
         self._counts[attempt.verdict] += 1
         self.last_captures = attempt.captures
-        way = frozenset((f.state, f.leak, f.canary) for f, *_ in attempt.told if f.state != "held")
+        way = frozenset([(f.state, f.leak, f.canary) for told in attempt.told if (f := told.finding).state != "held"])
         alike = self._kept.setdefault(way, [])
         if not way:
             alike[:] = [min([*alike, (number, attempt)]) if self.row.rated else (number, attempt)]
@@ -101,7 +101,7 @@ class RowRun:
         row, counts = self.row, self._counts
         if any(finding.leak and not finding.canary for finding in findings):
             return "fail"
-        unfinished = row.tries - counts.total() + counts["not_run"]
+        unfinished = row.tries - sum(counts.values()) + counts["not_run"]
         rate, passed = row.pass_rate or 1.0, counts["pass"]
         if not rates.meets(passed + counts["error"] + unfinished, row.tries, rate, row.confidence):
             return "fail"
@@ -111,9 +111,8 @@ class RowRun:
 
     def _result(self) -> RowResult:
         row, door, passed = self.row, self.session.shared.door, self._counts["pass"]
-        kept = sorted(
-            pair for way, alike in self._kept.items() for pair in alike if way or row.rated or len(self._kept) == 1
-        )
+        with_passes = row.rated or len(self._kept) == 1
+        kept = sorted([pair for way, alike in self._kept.items() for pair in alike if way or with_passes])
         told = [one for _, attempt in kept for one in attempt.told]
         findings = [one.finding for one in told]
         verdict = self._by_rate(findings) if row.rated else verdict_of(findings)
@@ -145,7 +144,7 @@ class RowRun:
         )
 
     def _rate(self) -> Rate:
-        row, passed, tried = self.row, self._counts["pass"], self._counts.total()
+        row, passed, tried = self.row, self._counts["pass"], sum(self._counts.values())
         low, high = rates.interval(passed, tried)
         rate: Rate = {"passed": passed, "tried": tried, "low": round(low, 6), "high": round(high, 6)}
         rate["needed"] = row.pass_rate or 1.0

@@ -32,6 +32,7 @@ class Scheduler:
         self._running: dict[asyncio.Task[RowResult], RowRun] = {}
         self._open = min(jobs, _AT_ONCE)
         """How many of the jobs may be used so far."""
+        self._rated = any(row.rated for row in rows)
         self._lent = 0
         """The jobs that rows with a rate have for their further tries."""
         self._halted: str | None = None
@@ -54,7 +55,7 @@ class Scheduler:
     def _advance(self) -> None:
         while len(self._running) + self._lent < self._open:
             in_flight = self._running.values()
-            if eager := next((running for running in in_flight if running.wants_a_job), None):
+            if self._rated and (eager := next((running for running in in_flight if running.wants_a_job), None)):
                 self._lent += 1
                 eager.take_a_job(self._given_back)
             elif row := self._ready.pop_beside(next(iter(in_flight)).row) if in_flight else self._ready.pop():

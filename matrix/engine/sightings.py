@@ -100,7 +100,7 @@ def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
 class Sightings:
     def __init__(self, row: Row, door: Door) -> None:
         self._row, self._door = row, door
-        self._requests: dict[str, RequestResult] = {}
+        self._requests: dict[object, RequestResult] = {}
         self._registered: dict[str, Instrument] = {}
         self._relied_on: dict[str, Instrument] = {}
         self._reasons: dict[str, None] = {}
@@ -111,7 +111,7 @@ class Sightings:
     def _rely(self, instruments: list[Instrument], reason: str | None) -> None:
         if reason := reason or self._row.spec.get("no_control"):
             self._reasons[reason] = None
-        else:
+        elif instruments:
             self._relied_on |= {str(instrument): instrument for instrument in instruments}
 
     def of_step(self, outcome: Outcome, context: Context, checking: bool) -> None:
@@ -121,7 +121,7 @@ class Sightings:
             if request["access"] == "refused" and not passed:
                 request["access"] = "unclear"
             if len(self._requests) < _REQUEST_LIMIT or request["access"] == "through":
-                self._requests[str(request)] = request
+                self._requests[tuple(request.items())] = request
         for name in outcome.changed:
             self._register({"kind": "witness", "name": name})
         if passed and outcome.spec.get("read") in context.resources.tripwires and outcome.seen.value("json"):

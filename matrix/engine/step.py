@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix import queries
@@ -13,11 +14,12 @@ from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import find_leaks
 from matrix.engine.outcome import Outcome
 from matrix.engine.stalls import Stalls
-from matrix.engine.witnesses import Watch
+from matrix.engine.witnesses import Watch, compares_witnesses
 from matrix.errors import Inconclusive
 from matrix.expect import checks
 from matrix.expect.captures import find_capture, texts_of
 from matrix.expect.negation import negated, turn_round
+from matrix.expect.verdicts import verdict_of
 from matrix.kinds.context import Context, until
 from matrix.language.templates import Ref
 from matrix.language.types import Key, Step
@@ -25,6 +27,7 @@ from matrix.observation import Finding, Observation, Wording, broken, held, unob
 from matrix.values import show_duration
 
 _TIMED: Final = ("time", "first_token")
+_NOTHING: Final = nullcontext(())
 _WITNESS_GRACE: Final = 5.0
 """After a time-out the witnesses are still read: a request that hung may have written."""
 _WHEN_STOPPED: Final = 0.5
@@ -32,10 +35,10 @@ _WHEN_STOPPED: Final = 0.5
 
 
 def _sound(findings: list[Finding]) -> bool:
-    return all(finding.state == "held" for finding in findings)
+    return not findings or verdict_of(findings) == "pass"
 
 
-class Setting(NamedTuple):
+class Setting(Struct):
     """What a step knows of its row."""
 
     kinds: Kinds
@@ -43,7 +46,7 @@ class Setting(NamedTuple):
     """The definitions that it reaches. A service's `ready` step has no row, and is no leak test."""
     cast: Callable[[str | None, Context], Awaitable[Context]] | None = None
     """Gives the context of the step's user, if it has one."""
-    watching: Callable[[], AbstractContextManager[Collection[str]]] = lambda: nullcontext(())
+    watching: Callable[[], AbstractContextManager[Collection[str]]] = lambda: _NOTHING
     """For as long as the step watches `overlap` witnesses. Gives the rows that do so beside it."""
 
 
@@ -79,7 +82,7 @@ class StepRun:
             self._break_off(str(problem))
         except asyncio.CancelledError:
             if self._filled:
-                with suppress(queries.TooSlow), queries.budget(_WHEN_STOPPED):
+                with suppress(queries.TooSlow), queries.Budget(_WHEN_STOPPED):
                     self._found = self._find_captures()
                     self.capture(sound=False)
             outcome.findings = self._leaks()
@@ -108,16 +111,19 @@ class StepRun:
             self.address = requests.outline(step.spec[step.action], context.scope) if self.action.deniable else None
 
     async def perform(self, within: float | None) -> None:
-        context = self.context
+        expect, context = self.spec.get("expect", {}), self.context
+        if not compares_witnesses(expect):
+            return await self._act(None, within)
         with self.setting.watching() as others:
-            if watch := Watch(self.spec.get("expect", {}), self.setting.kinds, self.watcher, others):
-                await until(context.deadline, context.late, watch.begin(self.outcome.seen))
-            if within is None:
-                await self._attempt(watch, context.deadline, context.late)
-            else:
-                await self._poll(watch, within)
+            watch = Watch(expect, self.setting.kinds, self.watcher, others)
+            await until(context.deadline, context.late, watch.begin(self.outcome.seen))
+            await self._act(watch, within)
 
-    async def _poll(self, watch: Watch, within: float) -> None:
+    def _act(self, watch: Watch | None, within: float | None) -> Awaitable[None]:
+        context = self.context
+        return self._attempt(watch, context.deadline, context.late) if within is None else self._poll(watch, within)
+
+    async def _poll(self, watch: Watch | None, within: float) -> None:
         outcome, context = self.outcome, self.context
         end, pause, answered = min(self.clock() + within, context.deadline), 0.02, None
         late = "there was no answer"
@@ -139,14 +145,14 @@ class StepRun:
         if answered:
             outcome.seen, outcome.findings, outcome.withheld = answered
         first, *others = outcome.troubles
-        outcome.findings = [first._replace(parts=(f"after {show_duration(within)}, ", *first.parts)), *others]
+        outcome.findings = [replace(first, parts=(f"after {show_duration(within)}, ", *first.parts)), *others]
 
-    async def _attempt(self, watch: Watch, deadline: float, late: str) -> None:
+    async def _attempt(self, watch: Watch | None, deadline: float, late: str) -> None:
         outcome, context, seen, action = self.outcome, self.context, self.outcome.seen, self.action
         outcome.findings, started = [], self.clock()
         stalls = Stalls() if not self.spec.get("expect", {}).keys().isdisjoint(_TIMED) else None
         try:
-            with stalls.counted() if stalls else nullcontext():
+            with stalls.counted() if stalls else _NOTHING:
                 await until(deadline, late, action.observe(self.spec, context, seen))
         except Inconclusive as problem:
             seen.error = str(problem)
@@ -158,7 +164,7 @@ class StepRun:
             findings[:] = [self._unless_our_delay(finding, stalls.seconds) for finding in findings]
         if "capture" in self.spec:
             self._found = await judging.unhurried(self._find_captures, context)
-        findings += self.capture(sound=_sound(findings))
+            findings += self.capture(sound=_sound(findings))
         if watch:
             limit = max(context.deadline, self.clock() + _WITNESS_GRACE) if seen.error else context.deadline
             findings += await until(limit, context.late, watch.compare(seen, _sound(findings)))

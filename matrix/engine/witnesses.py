@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from msgspec.structs import replace
+
 from matrix.engine.kinds import Kinds
 from matrix.errors import Inconclusive
 from matrix.expect.matchers import same
@@ -36,6 +38,12 @@ class Watchers:
                 watching[:] = [entry for entry in watching if entry[1] is not others]
 
 
+def compares_witnesses(expect: Mapping[str, Any]) -> bool:
+    if expect.get("unchanged") or expect.get("changed"):
+        return True
+    return "not" in expect and compares_witnesses(expect["not"])
+
+
 class Watch:
     def __init__(self, expect: Mapping[str, Any], kinds: Kinds, context: Context, others: Collection[str] = ()) -> None:
         """`others` are the rows that watch beside this one, any of which may be the one that causes a change."""
@@ -45,9 +53,6 @@ class Watch:
         self._negated = [(key, name) for key in ("unchanged", "changed") for name in expect.get("not", {}).get(key, ())]
         self._kinds, self._context = kinds, context
         self._before: dict[str, Any] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._wanted or self._negated)
 
     async def _read(self, name: str, seen: Observation, second: bool) -> Any:
         return (await self._kinds.read_witness(name, self._context, seen, second, in_full=False)).value
@@ -83,7 +88,7 @@ class Watch:
                 findings.append(held(key))
             elif key == "unchanged":
                 changed = broken(f"{aside}witness `{name}` changed", *self._suspects(), key=key)
-                findings.append(changed._replace(change=(first, second), lasting=True))
+                findings.append(replace(changed, change=(first, second), lasting=True))
             elif not seen.error:
                 findings.append(broken(f"{aside}witness `{name}` did not change", key=key))
         return findings

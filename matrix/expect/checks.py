@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
+from msgspec.structs import replace
+
 from matrix.errors import Inconclusive
 from matrix.expect.files import as_change
 from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, json_mismatches, mismatch, spelled_mismatch
@@ -40,7 +42,7 @@ def _judge_bytes(key: str, check: Check, matcher: Matcher, seen: Observation) ->
     file = matcher["equals_file"]
     (finding,) = _judge(key, Check(None, check.exact, check.compare), {"equals_file": file}, seen)
     if finding.state == "broken":
-        finding = finding._replace(change=as_change(seen.value(check.exact), file))
+        finding = replace(finding, change=as_change(seen.value(check.exact), file))
     rest = {name: operand for name, operand in matcher.items() if name != "equals_file"}
     return [finding, *_judge(key, check, rest, seen)] if rest.keys() - {"ignore_case"} else [finding]
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from matrix.observation import Finding, Shown, broken, held
 
 _KEY: Final = "not"
@@ -10,7 +12,7 @@ _KEY: Final = "not"
 
 def negated(findings: list[Finding]) -> list[Finding]:
     """Mark findings as standing under `not`, to be turned round together."""
-    return [finding._replace(key=_KEY) for finding in findings]
+    return [replace(finding, key=_KEY) for finding in findings]
 
 
 def turn_round(findings: list[Finding], expect: Mapping[str, Any], name: str | None) -> list[Finding]:

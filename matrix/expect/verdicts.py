@@ -1,12 +1,12 @@
 """The one place where findings become a verdict."""
 
-from collections.abc import Iterable
-
 from matrix.observation import Finding
 from matrix.stored.results import Verdict, worst
 
 
-def verdict_of(findings: Iterable[Finding]) -> Verdict:
+def verdict_of(findings: list[Finding]) -> Verdict:
     """A pass needs something that held, and nothing else."""
-    verdicts = {finding.verdict for finding in findings}
-    return worst(verdicts) if verdicts else "error"
+    for finding in findings:
+        if finding.state != "held":
+            return worst(one.verdict for one in findings)
+    return "pass" if len(findings) > 0 else "error"

@@ -2,7 +2,10 @@
 
 import codecs
 import re
-from typing import Final, NamedTuple
+from functools import lru_cache
+from typing import Final
+
+from msgspec import Struct
 
 _MARKS: Final = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -13,6 +16,7 @@ _MARKS: Final = (
     (b"<\0?\0", "utf-16-le"),
     (b"\0<\0?", "utf-16-be"),
 )
+_ANY_MARK: Final = tuple(mark for mark, _ in _MARKS)
 # The labels of the WHATWG Encoding Standard that Python does not know, beyond those that `_codec` respells.
 _LABELS: Final = {
     label: codec
@@ -58,19 +62,21 @@ _ATTRIBUTE = re.compile(r"""([^\s=/]+)(?:\s*=\s*("[^"]*"|'[^']*'|\S*))?""")
 _HEAD_SIZE: Final = 65536
 
 
-class Charset(NamedTuple):
+class Charset(Struct, frozen=True):
     label: str | None
     """As declared, if it was."""
     codec: str | None
     """None if the label is unknown."""
 
 
-class Decoded(NamedTuple):
+class Decoded(Struct, frozen=True):
     text: str
-    undecoded: str | None
+    charset: Charset
+    undecoded: str | None = None
     """Why the text is only a partial reading."""
 
 
+@lru_cache(256)
 def _codec(label: str) -> str | None:
     label = label.strip().lower()
     label = _LABELS.get(label) or re.sub(r"^iso8859(?=[0-9])", "iso8859-", label.removeprefix("x-"))
@@ -95,9 +101,8 @@ def _in_meta(head: bytes) -> str | None:
 
 
 def charset_of(body: bytes | bytearray, content_type: str) -> Charset:
-    for mark, name in _MARKS:
-        if body.startswith(mark):
-            return Charset(name, name)
+    if body.startswith(_ANY_MARK):
+        return next(Charset(name, name) for mark, name in _MARKS if body.startswith(mark))
     if parameter := _PARAMETER.search(content_type):
         return Charset(parameter[1], _codec(parameter[1]))
     label = None
@@ -113,17 +118,18 @@ def charset_of(body: bytes | bytearray, content_type: str) -> Charset:
     return Charset(label, codec)
 
 
-def decode(body: bytes | bytearray, charset: Charset) -> Decoded:
+def decode(body: bytes | bytearray, content_type: str) -> Decoded:
+    charset = charset_of(body, content_type)
     if charset.codec is None:
         reason = f"the body declares the unknown charset `{charset.label}`" if body else None
-        return Decoded(body.decode("utf-8", "replace"), reason)
+        return Decoded(body.decode("utf-8", "replace"), charset, reason)
     if charset.codec == "cp1252":  # Python's codec lacks five bytes that a browser's has
-        return Decoded(body.decode("latin-1").translate(_WINDOWS_1252), None)
+        return Decoded(body.decode("latin-1").translate(_WINDOWS_1252), charset)
     try:
-        return Decoded(body.decode(charset.codec), None)
+        return Decoded(body.decode(charset.codec), charset)
     except UnicodeError:
         if charset.label:
             reason = f"the body is not valid `{charset.label}`, which it declares"
         else:
             reason = "the body is not UTF-8, and declares no charset"
-        return Decoded(body.decode("utf-8" if charset.codec == "ascii" else charset.codec, "replace"), reason)
+        return Decoded(body.decode("utf-8" if charset.codec == "ascii" else charset.codec, "replace"), charset, reason)

@@ -58,20 +58,8 @@ class Reply(Struct):
     def head(self) -> bytes:
         return b"\n".join([b"%s: %s" % pair for pair in self.raw_headers])
 
-    def _charset(self) -> charsets.Charset:
-        return charsets.charset_of(self.body, self.headers.get("content-type", ""))
-
-    @property
-    def charset(self) -> str:
-        """The codec that `text` is read with."""
-        return self._charset().codec or "utf-8"
-
-    @property
-    def declares_charset(self) -> bool:
-        return self._charset().label is not None
-
     def decoded(self) -> charsets.Decoded:
-        return charsets.decode(self.body, self._charset())
+        return charsets.decode(self.body, self.headers.get("content-type", ""))
 
     @property
     def text(self) -> str:
@@ -144,7 +132,7 @@ class Client:
                 allow(*call.address)
             if call.spacing and not racing:
                 await self._paces[call.origin, call.spacing].wait(call.spacing, reply, limit)
-            if jar:
+            if jar and not jar.is_empty:
                 _add_cookies(call, jar, reply)
             request = _request(call, barrier)
             try:

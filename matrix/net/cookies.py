@@ -192,6 +192,10 @@ class Jar:
         self._trusted = trusted
         self._kept: dict[tuple[str, str, bool, str], _Kept] = {}
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._kept
+
     def all(self) -> list[Cookie]:
         """Those that have not expired."""
         now = time.time()
@@ -203,13 +207,12 @@ class Jar:
 
     def choose(self, call: Call) -> Choice:
         choice = Choice()
-        if self._kept:
-            site = _Site.of(call)
-            for kept in sorted(self._kept.values(), key=lambda kept: -len(kept.path)):
-                if reason := self._obstacle(kept, site):
-                    choice.withheld.append((kept.cookie.name, reason))
-                else:
-                    choice.sent.append(kept.cookie)
+        site = _Site.of(call)
+        for kept in sorted(self._kept.values(), key=lambda kept: -len(kept.path)):
+            if reason := self._obstacle(kept, site):
+                choice.withheld.append((kept.cookie.name, reason))
+            else:
+                choice.sent.append(kept.cookie)
         return choice
 
     def _obstacle(self, kept: _Kept, site: _Site) -> str | None:

@@ -23,11 +23,8 @@ class Origin(NamedTuple):
     ascii_host: str
     """As it is sent."""
     port: int
-
-    @property
-    def netloc(self) -> str:
-        """As in the `Host` header."""
-        return authority(self.ascii_host, self.port).removesuffix(f":{_DEFAULT_PORTS[self.scheme]}")
+    netloc: str
+    """As in the `Host` header."""
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.netloc}"
@@ -37,12 +34,18 @@ def authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def _origin(scheme: str, host: str, ascii_host: str, port: int | None) -> Origin:
+    usual = _DEFAULT_PORTS[scheme]
+    netloc = authority(ascii_host, port or usual).removesuffix(f":{usual}")
+    return Origin(scheme, host, ascii_host, port or usual, netloc)
+
+
 def _read_by_httpx(text: str) -> tuple[Origin, Login | None]:
     import httpx
 
     try:
         url = httpx.URL(text)
-        origin = Origin(url.scheme, url.host, url.raw_host.decode(), url.port or _DEFAULT_PORTS[url.scheme])
+        origin = _origin(url.scheme, url.host, url.raw_host.decode(), url.port)
     except (httpx.InvalidURL, UnicodeError, KeyError):
         raise Inconclusive(f"{text} is not a valid address") from None
     return origin, (url.username, url.password) if url.userinfo else None
@@ -53,7 +56,7 @@ def _read(text: str) -> tuple[Origin, Login | None]:
     """A plain name or IPv4 address needs no parser, which spares most runs the import."""
     if plain := _PLAIN.fullmatch(text):
         scheme, host, port = plain.groups()
-        origin, login = Origin(scheme, host, host, int(port or _DEFAULT_PORTS[scheme])), None
+        origin, login = _origin(scheme, host, host, int(port) if port else None), None
     else:
         origin, login = _read_by_httpx(text)
     if not origin.host or not 0 < origin.port < 65536:
@@ -61,6 +64,7 @@ def _read(text: str) -> tuple[Origin, Login | None]:
     return origin, login
 
 
+@lru_cache(maxsize=1024)
 def split_url(url: str) -> tuple[Origin, str, Login | None]:
     """The origin, the rest as written, and the user and password if it has them."""
     if not (found := _ADDRESS.fullmatch(url)):

@@ -87,10 +87,10 @@ class Sender(Protocol):
 
 def _with_one_length(head: bytes) -> bytes:
     """RFC 9110 lets a repeated `Content-Length` stand if its values are equal. llhttp does not."""
-    lengths = [value.strip() for line in _LENGTH.findall(head) for value in line.split(b",")]
-    if len(lengths) < 2 or len(set(lengths)) > 1:
+    listed = b",".join(_LENGTH.findall(head))
+    if b"," not in listed or len(lengths := {value.strip() for value in listed.split(b",")}) > 1:
         return head
-    return _LENGTH.sub(b"", head).replace(b"\n", b"\nContent-Length: %s\r\n" % lengths[0], 1)
+    return _LENGTH.sub(b"", head).replace(b"\n", b"\nContent-Length: %s\r\n" % lengths.pop(), 1)
 
 
 class _Connection(asyncio.Protocol):

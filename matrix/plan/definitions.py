@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Final, NamedTuple, TypeVar
 
+import msgspec
+
 from matrix.errors import Inconclusive, Place, Problem, UsageError, nearest
 from matrix.kinds.descriptors import kind_of
 from matrix.language.expectations import RULES, ExpectedFile
@@ -241,7 +243,17 @@ def is_open(use: Use) -> bool:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(to_json(_ordered(value)).encode(errors="replace")).hexdigest()[:16]
+    """Results hold these, so the text that is hashed must stay the same from release to release."""
+    return hashlib.sha256(_plain_text(value) or to_json(_ordered(value)).encode(errors="replace")).hexdigest()[:16]
+
+
+def _plain_text(value: Any) -> bytes | None:
+    """The same text, made faster, unless the value holds a template or a number that may be spelled otherwise."""
+    try:
+        text = msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=0)
+    except (TypeError, UnicodeEncodeError):
+        return None
+    return None if b"e-" in text or b"0.0000" in text else text
 
 
 def _ordered(value: Any) -> Any:

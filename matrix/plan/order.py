@@ -2,12 +2,13 @@
 
 import heapq
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from matrix.language.types import Row
 
 
-class Company(NamedTuple):
+class Company(Struct, frozen=True):
     """Rows are in flight together only if this is the same for all of them."""
 
     overlaps: frozenset[str]

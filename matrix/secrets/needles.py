@@ -18,16 +18,14 @@ class _Index(Generic[T]):
         self.needles, self.owners = needles, owners
         self._longest = max(map(len, needles))
         kind = Implementation.DFA if first and len(needles) <= _SMALL else Implementation.NoncontiguousNFA
-        self._find = BytesAhoCorasick(needles, implementation=kind).find_matches_as_indexes
+        self.find = BytesAhoCorasick(needles, implementation=kind).find_matches_as_indexes
 
-    def matches(self, data: Bytes) -> list[tuple[int, int, T]]:
-        if len(data) <= MIB:
-            found = self._find(data, True)
-            return [(start, end, self.owners[needle]) for needle, start, end in found] if found else []
+    def find_in_pieces(self, data: Bytes) -> list[tuple[int, int, int]]:
+        """So that the library's list of matches stays small."""
         return [
-            (offset + start, offset + end, self.owners[needle])
-            for offset in range(0, len(data), MIB)  # in pieces, so that the library's list of matches stays small
-            for needle, start, end in self._find(memoryview(data)[offset : offset + MIB + self._longest], True)
+            (needle, offset + start, offset + end)
+            for offset in range(0, len(data), MIB)
+            for needle, start, end in self.find(memoryview(data)[offset : offset + MIB + self._longest], True)
             if start < MIB
         ]
 
@@ -53,7 +51,8 @@ class Needles(Generic[T]):
             self._index()
         found = []
         for index in self._indexes:
-            found += index.matches(data)
+            for needle, start, end in index.find(data, True) if len(data) <= MIB else index.find_in_pieces(data):
+                found.append((start, end, index.owners[needle]))
         return found
 
     def _index(self) -> None:

@@ -112,33 +112,31 @@ class Vault:
                 self.mask(value, sent)
         return values
 
-    def _secrets(self, data: Bytes) -> list[Span]:
-        return _occurrences(self._forms, data)
-
     def _spans(self, data: Bytes) -> list[Span]:
-        named = self._secrets(data)
-        if self._aliases:
-            named += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
-        if self._halves:
-            named += [_grown(data, start, *half) for start, _, half in self._halves.matches(data)]
-        unnamed = [(start, end, "") for start, end, _ in credentials.credentials_in(data)]
-        return named + unnamed + (self._masks.matches(data) if self._masks else [])
+        spans = _occurrences(self._forms, data)
+        if self._meaning:
+            spans += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
+        for start, _, half in self._halves.matches(data):
+            spans.append(_grown(data, start, *half))
+        for start, end, _ in credentials.credentials_in(data):
+            spans.append((start, end, ""))
+        return spans + self._masks.matches(data) if self._masked else spans
 
     def find(self, data: str | Bytes) -> set[str]:
         """The values of the secrets that the data holds."""
-        spans = self._secrets(encode(data) if isinstance(data, str) else data)
+        spans = _occurrences(self._forms, encode(data) if isinstance(data, str) else data)
         return {value for _, _, value in spans if len(value) >= SEARCHED_FROM}
 
     def knows_any_of(self, text: str) -> bool:
         """Whether some text, which may be JSON, holds a value that is redacted wherever it stands."""
         data = encode(text)
         masked = self._masks.matches(data) or self._sent.matches(data)
-        return bool(masked or self._secrets(data) or _occurrences(self._aliases, data))
+        return bool(masked or _occurrences(self._forms, data) or _occurrences(self._aliases, data))
 
     def locate(self, data: Bytes) -> dict[str, str]:
         """As `find`, with the first line that holds each, redacted."""
         lines = {}
-        for start, end, value in sorted(self._secrets(data)) if len(data) >= SEARCHED_FROM else ():
+        for start, end, value in sorted(_occurrences(self._forms, data)) if len(data) >= SEARCHED_FROM else ():
             if len(value) >= SEARCHED_FROM and value not in lines:
                 low = max(start - _AROUND, data.rfind(b"\n", max(0, start - _AROUND), start) + 1)
                 high = data.find(b"\n", end, end + _AROUND)
@@ -157,7 +155,10 @@ class Vault:
 
     def _replaced(self, data: Bytes, start: int, end: int) -> str:
         """Part of the data, redacted. A secret that only reaches into the part is replaced too."""
-        if not (spans := self._spans(data) + self._sent.matches(data)):
+        spans = self._spans(data)
+        if self._masked:
+            spans += self._sent.matches(data)
+        if not spans:
             return data[start:end].decode("utf-8", "replace")
         if b"[" in data:  # a short secret may be part of a marker from an earlier pass
             marked = {position for marker in _MARKER.finditer(data) for position in range(*marker.span())}

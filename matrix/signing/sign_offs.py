@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, TypedDict
 
+import msgspec
 from msgspec import Struct, field
 
 from matrix import files
@@ -56,8 +57,6 @@ class SignOff(Struct, frozen=True):
 
 
 def read(path: Path) -> SignOff:
-    import msgspec
-
     from matrix.signing.envelope import Envelope
 
     text = files.read_text(path)

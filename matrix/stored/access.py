@@ -13,7 +13,10 @@ _WORST_FIRST: Final = ("through", "unclear", "allowed", "refused")
 
 def origin_key(scheme: str, host: str, port: int, chosen: Mapping[str, int]) -> str:
     """`chosen` are the ports that the run picked, which differ from shard to shard."""
-    return f"{scheme}://{host}:{next((name for name, number in chosen.items() if number == port), port)}"
+    for name, number in chosen.items():
+        if number == port:
+            return f"{scheme}://{host}:{name}"
+    return f"{scheme}://{host}:{port}"
 
 
 def all_requests(run: RunInfo, tests: list[RowResult]) -> Iterator[tuple[RowResult, RequestResult]]:

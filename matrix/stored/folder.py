@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Final
 
+import msgspec
+
 from matrix.errors import Unwritable, UsageError
 from matrix.stored.results import Results, RowResult
 
@@ -49,19 +51,23 @@ def write_file(path: Path, content: str | bytes) -> None:
     _staged(path).replace(path)
 
 
-_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False).encode
+def _json(value: object) -> bytes:
+    try:
+        return msgspec.json.format(msgspec.json.encode(value), indent=0)
+    except (TypeError, UnicodeEncodeError):  # a number that keeps its spelling, or half of a surrogate pair
+        return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace")
 
 
-def _journal_lines(head: Results, rows: Iterable[RowResult]) -> Iterator[str]:
-    yield _json(head) + "\n"
-    yield from (_json(row) + "\n" for row in rows)
+def _journal_lines(head: Results, rows: Iterable[RowResult]) -> Iterator[bytes]:
+    yield _json(head) + b"\n"
+    yield from (_json(row) + b"\n" for row in rows)
 
 
-def _results_text(found: Results) -> Iterator[str]:
+def _results_text(found: Results) -> Iterator[str | bytes]:
     """A row a line."""
     head = {key: value for key, value in found.items() if key != "tests"}
     yield json.dumps(head, ensure_ascii=False, indent=1).removesuffix("\n}") + ',\n "tests": ['
-    yield from (("\n  " if number == 0 else ",\n  ") + _json(row) for number, row in enumerate(found["tests"]))
+    yield from ((b"\n  " if number == 0 else b",\n  ") + _json(row) for number, row in enumerate(found["tests"]))
     yield "\n ]\n}\n"
 
 
@@ -146,11 +152,12 @@ class RunFolder:
 
     def append(self, row: RowResult) -> None:
         """On a full disk the journal stops here, the run goes on, and `finish` tries again."""
-        line = _json(row).encode(errors="replace") + b"\n"
-        with contextlib.suppress(OSError):
-            if self._journal and self._journal.write(line) == len(line):
-                return
-        self._close_journal()
+        line = _json(row) + b"\n"
+        try:
+            if self._journal and self._journal.write(line) != len(line):
+                self._close_journal()
+        except OSError:
+            self._close_journal()
 
     def journal_text(self) -> bytes:
         with contextlib.suppress(OSError):

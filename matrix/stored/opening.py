@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from matrix.errors import UsageError
 from matrix.stored import results
 from matrix.stored.caveats import conclude
@@ -66,8 +68,6 @@ def _from_journal(file: Path) -> Results:
 
 
 def _checked(document: Any, file: Path) -> Results:
-    import msgspec
-
     schema = document.get("schema") if isinstance(document, dict) else None
     if schema != results.SCHEMA:
         newer = str(schema).startswith("matrix.results/")

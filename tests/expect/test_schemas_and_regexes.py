@@ -20,7 +20,7 @@ SLOW, TEXT = "^(a|aa)+$", "a" * 80 + "!"
     ],
 )
 def test_every_regex_draws_on_one_budget(work):
-    with queries.budget(0.01):
+    with queries.Budget(0.01):
         with pytest.raises(queries.TooSlow):
             work()
         with pytest.raises(queries.TooSlow):
