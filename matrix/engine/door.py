@@ -50,7 +50,8 @@ def _share(sizes: list[int], budget: int) -> int:
 
 def _is_binary(content: Bytes) -> bool:
     sample = content[:2000].decode(errors="replace")
-    return len(_BINARY.findall(sample)) > max(2, len(sample) // 10)
+    odd = len(_BINARY.findall(sample))
+    return odd > 2 and odd > len(sample) // 10
 
 
 def _lines(value: Any, prefix: str = "") -> Iterator[str]:
@@ -168,7 +169,7 @@ class Door:
             result["screenshot"] = base64.b64encode(seen.screenshot).decode()
 
     def _channel(self, channel: Channel, limit: int) -> str:
-        if (pieces := self._joined(channel)) is not None:
+        if channel.media_type and (pieces := self._joined(channel)) is not None:
             return self.vault.excerpt(pieces, limit)
         dropped = channel.raw.dropped if isinstance(channel.raw, Output) else 0
         if _is_binary(content := content_of(channel)):

@@ -9,8 +9,9 @@ from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj
 
 def at_most_one(*keys: str) -> Rule:
     def rule(value: Map) -> str | None:
-        present = [f"`{key}`" for key in keys if key in value]
-        return f"{' and '.join(present)} cannot be used together" if len(present) > 1 else None
+        if len(value.keys() & keys) < 2:
+            return None
+        return " and ".join(f"`{key}`" for key in keys if key in value) + " cannot be used together"
 
     return rule
 
@@ -30,8 +31,12 @@ def _not_a_url(request: Map) -> str | None:
     return "`path` needs a `target`" if "path" in request and "target" not in request else None
 
 
+_TEXT_BODIES: Final = at_most_one("json", "form", "body")
+_WHOLE_BODIES: Final = at_most_one("json", "body", "files")
+
+
 def _one_body(request: Map) -> str | None:
-    return at_most_one("json", "form", "body")(request) or at_most_one("json", "body", "files")(request)
+    return _TEXT_BODIES(request) or _WHOLE_BODIES(request)
 
 
 COMMAND: Final = Either(text=s.SCRIPT, items=ListOf(s.TEXT))

@@ -8,6 +8,7 @@ import re
 from typing import Any, Final
 
 import yaml
+from msgspec import Struct
 
 from matrix.errors import LoadError, Place, Problem
 from matrix.values import MISSING, WrittenFloat, WrittenInt, parse_json
@@ -51,6 +52,7 @@ _WORDS: Final[dict[str, Any]] = {
 _INT = re.compile(r"[-+]?[0-9]{1,1000}|0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,9})?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _CORE: Final = "tag:yaml.org,2002:"
+_COLLECTION_TAGS: Final = (None, _CORE + "map", _CORE + "seq")
 
 
 def plain_scalar(text: str) -> Any:
@@ -59,6 +61,8 @@ def plain_scalar(text: str) -> Any:
         return _WORDS[text]
     if text[0] not in "0123456789+-.":
         return text
+    if len(text) < 10 and text.isascii() and text.isdigit() and text[0] != "0":
+        return int(text)
     written: WrittenInt | WrittenFloat
     if _INT.fullmatch(text):
         number = int(text, 0 if text[:2] in ("0o", "0x") else 10)
@@ -73,17 +77,16 @@ def plain_scalar(text: str) -> Any:
     return written
 
 
-class _Frame:
+class _Frame(Struct):
     """A mapping or list that is still open."""
 
-    __slots__ = ("anchor", "depth", "key", "key_place", "merges", "node", "start")
-
-    def __init__(self, node: Map | Seq, anchor: str | None, start: int) -> None:
-        self.node, self.anchor, self.start = node, anchor, start
-        self.key: Any = MISSING
-        self.key_place = node.place
-        self.merges: list[Map] = []
-        self.depth = 1
+    node: Map | Seq
+    anchor: str | None
+    start: int
+    key_place: Place
+    key: Any = MISSING
+    merges: tuple[Map, ...] = ()
+    depth: int = 1
 
 
 _MERGE: Final = object()
@@ -94,7 +97,7 @@ class _Builder:
         self.name, self.problems = name, problems
         self.place = Place(name, 1)
         self.root = Seq(self.place)
-        self.stack = [_Frame(self.root, None, 0)]
+        self.stack = [_Frame(self.root, None, 0, self.place)]
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # value, nodes, depth
         self.nodes = self.aliased = 0
 
@@ -114,11 +117,11 @@ class _Builder:
             if kind is yaml.ScalarEvent:
                 self.scalar(event)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-                if event.tag not in (None, _CORE + "map", _CORE + "seq"):
+                if event.tag not in _COLLECTION_TAGS:
                     raise self.refuse(f"the YAML tag {event.tag} is not supported")
                 self.check_depth(1)
                 node = Map(self.place) if kind is yaml.MappingStartEvent else Seq(self.place)
-                stack.append(_Frame(node, event.anchor, self.nodes))
+                stack.append(_Frame(node, event.anchor, self.nodes, self.place))
             elif kind is yaml.AliasEvent:
                 self.alias(event.anchor)
 
@@ -139,7 +142,10 @@ class _Builder:
         if event.anchor:
             self.anchors[event.anchor] = (value, 1, 0)
         self.nodes += 1
-        self.add(value, self.place)
+        if frame.key is MISSING and type(value) is str and type(frame.node) is Map:
+            frame.key, frame.key_place = value, self.place
+        else:
+            self.add(value, self.place)
 
     def alias(self, anchor: str) -> None:
         if anchor not in self.anchors:
@@ -155,7 +161,7 @@ class _Builder:
 
     def close(self, frame: _Frame) -> None:
         node, parent = frame.node, self.stack[-1]
-        if isinstance(node, Map):
+        if frame.merges and isinstance(node, Map):
             for merged in frame.merges:
                 for key in [key for key in merged if key not in node]:
                     node.put(key, merged[key], merged.places[key])
@@ -169,7 +175,7 @@ class _Builder:
     def add(self, value: Any, place: Place) -> None:
         frame = self.stack[-1]
         node, key = frame.node, frame.key
-        if isinstance(node, Seq):
+        if not isinstance(node, Map):
             node.append(value)
             node.places.append(place)
         elif key is MISSING:
@@ -182,7 +188,7 @@ class _Builder:
                 sources = value if isinstance(value, Seq) else [value]
                 if not all(isinstance(source, Map) for source in sources):
                     raise self.refuse("`<<` merges a mapping, or a list of mappings")
-                frame.merges += sources
+                frame.merges += tuple(sources)
             elif key in node:
                 message = f"the key `{key}` is repeated; it is also on line {node.places[key].line}"
                 self.problems.append(Problem(frame.key_place, message))

@@ -217,8 +217,9 @@ class Obj(Shape):
         if not isinstance(value, Map):
             raise ValueError(f"must be a mapping with keys such as {', '.join(list(self.fields)[:6])}")
         compiled, places, typo = Map(at, value.places), value.places, False
+        fields = self._in_packs if notes.in_pack else self.fields
         for name, item in value.items():
-            if field := (self._in_packs if notes.in_pack else self.fields).get(name):
+            if field := fields.get(name):
                 compiled[name] = field.shape.compile(item, name, places[name], notes)
             elif not name.startswith("x-"):
                 typo = True
@@ -269,13 +270,14 @@ class Variants(Shape):
 
     def __init__(self, name: str, variants: Mapping[str, Obj], tag: str | None = None) -> None:
         self.name, self.variants, self.tag = name, variants, tag
+        self._choices = ", ".join(variants)
         self.label = f"a mapping: see {name}"
 
     def kind(self, value: Mapping[str, Any]) -> str:
         return next(key for key in self.variants if key in value)
 
     def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
-        choices = ", ".join(self.variants)
+        choices = self._choices
         if not isinstance(value, Map):
             raise ValueError(f"must be a mapping with {f'`{self.tag}`' if self.tag else f'one of {choices}'}")
         if self.tag:

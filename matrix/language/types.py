@@ -48,9 +48,12 @@ class Step(NamedTuple):
     @property
     def watched(self) -> list[tuple[Any, bool]]:
         """The witnesses that it compares, and whether each may change."""
-        negated = self.expect.get("not") or {}
-        changing = (self.expect.get("changed"), negated.get("unchanged"), negated.get("changed"))
-        still = [(name, False) for name in self.expect.get("unchanged") or ()]
+        expect = self.expect
+        if expect.keys().isdisjoint(("unchanged", "changed", "not")):
+            return []
+        negated = expect.get("not") or {}
+        changing = (expect.get("changed"), negated.get("unchanged"), negated.get("changed"))
+        still = [(name, False) for name in expect.get("unchanged") or ()]
         return still + [(name, True) for names in changing for name in names or ()]
 
 
@@ -107,11 +110,14 @@ class Row(Struct, eq=False):
 
     @property
     def steps(self) -> list[Step]:
-        return [step for steps in self.phases.values() for step in steps]
+        found = []
+        for steps in self.phases.values():
+            found += steps
+        return found
 
     @property
     def tries(self) -> int:
-        return self.repeat * max(1, len(self.samples))
+        return self.repeat * (len(self.samples) or 1)
 
     @property
     def rated(self) -> bool:

@@ -25,6 +25,8 @@ from matrix.values import as_text, to_json
 
 _STEP_KEYS: Final = {key for variant in STEP.variants.values() for key in variant.fields}
 _DESCRIPTIVE: Final = ("id", "title", "description", "tags", "each", "fix")
+_OPTIONS: Final = ("repeat", "timeout", "pass_rate", "confidence", "lock", "writes", "rules")
+_BARS: Final = ("rules", "violates", "repeat", "pass_rate", "confidence")
 
 
 class Entry(NamedTuple):
@@ -158,7 +160,8 @@ class RowBuilder:
             variables = self.definitions.row_vars(item)
             row = Row(name, spec["id"], spec.place, spec, entry.sequence.phases, item, variables, len(rows))
             row.level, row.title, row.checks, row.definition = level, _title(title, variables), checks, meaning
-            row.samples = tuple(self.definitions.row_vars({**item, **sample}) for sample in samples)
+            if samples:
+                row.samples = tuple(self.definitions.row_vars({**item, **sample}) for sample in samples)
             self._apply_options(row)
             if member := entry.member:
                 row.canary, row.control = member.canary, None if member.is_control else f"{spec['id']}/control{part}"
@@ -172,20 +175,21 @@ class RowBuilder:
                         self.definitions.resolve(use)
             rows.setdefault(name, row)
 
-    def _apply_options(self, row: Row) -> None:
-        def option(key: str, default: Any) -> Any:
-            value = row.spec.get(key)
-            if isinstance(value, Template):
-                value = self.definitions.static(value, row.vars, f"`{key}`", value.place)
-            return default if value is None else value
+    def _option(self, row: Row, key: str) -> Any:
+        value = row.spec[key]
+        return (
+            self.definitions.static(value, row.vars, f"`{key}`", value.place) if isinstance(value, Template) else value
+        )
 
-        row.repeat, row.timeout = option("repeat", row.repeat), option("timeout", row.timeout)
-        row.pass_rate, row.confidence = option("pass_rate", None), option("confidence", None)
-        row.lock, row.rules = option("lock", None), row.spec.get("rules")
-        row.writes = option("writes", False) or any(map(writes, row.steps))
+    def _apply_options(self, row: Row) -> None:
+        options = {key: self._option(row, key) for key in _OPTIONS if row.spec.get(key) is not None}
+        row.repeat, row.timeout = options.get("repeat") or row.repeat, options.get("timeout") or row.timeout
+        row.pass_rate, row.confidence = options.get("pass_rate"), options.get("confidence")
+        row.lock, row.rules = options.get("lock"), row.spec.get("rules")
+        row.writes = options.get("writes") or any(map(writes, row.steps))
         row.in_turn = bool(row.lock) or not row.rated
-        if isinstance(row.rules, str | Template):
-            row.rules = self.definitions.compiled["policies"].get(option("rules", None))
+        if isinstance(row.rules, (str, Template)):
+            row.rules = self.definitions.compiled["policies"].get(options["rules"])
         if row.pass_rate and row.confidence:
             self._check_tries(row, row.pass_rate, row.confidence)
         if (profiles := row.spec.get("profiles")) and self.plan.profile not in profiles:
@@ -212,7 +216,8 @@ class RowBuilder:
         for named, captured in (*sequence.uses, (uses, sequence.captured)):
             walk.follow(named, captured)
         reach = walk.finish(sequence.captured)
-        self.needs_used += [(row, use) for use in walk.needs]
+        for use in walk.needs:
+            self.needs_used.append((row, use))
         row.uses = row.uses | reach.keys if row.uses else reach.keys
         row.definition = digest([row.definition, reach.digest, walk.values])
         for step in row.steps:
@@ -245,12 +250,11 @@ def _title(title: Template | str | None, variables: Mapping[str, Any]) -> str:
 
 def _checks(entry: Entry) -> tuple[str, ...]:
     """The row's expectations as written, one a line, so that `matrix diff` can say which were dropped."""
-    blocks = [step.get("expect") for step in entry.sequence.sources]
-    blocks += [{"denied": step["denied"]} for step in entry.sequence.sources if "denied" in step]
-    bars = ("rules", "violates", "repeat", "pass_rate", "confidence")
-    blocks.append({key: entry.source[key] for key in bars if key in entry.source})
-    lines = []
-    for key, value in (pair for block in blocks if isinstance(block, dict) for pair in block.items()):
+    sources, lines = entry.sequence.sources, []
+    pairs = [pair for step in sources if isinstance(step.get("expect"), dict) for pair in step["expect"].items()]
+    pairs += [("denied", step["denied"]) for step in sources if "denied" in step]
+    pairs += [(key, entry.source[key]) for key in _BARS if key in entry.source]
+    for key, value in pairs:
         if key in ("json", "headers", "tools", "rules") and isinstance(value, dict):
             lines += [f"{key} {name}: {to_json(matcher)}" for name, matcher in value.items()]
         elif key in ("changed", "unchanged", "denied") and isinstance(value, list):

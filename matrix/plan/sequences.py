@@ -70,7 +70,8 @@ class Sequencer:
         sequence = Sequence(captured)
         given = {key: _Given(row[key], row.places[key], {}) for key in ("as", "to") if key in row}
         for phase, listed in phases.items():
-            self._add_all(sequence, phase, listed, _Frame(phase.removesuffix("s"), given, {}, in_pack=in_pack))
+            if listed:
+                self._add_all(sequence, phase, listed, _Frame(phase.removesuffix("s"), given, {}, in_pack=in_pack))
         return sequence
 
     def check_flows(self) -> None:
@@ -95,15 +96,15 @@ class Sequencer:
                 del frame.renames[name]  # from here on, the name means the capture
 
     def _inherit(self, spec: Map, notes: Notes, frame: _Frame) -> bool:
-        action, talks = STEP.variants[STEP.kind(spec)], not _TALKING.isdisjoint(spec)
-        given = dict(frame.given)
+        given, talks = dict(frame.given), not _TALKING.isdisjoint(spec)
         if talks and self._plan.default_assistant:
             given.setdefault("to", _Given(self._plan.default_assistant, spec.place, {}))
         for key, (source, at, renames) in given.items():
-            if key not in spec and key in action.fields:
+            fields = STEP.variants[STEP.kind(spec)].fields
+            if key not in spec and key in fields:
                 own = Notes(self._definitions.problems, renames=renames)
                 spec.places = dict(spec.places)  # an anchor may share them with other steps
-                spec.put(key, action.fields[key].shape.compile(source, key, at, own), at)
+                spec.put(key, fields[key].shape.compile(source, key, at, own), at)
                 notes.uses += own.uses
         if talks and "to" not in spec:
             names = ", ".join(self._plan.definitions["assistants"])
@@ -122,10 +123,11 @@ class Sequencer:
         step = Step(STEP.kind(spec), spec, any(use.kind == "template" for use in notes.uses), label)
         sequence.phases.setdefault(phase, []).append(step)
         sequence.uses.append((notes.uses + (self._judge_uses if "judge" in step.expect else []), sequence.captured))
-        captures = spec.get("capture") or {}
-        self._definitions.captured_secrets.update(name for name, how in captures.items() if how and how.get("secret"))
-        self.supplied.update(captures)
-        sequence.captured = sequence.captured.union(captures)
+        if captures := spec.get("capture"):
+            secret = (name for name, how in captures.items() if how and how.get("secret"))
+            self._definitions.captured_secrets.update(secret)
+            self.supplied.update(captures)
+            sequence.captured = sequence.captured.union(captures)
 
     def _use(self, sequence: Sequence, phase: str, source: Map, use: Map, frame: _Frame) -> None:
         name, flows, steps = use["use"], self._plan.definitions["flows"], sequence.phases.setdefault(phase, [])

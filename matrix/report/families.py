@@ -21,7 +21,7 @@ class Family(NamedTuple):
 
     @property
     def verdict(self) -> Verdict:
-        return worst(row["verdict"] for row in self.rows)
+        return worst({row["verdict"] for row in self.rows})
 
     @property
     def title(self) -> str:
@@ -44,10 +44,10 @@ def base_of(row: RowResult) -> str:
 
 
 def families(rows: Iterable[RowResult]) -> list[Family]:
-    found: dict[str, Family] = {}
+    found: dict[str, list[RowResult]] = {}
     for row in rows:
-        found.setdefault(base_of(row), Family(base_of(row), [])).rows.append(row)
-    return list(found.values())
+        found.setdefault(base_of(row), []).append(row)
+    return [Family(base, members) for base, members in found.items()]
 
 
 def lines(rows: Iterable[RowResult]) -> list[Family]:

@@ -9,12 +9,16 @@ from matrix.stored.results import Results, RowResult
 _ELEMENTS: Final = {"fail": "failure", "error": "error", "not_run": "error", "skipped": "skipped", "waived": "skipped"}
 
 
+def _value(words: str) -> str:
+    return escape(text.one_line(words))
+
+
 def _attributes(**values: object) -> str:
-    return "".join(f' {name}="{escape(text.one_line(str(value)))}"' for name, value in values.items())
+    return "".join(f' {name}="{_value(str(value))}"' for name, value in values.items())
 
 
 def _case(name: str, group: str, milliseconds: int, element: str | None, kind: str, message: str, details: str) -> str:
-    opening = f"    <testcase{_attributes(name=name, classname=group, time=f'{milliseconds / 1000:.3f}')}"
+    opening = f'    <testcase name="{_value(name)}" classname="{_value(group)}" time="{milliseconds / 1000:.3f}"'
     if element is None:
         return opening + "/>\n"
     inner = f"<{element}{_attributes(type=kind, message=message)}>{escape(details)}</{element}>"

@@ -40,6 +40,8 @@ _UNPRINTABLE = re.compile(
 
 def printable(text: str) -> str:
     """Control characters spelled out, so that a target's text cannot drive a terminal or break XML."""
+    if text.isascii() and text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -117,8 +119,10 @@ def signature_text(signed: Signed) -> str:
 def note_of(row: RowResult) -> str:
     """A row's reason, with what else a reader of its one line should know."""
     notes = [row["reason"], rate_text(row["rate"]) if "rate" in row else ""]
-    notes += [signature_text(signed) for signed in signers(row) if row["verdict"] == "pass"]
-    notes += [f"no control: {reason}" for reason in row.get("no_control", ())]
+    if row["verdict"] == "pass":
+        notes += map(signature_text, signers(row))
+    for reason in row.get("no_control", ()):
+        notes.append(f"no control: {reason}")
     return "; ".join(filter(None, notes))
 
 

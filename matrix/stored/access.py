@@ -56,6 +56,8 @@ def grid(tests: list[RowResult]) -> Grid:
         return request["origin"], request["method"], re.sub(r"\{[^/]*\}", "{}", route_of(request))
 
     denied = {key(request): request for _, request in seen if request.get("denied")}
+    if not denied:
+        return Grid([], {})
     several = len({origin for origin, _, _ in denied}) > 1
     routes: dict[str, dict[str, list[Cell]]] = {}
     for row, request in seen:
