@@ -167,7 +167,7 @@ class Observation(Struct):
         return self.named[name].value if name in self.named else MISSING
 
 
-class Word(NamedTuple):
+class Word(Struct, frozen=True):
     """A piece of a command line. It is quoted only after redaction, since quoting can disguise a secret."""
 
     text: str

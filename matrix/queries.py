@@ -15,7 +15,7 @@ from matrix.values import MISSING, read_float, show_duration
 REGEX_SECONDS: Final = 10
 _NAME_OR_INDEX = r"\.([A-Za-z_][A-Za-z0-9_]*)|\[(0|[1-9][0-9]{0,8})\]"
 _PLAIN = re.compile(rf"\$(?:{_NAME_OR_INDEX})*")
-_STRING_OR_MEMBER = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)((?![0-9])(?:\w|[^\x00-\x7f])+)""")
+_STRING_OR_MEMBER: Final = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)((?![0-9])(?:\w|[^\x00-\x7f])+)"""
 
 
 def _bracketed(found: re.Match[str]) -> str:
@@ -86,7 +86,7 @@ class Query:
         import jsonpath_rfc9535 as library
 
         try:
-            self._compiled = _environment().compile(_STRING_OR_MEMBER.sub(_bracketed, text))
+            self._compiled = _environment().compile(re.sub(_STRING_OR_MEMBER, _bracketed, text))
         except (library.JSONPathError, RecursionError, ValueError, OverflowError) as error:
             hint = "" if text.startswith("$") else " (it must start with `$`)"
             raise ValueError(f"is not a valid JSONPath: {error}{hint}") from None

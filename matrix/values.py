@@ -94,7 +94,7 @@ def type_name(value: Any) -> str:
 
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _encode_strictly = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
-_YAML_FLOAT = re.compile(r"\+?(-?)0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE].*)?")
+_YAML_FLOAT: Final = r"\+?(-?)0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE].*)?"
 
 
 def _holds_written_float(value: Any) -> bool:
@@ -117,7 +117,7 @@ def _with_all_digits(value: Any, encode: Callable[[Any], str]) -> str:
         return "{" + ", ".join(members) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join([_with_all_digits(item, encode) for item in value]) + "]"
-    if isinstance(value, WrittenFloat) and (found := _YAML_FLOAT.fullmatch(value.text)):
+    if isinstance(value, WrittenFloat) and (found := re.fullmatch(_YAML_FLOAT, value.text)):
         sign, whole, fraction, exponent = found.groups("")  # YAML has `+1.`, `.5` and `01.5`, which JSON has not
         return sign + (whole or "0") + (fraction + exponent or ".0")
     return encode(value)

@@ -15,13 +15,13 @@ from matrix.language.fields import SHELL
 from matrix.language.shapes import Field
 from matrix.observation import Channel, Observation
 
-_MISSING: Final = re.compile(
+_MISSING: Final = (
     rb"(?m)^(?:bash|[ef]?grep|rg): [^\n]{1,200}: (?:command not found|No such file or directory)(?: \(os error 2\))?$"
 )
-_NOT_SYNTAX: Final = re.compile(
+_NOT_SYNTAX: Final = (
     r"""(?s)<<-? *["']?(\w+).*?\n\t*\1(?=\n|$)|\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|(?<!\S)#[^\n]*|(?<=[&|])\s*\n"""
 )
-_NOT_LOST: Final = re.compile(r"(?:then|do|else|elif)\b|[})]|.*\$\?")
+_NOT_LOST: Final = r"(?:then|do|else|elif)\b|[})]|.*\$\?"
 """What may follow a command whose exit code is used."""
 
 
@@ -44,10 +44,10 @@ def _names(matcher: Mapping[str, Any], code: int) -> bool:
 
 def _loses_a_negation(script: str) -> bool:
     """`bash -e` goes on after a `! command` that fails, so only the last one of a script counts."""
-    bare = _NOT_SYNTAX.sub(lambda found: "$?" if "$?" in found[0] else " ", script)
+    bare = re.sub(_NOT_SYNTAX, lambda found: "$?" if "$?" in found[0] else " ", script)
     commands = [command for part in re.split(r"[;\n]", bare) if (command := part.strip()) not in ("", "fi", "esac")]
     return any(
-        re.match(r"(?:do\s+|then\s+)?!\s", command) and "||" not in command and not _NOT_LOST.match(following)
+        re.match(r"(?:do\s+|then\s+)?!\s", command) and "||" not in command and not re.match(_NOT_LOST, following)
         for command, following in pairwise(commands)
     )
 
@@ -59,7 +59,7 @@ def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
         yield "`! COMMAND` cannot fail a script unless it comes last; write `! COMMAND || exit 1`"
     if "stderr" in step.get("expect", {}) or _abnormal(code):
         return
-    if missing := _MISSING.search(seen.named["stderr"].raw.data):
+    if missing := re.search(_MISSING, seen.named["stderr"].raw.data):
         line = missing[0].decode(errors="replace")
         yield f"it passed although part of it did not run ({line}); mend that, or expect it in `stderr`"
 

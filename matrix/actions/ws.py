@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NotRequired, TypedDict
 
+from msgspec.structs import replace
+
 from matrix.drivers import http, websocket
 from matrix.errors import Inconclusive
 from matrix.expect import checks
@@ -109,7 +111,7 @@ ACTION: Final = Action(
         "status": Check(Field(e.CODE_MATCHER, "Of the handshake, by default 101"), "status", _status),
         "headers": checks.HEADERS,
         "body": checks.of_text("body", "The messages, one a line; or the body of a refused handshake"),
-        "json": checks.JSON._replace(field=Field(e.JSON_MATCHERS, "JSONPath matchers for the list of messages")),
+        "json": replace(checks.JSON, field=Field(e.JSON_MATCHERS, "JSONPath matchers for the list of messages")),
         "close": checks.of_code("close", "the close code", "The server closes the connection, with this code"),
     },
     default=lambda expect: {"status": None},

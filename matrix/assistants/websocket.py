@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from matrix.assistants import described
 from matrix.assistants.base import Conversation, scripted
 from matrix.assistants.keys import PARAMS, PATH, TARGET
@@ -115,7 +117,7 @@ PROTOCOL: Final = Protocol(
         "send": Field(DATA, "The message, as JSON; may use `turn.text` and the rest of `turn`", required=True),
         "params": PARAMS,
         **described.READING_KEYS,
-        "done": described.READING_KEYS["done"]._replace(required=True),
+        "done": replace(described.READING_KEYS["done"], required=True),
         "settle": Field(DURATION, "How long to go on reading after `done`, by default 250ms"),
         "stop": Field(DATA, "The message that `stop_after` sends; by default the connection is closed"),
         "resume": Field(DATA, "The message that `resume` sends; may use `turn.approved` and `turn.paused`"),

@@ -115,7 +115,7 @@ def hurried(row: Row) -> Row:
         spec = _without(slow.spec, "delay", "within")
         if "judge" in slow.expect:
             spec["expect"] = _without(spec["expect"], "judge")
-        return slow._replace(spec=spec)
+        return replace(slow, spec=spec)
 
     return replace(
         row,
@@ -201,7 +201,7 @@ def before_the_judge(plan: Plan, rows: list[Row], stand_in: StandIn) -> tuple[Pl
         spec = _without(step.spec, "as", "delay", "within", "capture", "expect")
         if "judge" in step.expect:
             spec["expect"] = {"judge": step.expect["judge"]}
-        return step._replace(spec=spec)
+        return replace(step, spec=spec)
 
     def only_turns(row: Row) -> Row:
         turns = [turn(step) for step in row.phases["steps"] if ACTIONS[step.action].talks]

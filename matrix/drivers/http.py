@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix.drivers import credentials
@@ -25,7 +26,7 @@ T = TypeVar("T")
 Work = Callable[[Spec, Context, Observation], Awaitable[T]]
 
 
-class Redirect(NamedTuple):
+class Redirect(Struct, frozen=True):
     """A reply that was followed."""
 
     seen: Observation
@@ -161,7 +162,7 @@ async def fetch(
     return reply
 
 
-class _Canned(NamedTuple):
+class _Canned(Struct, frozen=True):
     status: int
 
     async def send(self, request: Request) -> Response:

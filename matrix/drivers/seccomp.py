@@ -8,12 +8,14 @@ import errno
 import platform
 import socket
 import struct
-from typing import Final, NamedTuple
+from typing import Final
+
+from msgspec import Struct
 
 from matrix.errors import Inconclusive
 
 
-class _Machine(NamedTuple):
+class _Machine(Struct, frozen=True):
     audit_arch: int
     socket: int
     socketpair: int

@@ -25,7 +25,7 @@ _OPTIONS: Final = (
 # A user's settings that would keep the script from running. An older ssh refuses one that it does not have.
 _SINCE_7_6: Final = ("RemoteCommand=none",)
 _SINCE_8_7: Final = ("StdinNull=no", "ForkAfterAuthentication=no", "SessionType=default")
-_DESTINATION = re.compile(r"(?:ssh://)?(?:([^@]+)@)?(\[[0-9a-fA-F:]+\]|\w[\w.-]*)(?::([0-9]{1,5}))?")
+_DESTINATION: Final = r"(?:ssh://)?(?:([^@]+)@)?(\[[0-9a-fA-F:]+\]|\w[\w.-]*)(?::([0-9]{1,5}))?"
 
 # The command and its `env` travel on standard input, up to a NUL, so that no process list on either host shows them.
 _READER: Final = """exec bash -c 'IFS= read -r -d "" script; eval "$script"'"""
@@ -70,7 +70,7 @@ def _take_receipt(output: Output, nonce: str) -> int | None:
 
 async def run(options: Mapping[str, Any], context: Context, stdout: Output, stderr: Output) -> int:
     resources, nonce = context.resources, os.urandom(12).hex()
-    if not (destination := _DESTINATION.fullmatch(options["host"])):
+    if not (destination := re.fullmatch(_DESTINATION, options["host"])):
         raise Inconclusive("`host` must be user@name, or user@name:port")
     user, name, port = destination[1], destination[2].strip("[]"), destination[3]
     resources.allow(name, int(port or 22))

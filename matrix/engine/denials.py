@@ -81,7 +81,7 @@ class Trial(StepRun):
         spec = Map(written.places["denied"], written.places)  # its findings point at that line
         spec.update({key: value for key, value in written.items() if key != "name"})
         super().__init__(
-            own.outcome.step._replace(spec=spec), f"{own.outcome.label}, as {self.who}", own.context, own.setting
+            replace(own.outcome.step, spec=spec), f"{own.outcome.label}, as {self.who}", own.context, own.setting
         )
         self.watcher, self.forgery = own.context, forgery.Forgery(own.context, way) if way else None
 
@@ -96,7 +96,7 @@ class Trial(StepRun):
             context = replace(context, seats={})  # so that `anonymous` has no cookie from an earlier step
             context = await until(context.deadline, context.late, context.resources.users.acting(self.name, context))
             assert context.actor
-            context.actor = context.actor._replace(sole=True)
+            context.actor = replace(context.actor, sole=True)
         written, request = step.spec[step.action], own.spec[step.action]
         theirs = _without_lacking(written, context.scope)
         theirs |= {key: request[key] for key in ("path", "url") if key in request and key not in theirs}

@@ -14,7 +14,7 @@ from matrix.observation import Observation
 from matrix.stored.access import REFUSALS, origin_key
 from matrix.stored.results import RequestResult
 
-_SIGN_IN: Final = re.compile(r"(?i)log[-_]?[io]n|sign[-_]?[io]n|\b(?:o?auth2?|authorize|sso|sessions?)\b")
+_SIGN_IN: Final = r"(?i)log[-_]?[io]n|sign[-_]?[io]n|\b(?:o?auth2?|authorize|sso|sessions?)\b"
 
 
 def own_refusals(step: Mapping[str, Any], action: str, context: Context) -> list[Mapping[str, Any]]:
@@ -44,7 +44,7 @@ def _sent_to_sign_in(seen: Observation, path: str) -> bool:
     if "headers" not in seen.named or not 300 <= seen.value("status") < 400:
         return False
     page, _, query = seen.value("headers").get("location", "").partition("?")
-    return bool(_SIGN_IN.search(page)) and path != "/" and unquote(path) in unquote(unquote(query))
+    return bool(re.search(_SIGN_IN, page)) and path != "/" and unquote(path) in unquote(unquote(query))
 
 
 def outline(request: Mapping[str, Any], scope: Scope) -> tuple[str, str] | None:

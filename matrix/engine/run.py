@@ -9,7 +9,9 @@ import socket
 import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix import __version__, git
 from matrix.engine.host import Host
@@ -40,7 +42,7 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
 
 
-class Batch(NamedTuple):
+class Batch(Struct, frozen=True):
     """Rows that run together: all those of a plain run, or one stage of a proof."""
 
     plan: Plan

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix.errors import Inconclusive
@@ -20,7 +21,7 @@ Compare = Callable[[Any, Any], Iterable[Wording | None]]
 """What is wrong with a channel's value, given what was expected."""
 
 
-class Check(NamedTuple):
+class Check(Struct, frozen=True):
     """One key of an `expect`."""
 
     field: Field | None
@@ -100,8 +101,11 @@ def of_text(name: str, doc: str, exact: str = "") -> Check:
     def forbidden(text: Any, matcher: Matcher) -> list[Wording | None]:
         return [mismatch(name, text, _only(matcher, "not_contains", "not_matches"))] if isinstance(text, str) else []
 
-    return of_value(name, doc)._replace(
-        exact=exact, forbidden=forbidden, enough=lambda matcher: _only(matcher, "contains", "matches") == matcher
+    return replace(
+        of_value(name, doc),
+        exact=exact,
+        forbidden=forbidden,
+        enough=lambda matcher: _only(matcher, "contains", "matches") == matcher,
     )
 
 

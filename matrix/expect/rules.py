@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix.errors import Inconclusive
 from matrix.expect import tools
@@ -13,7 +15,7 @@ _FILE_KEY = re.compile(r"(?i)(.*_)?(file_?)?(paths?|files?|file_?names?)")
 _PATCHED = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ (?:b/)?)(.+)$", re.MULTILINE)
 
 
-class Timeline(NamedTuple):
+class Timeline(Struct, frozen=True):
     earlier: Sequence[Turn]
     """The turns of the rows that this one continues. An approval or a file read there still counts."""
     turns: Sequence[Turn]

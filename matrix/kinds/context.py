@@ -4,7 +4,7 @@ import asyncio
 import fnmatch
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import AsyncExitStack
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, field
 
@@ -34,14 +34,14 @@ class Talk(Connection, Protocol):
     turns: list[Turn]
 
 
-class Started(NamedTuple):
+class Started(Struct, frozen=True):
     """A service."""
 
     process: Process
     output: Output
 
 
-class Actor(NamedTuple):
+class Actor(Struct, frozen=True):
     """The user as whom requests are sent."""
 
     name: str

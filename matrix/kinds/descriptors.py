@@ -22,7 +22,7 @@ Spec = TypeVar("Spec")
 Observe = Callable[[Spec, Context, Observation], Awaitable[None]]
 
 
-class StandIn(NamedTuple):
+class StandIn(Struct, frozen=True):
     """A system that proves nothing, which the audit puts in place of the real one."""
 
     status: int
@@ -93,7 +93,7 @@ class Protocol(Struct, frozen=True, kw_only=True):
     stand_in: Callable[[StandIn], Callable[[Mapping[str, Any]], Talk]] | None = None
 
 
-class Look(NamedTuple):
+class Look(Struct, frozen=True):
     """One reading of a witness."""
 
     name: str

@@ -5,7 +5,9 @@ form that the engine reads. The same shapes give the JSON Schema and the referen
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix.errors import Place, Problem, nearest
 from matrix.language import templates
@@ -17,7 +19,7 @@ Schema = dict[str, Any]
 _TEMPLATE: Final[Schema] = {"type": "string", "pattern": r"\$\{\{"}
 
 
-class Use(NamedTuple):
+class Use(Struct, frozen=True):
     """A place where the file names something: in a template (a Ref), or as `target: api` (a kind and a name)."""
 
     kind: str
@@ -187,7 +189,7 @@ class MapOf(Shape):
         return {"type": "object", "additionalProperties": self.value.schema()}
 
 
-class Field(NamedTuple):
+class Field(Struct, frozen=True):
     shape: Shape
     doc: str
     required: bool = False

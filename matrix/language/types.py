@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from msgspec import Struct, field
 
@@ -27,7 +27,7 @@ def is_traced(assistant: Mapping[str, Any]) -> bool:
     return isinstance(assistant.get("tools"), dict) and "otlp" in assistant["tools"]
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     action: str
     spec: Map
     """The step's keys, compiled. `place` and `places` give their lines."""
@@ -135,7 +135,7 @@ class Row(Struct, eq=False):
         return self.spec.get("tags") or []
 
 
-class Stage(NamedTuple):
+class Stage(Struct, frozen=True):
     title: str
     profile: str | None
     selectors: list[str]

@@ -135,7 +135,8 @@ class Call(Struct):
 
 
 def _sendable(target: str) -> str:
-    return ("" if target.startswith("/") else "/") + quote(target, safe=_PRINTABLE, errors="replace")
+    escaped = quote(target, safe=_PRINTABLE, errors="replace") if target.strip(_PRINTABLE) else target
+    return escaped if target.startswith("/") else "/" + escaped
 
 
 def _escaped(text: str) -> str:

@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Final, Literal, NamedTuple
+from typing import Final, Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -109,7 +109,7 @@ def _within(host: str, domain: str) -> bool:
     return host == domain or (host.endswith("." + domain) and not _address(host))
 
 
-class _Site(NamedTuple):
+class _Site(Struct, frozen=True):
     """A request, as cookies see it."""
 
     origin: Origin

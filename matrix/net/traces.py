@@ -3,13 +3,15 @@
 import base64
 import zlib
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from matrix.net.server import Answer, Incoming, Server
 from matrix.values import BODY_LIMIT, parse_json
 
 
-class Span(NamedTuple):
+class Span(Struct, frozen=True):
     trace: str
     id: str
     parent: str

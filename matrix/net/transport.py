@@ -10,7 +10,7 @@ import errno
 import re
 import socket
 import ssl
-from typing import Final, NamedTuple, Protocol, cast
+from typing import Final, Protocol, cast
 
 import httptools
 from msgspec import Struct
@@ -36,14 +36,14 @@ class TlsFailure(Inconclusive):
     """The peer was reached, but TLS with it failed."""
 
 
-class Tls(NamedTuple):
+class Tls(Struct, frozen=True):
     version: str
     """As OpenSSL names it: `TLSv1.3`."""
     expires: float
     """When the peer's own certificate does, in seconds since the epoch."""
 
 
-class Proxy(NamedTuple):
+class Proxy(Struct, frozen=True):
     origin: Origin
     login: Login | None
 

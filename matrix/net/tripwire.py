@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix.errors import Inconclusive
 from matrix.net.calls import build_call
@@ -13,7 +15,7 @@ from matrix.values import to_json
 _PER_HOP: Final = ("host", "connection", "keep-alive", "transfer-encoding", "content-length", "expect", "te", "upgrade")
 
 
-class Upstream(NamedTuple):
+class Upstream(Struct, frozen=True):
     url: Callable[[], str]
     client: Client
     allow: Callable[[str, int], None]

@@ -18,7 +18,7 @@ KINDS: Final = {
     "packs": "packs",
 }
 REVISION: Final = re.compile(r"[\w.-]+@[1-9][0-9]*")
-_CREDENTIAL = re.compile(r"(?i)(.*[-_])?(authorization|cookie|password|secret|token|api[-_]?key)")
+_CREDENTIAL: Final = r"(?i)(.*[-_])?(authorization|cookie|password|secret|token|api[-_]?key)"
 
 
 class Revision(NamedTuple):
@@ -53,7 +53,7 @@ def read_catalog(document: Document) -> dict[tuple[str, str], Revision]:
 
 def _credentials(body: Any) -> Iterator[Problem]:
     for key, value in body.items() if isinstance(body, Map) else ():
-        if isinstance(value, str) and _CREDENTIAL.fullmatch(key) and not re.search(r"\$\{\{\s*secrets\.", value):
+        if isinstance(value, str) and re.fullmatch(_CREDENTIAL, key) and not re.search(r"\$\{\{\s*secrets\.", value):
             yield Problem(
                 body.places[key], f"`{key}` looks like a credential; in a catalog, use ${{{{ secrets.NAME }}}}"
             )

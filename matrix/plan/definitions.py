@@ -4,9 +4,10 @@ import hashlib
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, Final, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from matrix.errors import Inconclusive, Place, Problem, UsageError, nearest
 from matrix.kinds.descriptors import kind_of
@@ -54,7 +55,7 @@ def cycles(graph: Mapping[Node, Iterable[Node]]) -> list[list[Node]]:
     return found
 
 
-class Reach(NamedTuple):
+class Reach(Struct, frozen=True):
     """All that some definitions lead to."""
 
     keys: frozenset[Key]

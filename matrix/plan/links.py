@@ -90,7 +90,7 @@ def check_steps(plan: Plan) -> Iterator[Problem]:
                 if negated := step.expect.get("not"):
                     alone = Map(step.spec.place, step.spec.places)
                     alone.update(step.spec, expect=negated)
-                    yield from ACTIONS[step.action].problems(step._replace(spec=alone), one, plan)
+                    yield from ACTIONS[step.action].problems(replace(step, spec=alone), one, plan)
         for name in row.spec.get("violates") or ():
             if name and name not in (row.rules or {}):
                 yield Problem(

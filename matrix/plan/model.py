@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from matrix.assistants import PROTOCOLS
 from matrix.kinds.descriptors import Lazy, Source, Witness
 from matrix.language import expectations as e
@@ -39,7 +41,7 @@ _STEPS: Final = Later(ListOf(STEP), {"type": "array", "items": {"$ref": "#/$defs
 
 def _variants(name: str, kinds: Mapping[str, Mapping[str, Field]], common: Mapping[str, Field]) -> Variants:
     """Each kind has its own key among its fields."""
-    required = {kind: {**fields, kind: fields[kind]._replace(required=True)} for kind, fields in kinds.items()}
+    required = {kind: {**fields, kind: replace(fields[kind], required=True)} for kind, fields in kinds.items()}
     return Variants(name, {kind: Obj(f"{kind} {name}", {**fields, **common}) for kind, fields in required.items()})
 
 
@@ -210,7 +212,7 @@ ROW: Final = Obj(
         "finally": Field(_STEPS, "Steps that always run; a failure here is an `error`"),
         "needs": Field(_IDS, "Rows that must pass first"),
         "after": Field(_IDS, "Selectors of rows to wait for if they are in the run, whether they pass or not"),
-        "as": AS._replace(shape=Later(AS.shape)),
+        "as": replace(AS, shape=Later(AS.shape)),
         "no_control": NO_CONTROL,
         "continues": Field(s.FIXED, "Carry on this row's conversations"),
         "to": Field(Later(Name("assistants")), "The assistant for `say` steps that name none"),

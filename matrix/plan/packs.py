@@ -4,7 +4,9 @@ import hashlib
 import random
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix import files, packs
 from matrix.errors import Place, nearest
@@ -43,7 +45,7 @@ _JOINED: Final = ("tags", "needs", "setup", "finally")
 _NOT_BESIDE: Final = ("steps", "continues", "violates")
 
 
-class Member(NamedTuple):
+class Member(Struct, frozen=True):
     pack: str
     name: str
     source: Map

@@ -78,7 +78,8 @@ def link_users(plan: Plan, definitions: Definitions) -> Iterator[Problem]:
             row.uses, met = row.uses.union(*(own[name] for name in fresh)), met | fresh
     captures = {name: captures_of(plan.sign_ins.get(name)) for name in own}
     anyone = frozenset[str]().union(*captures.values())
-    for _, ref, at in set(definitions.user_values):
+    for use in set(definitions.user_values):
+        ref, at = use.name, use.place
         assert isinstance(ref, Ref)
         name, value = ref.path[0], ".".join(ref.path[1:2])
         if ref.root == "user" and name not in anyone:

@@ -1,7 +1,9 @@
 """From the entries of `tests` to rows: their keys, their `each` items, and the names that they use."""
 
 from collections.abc import Mapping
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
+
+from msgspec import Struct
 
 from matrix import rates
 from matrix.actions import ACTIONS
@@ -29,7 +31,7 @@ _OPTIONS: Final = ("repeat", "timeout", "pass_rate", "confidence", "lock", "writ
 _BARS: Final = ("rules", "violates", "repeat", "pass_rate", "confidence")
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """One entry of `tests`, compiled once however many rows it makes."""
 
     source: Map

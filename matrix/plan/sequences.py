@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matrix.actions import ACTIONS
 from matrix.errors import Place, nearest
@@ -29,7 +30,7 @@ class _Given(NamedTuple):
     renames: Mapping[str, str]
 
 
-class _Frame(NamedTuple):
+class _Frame(Struct, frozen=True):
     """Where some steps stand: in a row, or in a flow that it uses."""
 
     prefix: str
@@ -89,7 +90,7 @@ class Sequencer:
             sequence.sources.append(source)
             if "use" in spec:
                 sequence.uses.append((notes.uses, sequence.captured))
-                self._use(sequence, phase, source, spec, frame._replace(prefix=f"{frame.prefix} {number}"))
+                self._use(sequence, phase, source, spec, replace(frame, prefix=f"{frame.prefix} {number}"))
             elif self._inherit(spec, notes, frame):
                 self._add(sequence, phase, spec, notes, f"{frame.prefix} {number}")
             for name in frame.renames.keys() & (spec.get("capture") or {}).keys():
@@ -151,7 +152,7 @@ class Sequencer:
                     step.spec.setdefault(key, use[key])
             recaptured = {name for step in steps[first:] for name in step.spec.get("capture") or ()}
             if pins := tuple(var for var in renames.values() if self._made_from(var) & recaptured):
-                steps[first] = steps[first]._replace(pins=(*pins, *steps[first].pins))
+                steps[first] = replace(steps[first], pins=(*pins, *steps[first].pins))
 
     def _parameters(self, flow: Map, use: Map) -> dict[str, str]:
         """Make a var of each value in `with`."""

@@ -2,6 +2,8 @@
 
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from matrix.actions import ACTIONS, http
 from matrix.expect.checks import TIME
 from matrix.kinds.descriptors import Action
@@ -64,7 +66,7 @@ def _step(name: str, action: Action[Any]) -> Obj:
     expect = Obj(f"{name} expect", expectations, empty=False)
     sighted = Obj(expect.name, {key: expectations[key] for key in action.checks if key in expectations}, empty=False)
     fields = {
-        name: action.value._replace(required=True),
+        name: replace(action.value, required=True),
         **action.keys,
         **_ANY_STEP,
         "expect": Field(expect, "What must hold"),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from matrix.errors import Place, nearest
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, Template
@@ -27,7 +29,7 @@ class Walk:
             if isinstance(name, Template):
                 if (name := self.definitions.static(name, self.variables, "this name", use.place)) is None:
                     continue
-                use = use._replace(name=name)
+                use = replace(use, name=name)
             if isinstance(name, Ref) and name.root == "needs":
                 self.needs.append(use)
             elif isinstance(name, Ref) and name.root == "vars":

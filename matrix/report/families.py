@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import Final, NamedTuple
+from typing import Final
+
+from msgspec import Struct
 
 from matrix.stored.results import RowResult, Verdict, tally, worst
 
@@ -11,7 +13,7 @@ IN_FULL: Final = 3
 """Of one family, this many failures are shown with their evidence, and the rest by their reason."""
 
 
-class Family(NamedTuple):
+class Family(Struct, frozen=True):
     id: str
     rows: list[RowResult]
 

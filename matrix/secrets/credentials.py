@@ -1,9 +1,11 @@
 """Credentials that nobody declared, known by their shape or by the name that they stand under."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Final, NamedTuple
+from typing import Final
+
+from msgspec import Struct
 
 from matrix.secrets.needles import Bytes, Needles
 
@@ -21,7 +23,7 @@ _NAME_ANCHORS: Final = (b"passw", b"passph", b"secret", b"key", b"token", b"sess
 _UNQUOTED: Final = rb"""(?!\[secret:|\[hidden\]|\$\{\{)"""
 
 
-class _Kind(NamedTuple):
+class _Kind(Struct, frozen=True, eq=False):
     anchors: tuple[bytes, ...]
     """One of these, in lower case, is in every match."""
     expression: bytes
@@ -94,10 +96,8 @@ _LEAD: Final = 64
 """How far before its anchor a match may begin."""
 
 
-class Found(NamedTuple):
-    start: int
-    end: int
-    by_place: bool
+Found = tuple[int, int, bool]
+"""Where a credential starts and ends, and whether it is known only by its place."""
 
 
 @cache
@@ -115,22 +115,22 @@ def _nearby(kind: _Kind) -> re.Pattern[bytes]:
     return re.compile(rb"%s(?s:.{0,%d}?)(?:%s)" % (flags, _LEAD, kind.expression.removeprefix(flags)))
 
 
-def credentials_in(data: Bytes) -> Iterable[Found]:
+def credentials_in(data: Bytes) -> Sequence[Found]:
     return _in_short_text(bytes(data)) if len(data) <= RECURRING else _search(data)
 
 
-@lru_cache(1024)
-def _in_short_text(data: bytes) -> tuple[Found, ...]:
-    return tuple(_search(data))
-
-
-def _search(data: Bytes) -> Iterator[Found]:
+def _search(data: Bytes) -> Sequence[Found]:
     """One pass finds the anchors, and each kind's expression is tried only there."""
     done: dict[_Kind, int] = {}
+    found = []
     for anchor, _, kind in _anchors().matches(data.lower()):
         while (start := done.get(kind, 0)) <= anchor and (
             match := _nearby(kind).match(data, max(start, anchor - _LEAD))
         ):
             done[kind] = match.end()
             for value in _COOKIE_VALUE.finditer(data, *match.span(1)) if kind.pairs else [match]:
-                yield Found(*value.span(1), kind.by_place)
+                found.append((*value.span(1), kind.by_place))
+    return found
+
+
+_in_short_text: Final = lru_cache(1024)(_search)

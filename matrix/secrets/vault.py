@@ -108,7 +108,7 @@ class Vault:
             if by_place and len(values) < _LEARNT_AT_ONCE:
                 values.add(data[start:end].decode(errors="replace").strip('"').replace("\\/", "/"))
         for value in values:
-            if not _WORDS.fullmatch(value) and value not in self.names:
+            if value not in self.names and not _WORDS.fullmatch(value):
                 self.mask(value, sent)
         return values
 

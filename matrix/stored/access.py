@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Final, NamedTuple
 
+from msgspec import Struct
+
 from matrix.stored.results import Api, RequestResult, RowResult, RunInfo
 
 REFUSALS: Final = (401, 403, 404)
@@ -36,7 +38,7 @@ def same_route(first: str, second: str) -> bool:
     return len(ones) == len(others) and all(one == other or "{" in one or "{" in other for one, other in pairs)
 
 
-class Cell(NamedTuple):
+class Cell(Struct, frozen=True):
     access: str
     status: int
     row: RowResult
