@@ -1,7 +1,6 @@
 """Which row runs when: in file order as far as `needs`, `after`, `lock`, witnesses and the number of jobs allow."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Final
@@ -40,10 +39,9 @@ class Scheduler:
         self._idle: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> None:
-        began = time.monotonic()
         self._advance()
         while self._open < self._jobs and not self._idle.done():
-            await asyncio.sleep(began + (self._open + 1 - _AT_ONCE) * _STAGGER - time.monotonic())
+            await asyncio.sleep(_STAGGER)
             self._open += 1
             self._advance()
         await self._idle
