@@ -143,7 +143,7 @@ class TooSlow(Inconclusive):
 class Budget(Struct):
     """All matching inside a `with` may take this long together. Outside of one, each match has the default."""
 
-    seconds: float = REGEX_SECONDS
+    seconds: float
     spent: float = 0.0
     _outer: "Budget | None" = None
 
@@ -160,7 +160,7 @@ _budget: Final[ContextVar[Budget | None]] = ContextVar("budget", default=None)
 
 def _within_budget(match: Callable[..., Any], text: str) -> Any:
     """A row's timeout cannot interrupt a regex, so it has its own. Other threads run meanwhile."""
-    allowed, began = _budget.get() or Budget(), time.monotonic()
+    allowed, began = _budget.get() or Budget(REGEX_SECONDS), time.monotonic()
     try:
         if allowed.spent >= allowed.seconds:
             raise TimeoutError

@@ -62,5 +62,5 @@ ACTION: Final = Action(
         "json": checks.JSON,
     },
     default=lambda expect: {"is_error": {"is": False}},
-    warm_up=lambda: import_module("matrix.drivers.mcp"),
+    warm_up=lambda step: import_module("matrix.drivers.mcp"),
 )

@@ -71,8 +71,8 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     """The keys of `expect` that `afterwards` answers."""
     awaits: Callable[[Row, Resources], str | None] = lambda row, resources: None
     """Why a row with such a step cannot run yet, if there is a reason."""
-    warm_up: Callable[[], object] | None = None
-    """Imports what is heavy, before any row's clock runs."""
+    warm_up: Callable[[Step], object] = _no
+    """Imports what is heavy and what a step needs, before any row's clock runs."""
     talks: bool = False
     """It is a turn of a conversation, with the assistant named by `to`."""
     reads_witness: bool = False

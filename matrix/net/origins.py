@@ -71,3 +71,9 @@ def split_url(url: str) -> tuple[Origin, str, Login | None]:
         raise Inconclusive(f"{url} is not an http:// or https:// URL")
     origin, login = _read(found[1])
     return origin, found[2], login
+
+
+def needs_httpx(url: str) -> bool:
+    """Whether reading a URL, which may still hold templates, may take that import."""
+    found = _ADDRESS.fullmatch(url)
+    return not (found and _PLAIN.fullmatch(found[1]))

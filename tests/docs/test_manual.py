@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,7 @@ def test_examples(page, project, shop, program):
     assert not unused
 
 
+@cache
 def anchors(page):
     parsed = tokens(page)
     titles = [parsed[at + 1].content for at, token in enumerate(parsed) if token.type == "heading_open"]

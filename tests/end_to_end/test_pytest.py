@@ -46,6 +46,7 @@ def test_a_marker_selects_a_row_with_what_it_needs_and_nothing_passed_is_red(pro
     assert project.call(*PYTEST, "-k", "S3").code == 1
 
 
+@pytest.mark.heavy
 def test_over_socket_gateways_the_rows_of_a_worker_that_dies_do_not_pass(project):
     project.server.routes["/count"] = reply()
     project.write(
@@ -93,6 +94,7 @@ def test_over_socket_gateways_the_rows_of_a_worker_that_dies_do_not_pass(project
     assert len(project.server.sent("/count")) == 1
 
 
+@pytest.mark.heavy
 def test_a_replacement_worker_does_not_run_the_fatal_row_again(project):
     project.declare("""
         tests:

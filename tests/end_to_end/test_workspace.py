@@ -44,6 +44,7 @@ def deployed(project):
             process.terminate()
 
 
+@pytest.mark.heavy
 def test_the_gate_and_every_row_against_a_deployed_copy(deployed):
     deployed.matrix("keygen", "gate")
     copy = deployed.path / "copy"  # outside git, where local edits are no caveat
@@ -63,6 +64,7 @@ def test_the_gate_blocks_a_red_proof(project):
     assert outcome.code == 1 and "Deploy blocked" in outcome.stderr and "may go on" not in outcome.stdout
 
 
+@pytest.mark.heavy
 def test_a_fault_gives_a_red_report_and_a_blocked_deploy(project):
     outcome = project.matrix("demo", "--fault", "rejects_after_write", "--out", "out")
     assert outcome.code == 1 and {name for name, verdict in outcome.verdicts.items() if verdict == "fail"} == {

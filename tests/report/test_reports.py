@@ -107,10 +107,9 @@ def structure(results):
     )
 )
 def test_text_never_changes_a_reports_structure(text):
-    assert structure(with_text(text)) == PLAIN
-    assert len(ElementTree.fromstring(report.render(with_text(text), "junit")).findall(".//testcase")) == len(
-        SAMPLE["tests"]
-    )
+    results = with_text(text)
+    assert structure(results) == PLAIN
+    assert len(ElementTree.fromstring(report.render(results, "junit")).findall(".//testcase")) == len(SAMPLE["tests"])
 
 
 PLAIN = structure(with_text("x"))
