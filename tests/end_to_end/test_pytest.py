@@ -24,7 +24,7 @@ def essentials(outcome):
     ]
 
 
-@pytest.mark.parametrize("arguments", [[], ["-n", "2"]])
+@pytest.mark.parametrize("arguments", [[], pytest.param(["-n", "2"], marks=pytest.mark.heavy)])
 def test_pytest_gives_the_run_folder_that_matrix_run_does(project, arguments):
     local = essentials(project.run(ROWS))
     project.server.requests.clear()
@@ -39,6 +39,7 @@ def test_pytest_gives_the_run_folder_that_matrix_run_does(project, arguments):
     }
 
 
+@pytest.mark.heavy
 def test_a_marker_selects_a_row_with_what_it_needs_and_nothing_passed_is_red(project):
     project.declare(ROWS)
     outcome = project.call(*PYTEST, "--strict-markers", "-m", "vertical and owasp_API2")

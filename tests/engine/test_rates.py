@@ -12,6 +12,7 @@ COUNTS = st.integers(1, 3000).flatmap(lambda tried: st.tuples(st.integers(0, tri
 
 
 @given(COUNTS, COUNTS, st.sampled_from([0.8, 0.95, 0.999]))
+@pytest.mark.heavy
 def test_the_bounds_and_the_test_of_a_fall_are_scipys(counts, later, confidence):
     stats = pytest.importorskip("scipy.stats")
     assert rates.interval(*counts) == pytest.approx(tuple(stats.binomtest(*counts).proportion_ci(0.95)), abs=1e-8)

@@ -156,6 +156,7 @@ def test_a_failed_finally_leaves_the_run_incomplete_and_read_only_skips_what_wri
     assert outcome.code == 3 and "`finally` did not pass" in outcome.stdout and not (project.path / "written").exists()
 
 
+@pytest.mark.heavy
 def test_users_and_caveats_under_shards_and_pytest(project):
     notes = project.server.routes = Notes()
     rows = """

@@ -135,6 +135,7 @@ def test_mcp_against_the_filesystem_server(project, program):
 @pytest.mark.parametrize(
     ("kind", "found"), [("sound", set()), ("weak", {"no-token", "foreign-origin", "invisible-characters"})]
 )
+@pytest.mark.heavy
 def test_mcp_against_the_sdk_over_http(project, kind, found):
     rows = """
         services:

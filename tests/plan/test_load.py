@@ -170,6 +170,7 @@ tests:
     ]
 
 
+@pytest.mark.heavy
 def test_the_json_schema_takes_our_files_and_refuses_a_typo():
     jsonschema.Draft202012Validator.check_schema(json_schema())
     validator = jsonschema.Draft202012Validator(json_schema())

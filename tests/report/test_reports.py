@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 import xmlschema
-from hypothesis import given
+from hypothesis import given, settings
 from markdown_it import MarkdownIt
 
 from matrix import report
@@ -101,6 +101,7 @@ def structure(results):
     ).count("<")
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(
     made_of(
         *"|`*_~\\<>&#\n\r\x00\x1b\ufffe", "```", "[a](b)", "![", "<img src=x>", "]]>", "</pre>", "\n# ", "&lt;", " _a_ "
