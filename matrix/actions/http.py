@@ -24,7 +24,7 @@ from matrix.net.calls import Call
 from matrix.net.cookies import Cookie
 from matrix.net.origins import needs_httpx
 from matrix.net.transport import Tls, TlsFailure, Unreachable
-from matrix.observation import Observation, Wording
+from matrix.observation import Channel, Observation, Wording
 from matrix.values import MISSING, show_duration
 
 
@@ -35,6 +35,9 @@ class HttpStep(TypedDict):
 
 async def _observe(step: HttpStep, context: Context, seen: Observation) -> None:
     call = http.prepare(step["http"], context)
+    if call.method == "HEAD" and step.get("expect", {}).get("body", {}).keys() & e.NEGATIVE:
+        doubt = "the reply to a HEAD has no body, so nothing could be found in it; send a GET"
+        seen.add(Channel("the doubts", None, lambda: [doubt], searched=False), "doubts")
     if "unreachable" in step.get("expect", ()):
         await _probe(call, context, seen)
     elif "race" in step["http"]:

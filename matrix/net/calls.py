@@ -230,7 +230,7 @@ def _add_uploads(call: Call, request: Mapping[str, Any], root: Path) -> None:
             )
         except OSError as error:
             raise Inconclusive(f"the upload {upload['path']} cannot be read: {error.strerror}") from None
-        filename = upload.get("filename", Path(upload.get("path", name)).name)
+        filename = upload.get("filename", Path(upload.get("path", name)).name).encode(errors="replace").decode()
         parts.append((name, (filename, content, upload["type"]) if "type" in upload else (filename, content)))
         words += ["-F", f"{name}=@{upload.get('path', filename)}"]
     encoded = httpx.Request("POST", str(call.origin), files=parts)
@@ -252,5 +252,6 @@ def tls_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSL
         if cert:
             context.load_cert_chain(cert, key, password="")
     except OSError as error:
-        raise Inconclusive(f"the `client_cert` {cert} or its key cannot be used: {error.strerror}") from None
+        hint = "; they must be PEM, and the key must have no passphrase" if isinstance(error, ssl.SSLError) else ""
+        raise Inconclusive(f"the `client_cert` {cert} or its key cannot be used: {error.strerror}{hint}") from None
     return context

@@ -100,11 +100,23 @@ def _in_meta(head: bytes) -> str | None:
     return None
 
 
+def _by_its_zeros(body: bytes | bytearray) -> str | None:
+    """UTF-16 with no byte order mark, if it starts with ASCII text."""
+    if re.match(rb"(?:[\t\n\r -~]\0){4}", body):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(?:\0[\t\n\r -~]){4}", body) else None
+
+
 def charset_of(body: bytes | bytearray, content_type: str) -> Charset:
     if body.startswith(_ANY_MARK):
         return next(Charset(name, name) for mark, name in _MARKS if body.startswith(mark))
     if parameter := _PARAMETER.search(content_type):
-        return Charset(parameter[1], _codec(parameter[1]))
+        codec = _codec(parameter[1])
+        if codec == "utf-16":
+            codec = _by_its_zeros(body) or codec
+        return Charset(parameter[1], codec)
+    if b"\0" in body[:2] and re.search("(?i)text|json|xml", content_type) and (codec := _by_its_zeros(body)):
+        return Charset(None, codec)
     label = None
     if declaration := _XML.match(body):
         label = declaration[1].decode("latin-1")

@@ -45,9 +45,9 @@ def _read_by_httpx(text: str) -> tuple[Origin, Login | None]:
 
     try:
         url = httpx.URL(text)
-        origin = _origin(url.scheme, url.host, url.raw_host.decode(), url.port)
-    except (httpx.InvalidURL, UnicodeError, KeyError):
-        raise Inconclusive(f"{text} is not a valid address") from None
+    except httpx.InvalidURL as error:
+        raise ValueError from error
+    origin = _origin(url.scheme, url.host, url.raw_host.decode(), url.port)
     return origin, (url.username, url.password) if url.userinfo else None
 
 
@@ -60,16 +60,27 @@ def _read(text: str) -> tuple[Origin, Login | None]:
     else:
         origin, login = _read_by_httpx(text)
     if not origin.host or not 0 < origin.port < 65536:
-        raise Inconclusive(f"{text} is not a valid address")
+        raise ValueError
     return origin, login
+
+
+def _refusal(url: str, what: str) -> Inconclusive:
+    """It quotes the whole URL or none of its login, since a part of a password would not be redacted."""
+    if "@" not in url:
+        return Inconclusive(f"{url} is not {what}")
+    hint = "; in a password, write `/`, `?`, `#` and `\\` as %2F, %3F, %23 and %5C, or use `basic`"
+    return Inconclusive(f"a URL with an `@` is not {what}{hint}")
 
 
 @lru_cache(maxsize=1024)
 def split_url(url: str) -> tuple[Origin, str, Login | None]:
     """The origin, the rest as written, and the user and password if it has them."""
     if not (found := _ADDRESS.fullmatch(url)):
-        raise Inconclusive(f"{url} is not an http:// or https:// URL")
-    origin, login = _read(found[1])
+        raise _refusal(url, "an http:// or https:// URL")
+    try:
+        origin, login = _read(found[1])
+    except (ValueError, KeyError):
+        raise _refusal(url, "a valid address") from None
     return origin, found[2], login
 
 

@@ -385,9 +385,10 @@ async def _open(host: str, port: int, timeout: float, where: str, unreachable: t
 
 
 async def _secure(connection: _Connection, tls: ssl.SSLContext, peer: Origin, timeout: float) -> None:
+    name = peer.ascii_host.removesuffix(".")  # RFC 6066, section 3
     try:
         secured = await asyncio.get_running_loop().start_tls(
-            connection.transport, connection, tls, server_hostname=peer.ascii_host, ssl_handshake_timeout=timeout
+            connection.transport, connection, tls, server_hostname=name, ssl_handshake_timeout=timeout
         )
     except ssl.SSLCertVerificationError as error:
         raise TlsFailure(

@@ -40,7 +40,9 @@ def _spellings(char: str) -> Spellings:
         found += [text.replace("%", "%25") for text in percent]  # a URL inside a URL
         found += [text.replace("\\", "\\\\").replace('"', '\\"') for text in escaped]  # JSON inside JSON
         found += ["\\\\\\/"] if char == "/" else []
-    latin = [char.encode("latin-1")] if 0x7F < ord(char) < 0x100 else []
+    if not char.isascii():  # read by the wrong charset
+        found.append("".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in raw))
+    latin = [char.encode("latin-1"), "\ufffd".encode()] if 0x7F < ord(char) < 0x100 else []
     return tuple(sorted({raw, *latin, *map(encode, found)}, key=len, reverse=True))
 
 

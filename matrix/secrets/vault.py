@@ -45,7 +45,8 @@ class Vault:
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
         self._sent = Needles[str]()
-        """Masks for what only our own requests held. They do not decide what counts as a request's credentials."""
+        """Masks for what only our own requests held, or our own reading made. They
+        do not decide what counts as a request's credentials."""
         self._masked: set[tuple[str, bool]] = set()
         self._recurring = lru_cache(4096)(self._redact)
         self._disguises = Disguises()
@@ -66,6 +67,8 @@ class Vault:
         if value not in self.names:
             self.names[value] = []
             self._index(value, self._forms)
+            if value.lower() != value:  # as it becomes in a host name, or in the name of a header or a coding
+                self.mask(value.lower(), sent=True)
             if random or canary or len(value) >= DISGUISED_FROM:
                 self._undisguised.append((value, random))
             for line in value.splitlines() if "\n" in value else ():  # output is often handled line by line

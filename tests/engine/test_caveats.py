@@ -106,3 +106,12 @@ def test_coverage_of_an_api_description(project):
     project.write("api.json", "{}")
     outcome = project.matrix("run", "--out", "out")
     assert outcome.code == 3 and "has no `paths`" in outcome.stdout
+
+
+def test_nothing_can_be_found_in_the_body_of_a_head(project):
+    outcome = project.run("""
+        tests:
+          - {id: pass-blind, http: {target: api, method: HEAD, path: /ok}, expect: {body: {not_contains: ok}}}
+          - {id: pass-empty, http: {target: api, method: HEAD, path: /ok}, expect: {body: ""}}
+    """)
+    assert [(caveat["kind"], caveat["row"]) for caveat in outcome.results["caveats"]] == [("blind", "pass-blind")]

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import reply
 
 SESSION = "sess-91b3c07e5d2a"
@@ -72,3 +74,39 @@ def test_a_secret_that_quoting_or_cutting_would_disguise(project):
 def test_a_short_secret_rewrites_no_id_or_verdict(project):
     outcome = project.run("secrets: {pin: {env: PIN}}\ntests: [{id: pass-it, shell: echo pass}]", PIN="pass")
     assert outcome.rows["pass-it"]["steps"][0]["evidence"] == {"stdout": "[secret:pin]\n"} and outcome.code == 0
+
+
+@pytest.mark.parametrize("password", ["Summer2026pass?", "Summer2026pass#1", "Summer2026pass/x", "Summer2026pass\\x"])
+def test_a_password_that_breaks_its_url_is_not_quoted_in_part(project, password):
+    rows = """
+        secrets: {password: {env: PASSWORD}}
+        targets:
+          direct: {url: "http://al:${{ secrets.password }}@127.0.0.1:1"}
+          proxied: {url: "${{ env.URL }}", proxy: "http://al:${{ secrets.password }}@127.0.0.1:1"}
+        tests:
+          - {id: error-direct, http: {target: direct, path: /ok}}
+          - {id: error-proxied, http: {target: proxied, path: /ok}}
+          - {id: error-undeclared, http: {url: "http://al:Winter2026pass?@127.0.0.1:1"}}
+    """
+    outcome = project.run(rows, PASSWORD=password)
+    assert "2026pass" not in outcome.everything and "%2F" in outcome.rows["error-direct"]["reason"]
+
+
+def test_a_secret_that_our_own_reading_respells_stays_hidden(project):
+    key, phrase = "AbCdEfGhIjKlMnOpQrStUvWx", "pä ss/w+rd&=9x7Q"
+    project.server.routes |= {
+        "/coding": reply("x", Content_Encoding=key),
+        "/mislabelled": reply(phrase, Content_Type="text/plain; charset=latin1"),
+        "/unlabelled": reply(phrase.encode("latin-1")),
+    }
+    rows = """
+        secrets: {key: {env: KEY}, phrase: {env: PHRASE}}
+        targets: {named: {url: "http://${{ secrets.key }}.test", connect_to: "${{ env.PLACE }}"}}
+        tests:
+          - {id: pass-host, http: {target: named, path: /ok}}
+          - {id: fail-coding, http: {target: api, path: /coding}}
+          - {id: fail-mislabelled, http: {target: api, path: /mislabelled}}
+          - {id: fail-unlabelled, http: {target: api, path: /unlabelled}, expect: {body: other}}
+    """
+    outcome = project.run(rows, KEY=key, PHRASE=phrase, PLACE=project.server.url.removeprefix("http://"))
+    assert key.lower()[:12] not in outcome.everything.lower() and "9x7Q" not in outcome.everything

@@ -123,12 +123,14 @@ def test_tls_connect_to_signatures_and_tokens(project):
               dead: {jwt: {key: "${{ secrets.token }}", expires: -60s}}
             targets:
               new: {url: "https://shop.test", ca: cert.pem, connect_to: "127.0.0.1:${{ env.PORT }}"}
+              dotted: {url: "https://shop.test.", ca: cert.pem, connect_to: "127.0.0.1:${{ env.PORT }}"}
               misnamed: {url: "https://other.test", ca: cert.pem, connect_to: "127.0.0.1:${{ env.PORT }}"}
               outside: {url: "https://shop.test", ca: cert.pem, connect_to: "localhost:${{ env.PORT }}"}
-            profiles: {local: {hosts: ["*.test", 127.0.0.1]}}
+            profiles: {local: {hosts: ["*.test", shop.test., 127.0.0.1]}}
             x-ok: &ok {target: new, path: /ok}
             tests:
               - {id: pass-tls, http: *ok, expect: {tls: {valid_for: 9d, version: {ge: 1.2, in: [TLSv1.3, "1.2"]}}}}
+              - {id: pass-dotted, http: {target: dotted, path: /ok}}
               - {id: fail-expires-soon, http: *ok, expect: {tls: {valid_for: 30d}}}
               - {id: fail-version, http: *ok, expect: {tls: {version: TLSv1.1}}}
               - {id: fail-plain, http: {target: api, path: /ok}, expect: {tls: {version: {not_equals: 1.1}}}}

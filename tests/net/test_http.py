@@ -205,3 +205,15 @@ def test_mutual_tls_and_a_proxy(project):
           - {id: error-dead-proxy, http: {target: stranded}, expect: {unreachable: true}}
     """)
     assert "`ca`" in outcome.rows["error-wrong-name"]["reason"]
+
+
+def test_half_a_surrogate_pair_in_the_name_of_an_upload(project):
+    project.server.routes["/name"] = reply('{"name": "x\\ud800"}')
+    project.run("""
+        tests:
+          - id: pass-upload
+            steps:
+              - {http: {target: api, path: /name}, capture: {name: {json: $.name}}}
+              - http: {target: api, path: /ok, files: {f: {content: x, filename: "${{ vars.name }}"}}}
+    """)
+    assert b'filename="x?"' in project.server.sent("/ok")[0].body
