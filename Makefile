@@ -40,11 +40,11 @@ bench-peers: .venv/run.installed
 	$(PEERS)/venv/bin/pip install --quiet 'tavern==3.7.*' 'pytest<9' pytest-xdist
 	PATH="$(PEERS)/node_modules/.bin:$(PEERS)/venv/bin:$$PATH" $(BIN)/python -m benchmarks.peers
 
-# The generated parts of the manual. The picture needs Chromium.
+# The generated parts of the manual. Commit first, or they show a `checkout` caveat. The picture needs Chromium.
 docs: demo .venv/dev.installed
+	! $(BIN)/matrix demo --fault rejects_after_write --out reports/red
 	cp $(DEMO)/report.md reports/sample.md
 	$(BIN)/python scripts/reference.py > docs/reference.md
-	! $(BIN)/matrix demo --fault rejects_after_write --out reports/red
 	$(BIN)/matrix report reports/red --format html | $(BIN)/python scripts/picture.py docs/report.png
 
 # Needs uv. Keeps the pins that still fit; `make lock UPGRADE=--upgrade` takes the newest.
