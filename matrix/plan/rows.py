@@ -179,9 +179,9 @@ class RowBuilder:
 
     def _option(self, row: Row, key: str) -> Any:
         value = row.spec[key]
-        return (
-            self.definitions.static(value, row.vars, f"`{key}`", value.place) if isinstance(value, Template) else value
-        )
+        if isinstance(value, Template):
+            return self.definitions.static(value, row.vars, f"`{key}`", value.place)
+        return value
 
     def _apply_options(self, row: Row) -> None:
         options = {key: self._option(row, key) for key in _OPTIONS if row.spec.get(key) is not None}

@@ -45,8 +45,7 @@ class Vault:
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
         self._sent = Needles[str]()
-        """Masks for what only our own requests held, or our own reading made. They
-        do not decide what counts as a request's credentials."""
+        """Masks for what only we sent or respelled. They do not decide what counts as a request's credentials."""
         self._masked: set[tuple[str, bool]] = set()
         self._recurring = lru_cache(4096)(self._redact)
         self._disguises = Disguises()
