@@ -112,7 +112,7 @@ def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
         body.raw = decoded.text
     if ended:
         exact.partial, body.partial = None, decoded.undecoded
-        body.ascii_whole = bool(body.partial) and decoded.charset.label is None
+        body.ascii_whole = bool(body.partial) and decoded.charset.label is None and not decoded.charset.is_guess
     seen.add(exact, "body bytes")
     seen.add(body, "body")
     if reply.redirects:

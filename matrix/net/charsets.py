@@ -68,6 +68,11 @@ class Charset(Struct, frozen=True):
     codec: str | None
     """None if the label is unknown."""
 
+    @property
+    def is_guess(self) -> bool:
+        """Only its zero bytes speak for it, and it would not show plain ASCII as that."""
+        return self.label is None and self.codec != "utf-8"
+
 
 class Decoded(Struct, frozen=True):
     text: str
@@ -137,11 +142,14 @@ def decode(body: bytes | bytearray, content_type: str) -> Decoded:
         return Decoded(body.decode("utf-8", "replace"), charset, reason)
     if charset.codec == "cp1252":  # Python's codec lacks five bytes that a browser's has
         return Decoded(body.decode("latin-1").translate(_WINDOWS_1252), charset)
+    if charset.is_guess and re.search(rb"[ -~]{3}", body):
+        reason = "the body starts as UTF-16, may go on as something else, and declares no charset"
+        return Decoded(body.decode(charset.codec, "replace"), charset, reason)
     try:
         return Decoded(body.decode(charset.codec), charset)
     except UnicodeError:
         if charset.label:
             reason = f"the body is not valid `{charset.label}`, which it declares"
         else:
-            reason = "the body is not UTF-8, and declares no charset"
+            reason = f"the body is not {'UTF-16' if charset.is_guess else 'UTF-8'}, and declares no charset"
         return Decoded(body.decode("utf-8" if charset.codec == "ascii" else charset.codec, "replace"), charset, reason)

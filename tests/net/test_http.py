@@ -217,3 +217,40 @@ def test_half_a_surrogate_pair_in_the_name_of_an_upload(project):
               - http: {target: api, path: /ok, files: {f: {content: x, filename: "${{ vars.name }}"}}}
     """)
     assert b'filename="x?"' in project.server.sent("/ok")[0].body
+
+
+def test_a_body_that_is_only_guessed_to_be_utf_16_hides_nothing(project):
+    start = "a log: ".encode("utf-16-le")
+    project.server.routes |= {
+        "/whole": reply(start + "fine".encode("utf-16-le")),
+        "/even": reply(start + b"BAD!"),
+        "/odd": reply(start + b"BAD"),
+        "/cut": reply(start + b"B"),
+    }
+    project.run("""
+        x-clean: &clean {body: {not_contains: BAD}}
+        tests:
+          - {id: pass-whole, http: {target: api, path: /whole}, expect: *clean}
+          - {id: error-even, http: {target: api, path: /even}, expect: *clean}
+          - {id: error-odd, http: {target: api, path: /odd}, expect: *clean}
+          - {id: error-cut, http: {target: api, path: /cut}, expect: *clean}
+    """)
+
+
+def test_what_the_manual_says_is_not_read(project):
+    chunked = reply(Content_Length=None, Transfer_Encoding="chunked")
+    project.server.routes |= {
+        "/longer": reply("fine BAD", Content_Length=4),
+        "/extension": chunked + b"4;note=BAD\r\nfine\r\n0\r\n\r\n",
+        "/repeated": reply('{"a": "BAD", "a": 1}'),
+        "/long": reply('{"a": 1, "b": %s}' % ("1" * 4300)),
+        "/too-long": reply('{"a": 1, "b": %s}' % ("1" * 4301)),
+    }
+    project.run("""
+        tests:
+          - {id: pass-longer, http: {target: api, path: /longer}, expect: {body: fine}}
+          - {id: pass-extension, http: {target: api, path: /extension}, expect: {body: fine}}
+          - {id: pass-repeated, http: {target: api, path: /repeated}, expect: {json: {$.a: 1}}}
+          - {id: pass-long, http: {target: api, path: /long}, expect: {json: {$.a: 1}}}
+          - {id: fail-too-long, http: {target: api, path: /too-long}, expect: {json: {$.a: 1}}}
+    """)
