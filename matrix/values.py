@@ -137,8 +137,6 @@ def to_strict_json(value: Any) -> str:
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    if type(value) is int:
-        return str(value)
     return value.text if isinstance(value, (WrittenInt, WrittenFloat)) else to_json(value)
 
 

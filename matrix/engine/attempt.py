@@ -48,12 +48,15 @@ class Attempt:
         self._read_users = [name for kind, name in row.uses if kind == "signed_in" and not (own and own.name == name)]
         self.steps: list[StepResult] = []
         self.told: list[Told] = []
-        self.verdict: Verdict = verdict_of([])
         self.captures: dict[str, Any] = {}
         self._cut_off: str | None = None
         self._task: asyncio.Task[Any] | None = None
         """Set while it may be interrupted, which it may not during `finally`."""
         self._cleaning: asyncio.Task[Any] | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of([told.finding for told in self.told])
 
     def cut_off(self, reason: str, force: bool) -> None:
         """End early. Its `finally` still runs, unless `force`."""
@@ -163,4 +166,3 @@ class Attempt:
         for finding in findings:
             message = "" if finding.state == "held" else self._door.message(finding, outcome)
             self.told.append(Told(replace(finding, parts=(), change=None), label, message, step))
-        self.verdict = verdict_of([told.finding for told in self.told])

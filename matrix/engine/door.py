@@ -38,8 +38,6 @@ _NEVER_REWRITTEN: Final = frozenset(
 
 def _share(sizes: list[int], budget: int) -> int:
     """The most that any one piece may keep: small pieces stay whole, and the large ones share what is left."""
-    if sum(sizes) <= budget:
-        return budget
     left = budget
     for done, size in enumerate(sorted(sizes)):
         if size > (share := left // (len(sizes) - done)):
@@ -169,7 +167,7 @@ class Door:
             result["screenshot"] = base64.b64encode(seen.screenshot).decode()
 
     def _channel(self, channel: Channel, limit: int) -> str:
-        if channel.media_type and (pieces := self._joined(channel)) is not None:
+        if (pieces := self._joined(channel)) is not None:
             return self.vault.excerpt(pieces, limit)
         dropped = channel.raw.dropped if isinstance(channel.raw, Output) else 0
         if _is_binary(content := content_of(channel)):

@@ -33,7 +33,7 @@ def secrets_in(channel: Channel, vault: Vault) -> dict[str, str]:
     """Each with the line that holds it, redacted."""
     content = content_of(channel)
     found = dict.fromkeys(vault.unmask(content.decode(errors="replace")), "") if channel.spoken else {}
-    if channel.media_type and (pieces := joined(channel)):
+    if pieces := joined(channel):
         found |= vault.locate(encode(pieces))
     found |= vault.locate(content)
     return found | channel.raw.found if isinstance(channel.raw, Output) else found

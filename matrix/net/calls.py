@@ -135,12 +135,7 @@ class Call(Struct):
 
 
 def _sendable(target: str) -> str:
-    escaped = quote(target, safe=_PRINTABLE, errors="replace") if target.strip(_PRINTABLE) else target
-    return escaped if target.startswith("/") else "/" + escaped
-
-
-def _escaped(text: str) -> str:
-    return text if text.isascii() and text.isalnum() else quote(text, safe="", errors="replace")
+    return ("" if target.startswith("/") else "/") + quote(target, safe=_PRINTABLE, errors="replace")
 
 
 def _pairs(parameters: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -162,8 +157,7 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         base, _, base_query = path.partition("?")
         path = base.rstrip("/") + ("" if request["path"].startswith(("/", "?")) else "/") + request["path"]
         path += ("&" if "?" in path else "?") + base_query if base_query else ""
-    pairs = _pairs(request["query"]) if "query" in request else ()
-    if query := "&".join([f"{_escaped(name)}={_escaped(value)}" for name, value in pairs]):
+    if "query" in request and (query := urlencode(_pairs(request["query"]), quote_via=quote, errors="replace")):
         path += ("&" if "?" in path else "?") + query
     has_body = not request.keys().isdisjoint(("json", "form", "body", "files"))
     call = Call(

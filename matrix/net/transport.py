@@ -263,7 +263,7 @@ class _Connection(asyncio.Protocol):
 
 class _Arriving(Response):
     def __init__(self, connection: _Connection, idle: list[_Connection] | None, timeout: float) -> None:
-        self.status, self.headers = connection.status, connection.headers
+        super().__init__(connection.status, connection.headers)
         self.asides, self.tls = connection.asides, connection.tls
         self._connection, self._idle, self._timeout = connection, idle, timeout
 
