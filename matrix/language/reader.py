@@ -5,16 +5,18 @@ key win, and recurses without a limit.
 """
 
 import re
+from functools import lru_cache
 from typing import Any, Final
 
 import yaml
-from msgspec import Struct
+from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from matrix.errors import LoadError, Place, Problem
 from matrix.values import MISSING, WrittenFloat, WrittenInt, parse_json
 
 NESTING_LIMIT: Final = 100
 ALIAS_LIMIT: Final = 1_000_000
+_TOO_DEEP: Final = f"nesting is deeper than the limit of {NESTING_LIMIT}"
 
 
 class Map(dict[Any, Any]):
@@ -49,12 +51,13 @@ _WORDS: Final[dict[str, Any]] = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
-_INT = re.compile(r"[-+]?[0-9]{1,1000}|0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,9})?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_INT: Final = r"[-+]?[0-9]{1,1000}|0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}"
+_FLOAT: Final = r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,9})?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 _CORE: Final = "tag:yaml.org,2002:"
 _COLLECTION_TAGS: Final = (None, _CORE + "map", _CORE + "seq")
 
 
+@lru_cache(256)
 def plain_scalar(text: str) -> Any:
     """What an unquoted scalar means in the YAML 1.2 core schema."""
     if text in _WORDS:
@@ -64,12 +67,12 @@ def plain_scalar(text: str) -> Any:
     if len(text) < 10 and text.isascii() and text.isdigit() and text[0] != "0":
         return int(text)
     written: WrittenInt | WrittenFloat
-    if _INT.fullmatch(text):
+    if re.fullmatch(_INT, text):
         number = int(text, 0 if text[:2] in ("0o", "0x") else 10)
         if str(number) == text:
             return number
         written = WrittenInt(number)
-    elif _FLOAT.fullmatch(text):
+    elif re.fullmatch(_FLOAT, text):
         written = WrittenFloat(text.replace(".", "") if text[-1].isalpha() else text)
     else:
         return text
@@ -77,124 +80,113 @@ def plain_scalar(text: str) -> Any:
     return written
 
 
-class _Frame(Struct):
-    """A mapping or list that is still open."""
-
-    node: Map | Seq
-    anchor: str | None
-    start: int
-    key_place: Place
-    key: Any = MISSING
-    merges: tuple[Map, ...] = ()
-    depth: int = 1
-
-
-_MERGE: Final = object()
-
-
 class _Builder:
-    def __init__(self, name: str, problems: list[Problem]) -> None:
-        self.name, self.problems = name, problems
-        self.place = Place(name, 1)
-        self.root = Seq(self.place)
-        self.stack = [_Frame(self.root, None, 0, self.place)]
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # value, nodes, depth
-        self.nodes = self.aliased = 0
+    """It recurses, but no deeper than the limit on nesting."""
 
-    def refuse(self, message: str) -> LoadError:
-        return LoadError([Problem(self.place, message)])
+    def __init__(self, text: str, name: str, problems: list[Problem]) -> None:
+        self._next = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text).get_event
+        self._name, self._problems = name, problems
+        self._line, self._place = 0, Place(name, 1)
+        self._anchors: dict[str, Any] = {}
+        self._sizes: dict[int, tuple[int, int, object]] = {}
+        """By `id`: how many nodes a mapping or list has, how deep it is, and itself, so that the id stays its own."""
+        self._aliased = 0
 
-    def build(self, parser: Any) -> None:
-        stack, line = self.stack, 0
-        while (event := parser.get_event()) is not None:
-            kind = type(event)
-            if kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-                self.close(stack.pop())
-                continue
-            if event.start_mark.line != line:
-                line = event.start_mark.line
-                self.place = Place(self.name, line + 1)
-            if kind is yaml.ScalarEvent:
-                self.scalar(event)
-            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-                if event.tag not in _COLLECTION_TAGS:
-                    raise self.refuse(f"the YAML tag {event.tag} is not supported")
-                self.check_depth(1)
-                node = Map(self.place) if kind is yaml.MappingStartEvent else Seq(self.place)
-                stack.append(_Frame(node, event.anchor, self.nodes, self.place))
-            elif kind is yaml.AliasEvent:
-                self.alias(event.anchor)
+    def documents(self) -> list[tuple[Any, Place]]:
+        """Those that are not empty."""
+        found = []
+        while (event := self._next()) is not None:
+            if isinstance(event, yaml.NodeEvent):
+                place = self._place_of(event)
+                found.append((self._value(event, 0), place))
+        return [(document, place) for document, place in found if document is not None]
 
-    def check_depth(self, more: int) -> None:
-        if len(self.stack) - 1 + more > NESTING_LIMIT:
-            raise self.refuse(f"nesting is deeper than the limit of {NESTING_LIMIT}")
+    def _place_of(self, event: Any) -> Place:
+        if event.start_mark.line != self._line:
+            self._line = event.start_mark.line
+            self._place = Place(self._name, self._line + 1)
+        return self._place
 
-    def scalar(self, event: Any) -> None:
-        frame, value = self.stack[-1], event.value
-        if event.tag is not None:
-            if event.tag not in ("!", _CORE + "str"):
-                raise self.refuse(f"the YAML tag {event.tag} is not supported; quote text that starts with `!`")
-        elif not event.style:
-            if frame.key is not MISSING or type(frame.node) is Seq:
-                value = plain_scalar(value)
-            elif value == "<<":  # any other key is text, as written
-                value = _MERGE
+    def _refuse(self, event: Any, message: str) -> LoadError:
+        return LoadError([Problem(self._place_of(event), message)])
+
+    def _value(self, event: Any, depth: int, is_key: bool = False) -> Any:
+        """What begins with `event`, inside `depth` mappings and lists. A key is text, as written."""
+        kind = type(event)
+        if kind is ScalarEvent:
+            if event.tag is not None and event.tag not in ("!", _CORE + "str"):
+                raise self._refuse(event, f"the YAML tag {event.tag} is not supported; quote text that starts with `!`")
+            value = event.value if event.style or event.tag or is_key else plain_scalar(event.value)
+        elif kind is AliasEvent:
+            return self._alias(event, depth)
+        elif event.tag not in _COLLECTION_TAGS:
+            raise self._refuse(event, f"the YAML tag {event.tag} is not supported")
+        elif depth >= NESTING_LIMIT:
+            raise self._refuse(event, _TOO_DEEP)
+        elif kind is MappingStartEvent:
+            value = self._mapping(self._place_of(event), depth + 1)
+        else:
+            value = self._sequence(self._place_of(event), depth + 1)
         if event.anchor:
-            self.anchors[event.anchor] = (value, 1, 0)
-        self.nodes += 1
-        if frame.key is MISSING and type(value) is str and type(frame.node) is Map:
-            frame.key, frame.key_place = value, self.place
-        else:
-            self.add(value, self.place)
+            self._anchors[event.anchor] = value
+        return value
 
-    def alias(self, anchor: str) -> None:
-        if anchor not in self.anchors:
-            raise self.refuse(f"the alias *{anchor} names no anchor above it; quote text that starts with `*`")
-        value, nodes, depth = self.anchors[anchor]
-        self.nodes += nodes
-        self.aliased += nodes
-        if self.aliased > ALIAS_LIMIT:
-            raise self.refuse("aliases add more than the limit of a million nodes")
-        self.check_depth(depth)
-        self.stack[-1].depth = max(self.stack[-1].depth, depth + 1)
-        self.add(value, self.place)
+    def _sequence(self, place: Place, depth: int) -> Seq:
+        node = Seq(place)
+        while type(event := self._next()) is not SequenceEndEvent:
+            node.places.append(self._place_of(event))
+            node.append(self._value(event, depth))
+        return node
 
-    def close(self, frame: _Frame) -> None:
-        node, parent = frame.node, self.stack[-1]
-        if frame.merges and isinstance(node, Map):
-            for merged in frame.merges:
-                for key in [key for key in merged if key not in node]:
-                    node.put(key, merged[key], merged.places[key])
-        self.nodes += 1
-        if frame.anchor:
-            self.anchors[frame.anchor] = (node, self.nodes - frame.start, frame.depth)
-        if frame.depth >= parent.depth:
-            parent.depth = frame.depth + 1
-        self.add(node, node.place)
-
-    def add(self, value: Any, place: Place) -> None:
-        frame = self.stack[-1]
-        node, key = frame.node, frame.key
-        if not isinstance(node, Map):
-            node.append(value)
-            node.places.append(place)
-        elif key is MISSING:
-            if not isinstance(value, str) and value is not _MERGE:
-                raise self.refuse('a key must be text; if this is a template, quote it: "${{ vars.name }}"')
-            frame.key, frame.key_place = value, place
-        else:
-            frame.key = MISSING
-            if key is _MERGE:
-                sources = value if isinstance(value, Seq) else [value]
-                if not all(isinstance(source, Map) for source in sources):
-                    raise self.refuse("`<<` merges a mapping, or a list of mappings")
-                frame.merges += tuple(sources)
+    def _mapping(self, place: Place, depth: int) -> Map:
+        node = Map(place)
+        merges: list[Any] = []
+        while type(event := self._next()) is not MappingEndEvent:
+            at = self._place if event.start_mark.line == self._line else self._place_of(event)
+            if type(event) is ScalarEvent and not (event.tag or event.anchor):
+                key = event.value
+            elif not isinstance(key := self._value(event, depth, is_key=True), str):
+                raise self._refuse(event, 'a key must be text; if this is a template, quote it: "${{ vars.name }}"')
+            if type(first := self._next()) is ScalarEvent and not (first.tag or first.anchor):  # as most are
+                value = first.value if first.style else plain_scalar(first.value)
+            else:
+                value = self._value(first, depth)
+            if key == "<<" and type(event) is ScalarEvent and not (event.style or event.tag):
+                merges += value if isinstance(value, Seq) else [value]
+                if not all(isinstance(merged, Map) for merged in merges):
+                    raise self._refuse(event, "`<<` merges a mapping, or a list of mappings")
             elif key in node:
                 message = f"the key `{key}` is repeated; it is also on line {node.places[key].line}"
-                self.problems.append(Problem(frame.key_place, message))
+                self._problems.append(Problem(at, message))
             else:
-                node[key] = value
-                node.places[key] = frame.key_place
+                node[key], node.places[key] = value, at
+        for merged in merges:
+            for key in merged:
+                if key not in node:
+                    node.put(key, merged[key], merged.places[key])
+        return node
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            message = f"the alias *{event.anchor} names no anchor above it; quote text that starts with `*`"
+            raise self._refuse(event, message)
+        nodes, deep = self._size(value := self._anchors[event.anchor])
+        self._aliased += nodes
+        if self._aliased > ALIAS_LIMIT:
+            raise self._refuse(event, "aliases add more than the limit of a million nodes")
+        if depth + deep > NESTING_LIMIT:
+            raise self._refuse(event, _TOO_DEEP)
+        return value
+
+    def _size(self, value: Any) -> tuple[int, int]:
+        """Its nodes and its depth, with every alias in it written out."""
+        if not isinstance(value, Map | Seq):
+            return 1, 0
+        if id(value) not in self._sizes:
+            sizes = [self._size(item) for item in ((*value, *value.values()) if isinstance(value, Map) else value)]
+            nodes, depth = sum(nodes for nodes, _ in sizes), max((depth for _, depth in sizes), default=0)
+            self._sizes[id(value)] = nodes + 1, depth + 1, value
+        return self._sizes[id(value)][:2]
 
 
 def _json_as_yaml(text: str) -> str:
@@ -240,14 +232,13 @@ def read_yaml(text: str, name: str, problems: list[Problem] | None = None) -> An
     """The file's one document, or None. Repeated keys go to `problems` if it is given, and are raised otherwise."""
     if text.lstrip()[:1] in ("{", "[") and parse_json(text) is not MISSING:
         text = _json_as_yaml(text)
-    builder = _Builder(name, [] if problems is None else problems)
+    repeated = [] if problems is None else problems
     try:
-        builder.build(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text))
+        documents = _Builder(text, name, repeated).documents()
     except yaml.YAMLError as error:
         raise _syntax_error(error, text, name) from None
-    documents = [pair for pair in zip(builder.root, builder.root.places, strict=True) if pair[0] is not None]
     if len(documents) > 1:
         raise LoadError([Problem(documents[1][1], "a second YAML document starts here; remove the `---` above it")])
-    if problems is None and builder.problems:
-        raise LoadError(builder.problems)
+    if problems is None and repeated:
+        raise LoadError(repeated)
     return documents[0][0] if documents else None

@@ -50,6 +50,11 @@ def test_merges_yield_to_own_keys_and_to_earlier_merges():
         ("a: 1\nb: \x01", "f:2: holds a control character"),
         ("[" * 101 + "]" * 101, "nesting"),
         ("a: &a " + "[" * 60 + "]" * 60 + "\nb: " + "[" * 60 + "*a" + "]" * 60, "f:2: nesting"),
+        (
+            "a0: &a0 [1, 2]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, {{k: *a{n - 1}}}]\n" for n in range(1, 40)),
+            "f:18: aliases add more than the limit",
+        ),
+        ("a: 1\n<<: [1]", "f:2: `<<` merges a mapping"),
     ],
 )
 def test_errors_name_the_line_and_the_cause(text, message):
