@@ -12,7 +12,6 @@ from matrix.language.types import ANONYMOUS
 from matrix.net.calls import DEFAULT_HEADERS, Call, build_call
 from matrix.net.cookies import header_of
 from matrix.net.transport import basic
-from matrix.secrets.forms import encode
 from matrix.secrets.vault import SEARCHED_FROM, Vault
 from matrix.values import to_json
 
@@ -48,10 +47,11 @@ def sign_with(call: Call, login: Mapping[str, str]) -> None:
 
 def mask_sent(call: Call, vault: Vault) -> None:
     """A server may quote a credential back without the name that gives it away."""
-    lines = [f"{pair[0]}: {pair[1]}" for key, pair in call.headers.items() if pair[1] and key not in DEFAULT_HEADERS]
-    lines += [to_json({"password": call.login[1]})] if call.login else []
-    for text in ("\n".join(lines), call.target.partition("?")[2]):
-        vault.learn(encode(text), sent=True)
+    lines = [f"{pair[0]}: {pair[1]}" for key, pair in call.headers.items() if key not in DEFAULT_HEADERS and pair[1]]
+    if call.login:
+        lines.append(to_json({"password": call.login[1]}))
+    vault.learn_sent("\n".join(lines))
+    vault.learn_sent(call.target.partition("?")[2])
 
 
 def drop_header(call: Call, key: str) -> None:

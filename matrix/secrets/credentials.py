@@ -32,6 +32,8 @@ class _Kind(Struct, frozen=True, eq=False):
     """It is known by where it stands, and would not be recognised elsewhere."""
     pairs: bool = False
     """The group is a list of cookies."""
+    rarer: bytes = b""
+    """It is in every match too, where the anchors are in much ordinary text."""
 
 
 _KINDS: Final = (
@@ -59,7 +61,7 @@ _KINDS: Final = (
     _Kind(_NAME_ANCHORS, rb"(?im)^[\w-]{0,40}(?:%s|token): (%s{8,})\r?$" % (_NAMES, _TOKEN)),
     _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
     _Kind((b"token=",), rb"(?i)[?&]token=(%s{8,})" % _TOKEN),
-    _Kind((b"://",), rb"://[^\s/:@\[]{0,200}:%s([^\s/@]{1,200})@" % _UNQUOTED),
+    _Kind((b"://",), rb"://[^\s/:@\[]{0,200}:%s([^\s/@]{1,200})@" % _UNQUOTED, rarer=b"@"),
     _Kind((b"eyj",), rb"(eyJ[\w-]{8,2048}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)", by_place=False),
     _Kind(
         (b"private key",),
@@ -91,6 +93,8 @@ _KINDS: Final = (
         by_place=False,
     ),
 )
+SIGNS: Final = [sign for kind in _KINDS for sign in ([kind.rarer] if kind.rarer else kind.anchors)]
+"""Text that has none of these has no credential."""
 _COOKIE_VALUE = re.compile(rb"""=(?!\[secret:)("[^\s";]*"|[^;\s"']+)""")
 _LEAD: Final = 64
 """How far before its anchor a match may begin."""

@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Final
+from typing import Final, TypeVar
 from urllib.parse import quote, quote_plus, unquote
 
 from matrix.secrets import credentials
 from matrix.secrets.disguises import Disguises
 from matrix.secrets.forms import Form, encode, forms_of
-from matrix.secrets.needles import Bytes, Needles
+from matrix.secrets.needles import Bytes, Needles, Sieve
 
 SEARCHED_FROM: Final = 8
 """A shorter secret turns up in ordinary text, so it is redacted but is never called a leak."""
@@ -24,6 +25,7 @@ _OPAQUE = re.compile(r"[A-Za-z0-9_.+/=~-]+")
 _AROUND: Final = 160
 _LEARNT_AT_ONCE: Final = 500
 
+T = TypeVar("T")
 Span = tuple[int, int, str]
 """A stretch of data, and the secret that it shows; "" for a credential that has no name."""
 
@@ -47,7 +49,12 @@ class Vault:
         self._sent = Needles[str]()
         """Masks for what only we sent or respelled. They do not decide what counts as a request's credentials."""
         self._masked: set[tuple[str, bool]] = set()
+        self.sieve = Sieve()
+        """In what it clears there is nothing to find, learn or redact."""
+        self.sieve.catch(credentials.SIGNS)
         self._recurring = lru_cache(4096)(self._redact)
+        self.learn_sent = lru_cache(64)(lambda text: self.learn(encode(text), sent=True))
+        """Most requests repeat the credentials of another, from which there is nothing more to learn."""
         self._disguises = Disguises()
         self._undisguised: list[tuple[str, bool]] = []
 
@@ -58,9 +65,8 @@ class Vault:
             self.declared.add(value)
             if len(value) >= DISGUISED_FROM and _OPAQUE.fullmatch(value):
                 middle = len(value) // 2
-                self._halves.add([encode(value[:middle])], (value, 0))
-                self._halves.add([encode(value[middle:])], (value, middle))
-                self.version += 1
+                self._search_for([encode(value[:middle])], self._halves, (value, 0))
+                self._search_for([encode(value[middle:])], self._halves, (value, middle))
         if canary:
             self.canaries.add(value)
         if value not in self.names:
@@ -80,10 +86,14 @@ class Vault:
             if len(value) < SEARCHED_FROM and warning not in self.warnings:
                 self.warnings.append(warning)
 
-    def _index(self, text: str, needles: Needles[Form]) -> None:
+    def _search_for(self, anchors: Sequence[bytes], needles: Needles[T], owner: T) -> None:
+        needles.add(anchors, owner)
+        self.sieve.catch(anchors)
         self.version += 1
+
+    def _index(self, text: str, needles: Needles[Form]) -> None:
         for form in forms_of(text):
-            needles.add(form.anchors, form)
+            self._search_for(form.anchors, needles, form)
             self.reach = max(self.reach, form.reach)
 
     def _alias(self, value: str, text: str) -> None:
@@ -100,12 +110,14 @@ class Vault:
             escaped = (quote(value, safe="", errors="replace"), quote_plus(value, errors="replace"), unquote(value))
             twice = json.dumps(spelled, ensure_ascii=False)[1:-1]
             forms = [encode(form) for form in {value, spelled, twice, spelled.replace("/", "\\/"), *escaped}]
-            (self._sent if sent else self._masks).add(forms, "")
-            self.reach, self.version = max(self.reach, *map(len, forms)), self.version + 1
+            self._search_for(forms, self._sent if sent else self._masks, "")
+            self.reach = max(self.reach, *map(len, forms))
 
     def learn(self, data: Bytes, sent: bool = False) -> set[str]:
         """Mask from now on the credentials that are known only by their place in the data. Returns all of those."""
         values: set[str] = set()
+        if self.sieve.clears(data):
+            return values
         for start, end, by_place in credentials.credentials_in(data):
             if by_place and len(values) < _LEARNT_AT_ONCE:
                 values.add(data[start:end].decode(errors="replace").strip('"').replace("\\/", "/"))
@@ -180,6 +192,8 @@ class Vault:
 
     def _redact(self, text: str, _version: int) -> str:
         data = encode(text)
+        if text.isascii() and self.sieve.clears(data):
+            return text
         return self._replaced(data, 0, len(data))
 
     def holds(self, text: str) -> bool:
@@ -201,7 +215,7 @@ class Vault:
                 return self.redact(data)
             data = encode(data)
         if len(data) <= limit and not dropped:
-            return self._replaced(data, 0, len(data)) if data else ""
+            return data.decode("utf-8", "replace") if self.sieve.clears(data) else self._replaced(data, 0, len(data))
         half = limit // 2
         head, tail = data[: half + self.reach], data[-half - self.reach :]
         cut = f" […{len(data) + dropped - 2 * half:,} bytes cut…] "

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from matrix.secrets import credentials
 from matrix.secrets.vault import Vault
+from tests.strategies import made_of
 from tests.support import TOKEN, reply, traces_of
 
 VALUE = "Zk3vQ9xT7mB2nR8sW5yL"
@@ -148,3 +149,30 @@ def test_searching_near_anchors_finds_what_searching_everywhere_does(data):
     kinds = [kind for kind in credentials._KINDS if not kind.pairs]
     everywhere = {match.span(1) for kind in kinds for match in re.finditer(kind.expression, data)}
     assert {found[:2] for found in credentials.credentials_in(data)} == everywhere
+
+
+KNOWN = ["Declared-Token-0123456789abcdef", "line one of two\nLINE TWO of two", "MaskedCookie99", "SentHeader99"]
+
+
+@given(made_of(*PIECES, *KNOWN, KNOWN[0][:15], KNOWN[0][15:], KNOWN[0].lower(), "LINE TWO of two", "x", "é", size=5))
+def test_the_sieve_changes_no_result(text):
+    results = []
+    for sieved in (True, False):
+        vault = Vault()
+        if not sieved:
+            vault.sieve.clears = lambda data: False
+        vault.add("token", KNOWN[0])
+        vault.add("lines", KNOWN[1])
+        vault.mask(KNOWN[2])
+        vault.mask(KNOWN[3], sent=True)
+        assert not (vault.sieve.clears(text.encode()) and vault.find(text))
+        results.append((vault.redact(text), vault.excerpt(text.encode(), 1000), vault.learn(text.encode())))
+    assert results[0] == results[1]
+
+
+def test_the_sieve_clears_ordinary_text_until_it_is_full():
+    vault, text = Vault(), "GET http://127.0.0.1/item/1"
+    assert vault.sieve.clears(text.encode())
+    for number in range(4001):
+        vault.mask(f"value-{number:04}")
+    assert not vault.sieve.clears(text.encode()) and vault.redact("last: value-4000") == "last: [hidden]"
