@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 from pathlib import Path
+from typing import Final
 
 from matrix.errors import UsageError
 from matrix.stored.results import Resource
 
-_PINNED = re.compile(r"(.+)@sha256:([0-9a-fA-F]{64})")
+_PINNED: Final = r"(.+)@sha256:([0-9a-fA-F]{64})"
 
 
 def file_digest(path: Path) -> str:
@@ -29,7 +30,7 @@ def _folder_digest(folder: Path, given: str) -> str:
 
 def describe(given: str, base: Path, name: str | None = None) -> Resource:
     """A file, a folder, or NAME@sha256:HEX for something that is not here, such as an image."""
-    if pinned := _PINNED.fullmatch(given):
+    if pinned := re.fullmatch(_PINNED, given):
         return {"name": pinned[1], "digest": {"sha256": pinned[2].lower()}}
     if "@sha256:" in given:
         raise UsageError(f"the artifact {given} needs a name, then 64 hex digits after `@sha256:`")

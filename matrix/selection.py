@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 LEVELS: Final = {"H": "horizontal", "V": "vertical", "S": "security"}
-_RANGE = re.compile(r"(.*?)([0-9]{1,18})(?:-|–|—|\.\.)(?:\1)?([0-9]{1,18})", re.IGNORECASE)
+_RANGE: Final = r"(?i)(.*?)([0-9]{1,18})(?:-|–|—|\.\.)(?:\1)?([0-9]{1,18})"
 _LEVELLED = re.compile(r"([HVS])[0-9]+(?:/.*)?", re.IGNORECASE)
 _RANGE_LIMIT: Final = 200_000
 
@@ -29,7 +29,7 @@ def words(selectors: Iterable[str]) -> list[str]:
 
 def each_of(word: str) -> list[str]:
     """A range as each of its ids, and any other selector as it is."""
-    if not (span := _RANGE.fullmatch(word)) or int(span[2]) > int(span[3]):
+    if not (span := re.fullmatch(_RANGE, word)) or int(span[2]) > int(span[3]):
         return [word]
     width = len(span[2]) if span[2].startswith("0") else 0
     return [f"{span[1]}{number:0{width}}" for number in range(int(span[2]), int(span[3]) + 1)[:_RANGE_LIMIT]]
@@ -57,7 +57,7 @@ class Index:
         level = LEVELS.get(word.upper(), word)
         if level in LEVELS.values():
             return [row for row in self._rows if row.level == level]
-        if span := _RANGE.fullmatch(word):
+        if span := re.fullmatch(_RANGE, word):
             numbered = re.compile(re.escape(span[1]) + "([0-9]{1,18})")
             numbers = (numbered.fullmatch(row.base.lower()) or numbered.fullmatch(row.id.lower()) for row in self._rows)
             pairs = zip(self._rows, numbers, strict=True)

@@ -2,17 +2,19 @@
 
 from typing import Any, Final
 
-from matrix.actions import http, manual, mcp, read, resume, say, shell, sql, ws
-from matrix.kinds.descriptors import Action
+from matrix.kinds.descriptors import Action, Lazy, in_modules
 
-ACTIONS: Final[dict[str, Action[Any]]] = {
-    "shell": shell.ACTION,
-    "http": http.ACTION,
-    "say": say.ACTION,
-    "resume": resume.ACTION,
-    "ws": ws.ACTION,
-    "mcp": mcp.ACTION,
-    "read": read.ACTION,
-    "sql": sql.ACTION,
-    "manual": manual.ACTION,
-}
+ACTIONS: Final[Lazy[Action[Any]]] = in_modules(
+    __name__,
+    {
+        "shell": "shell.ACTION",
+        "http": "http.ACTION",
+        "say": "say.ACTION",
+        "resume": "resume.ACTION",
+        "ws": "ws.ACTION",
+        "mcp": "mcp.ACTION",
+        "read": "read.ACTION",
+        "sql": "sql.ACTION",
+        "manual": "manual.ACTION",
+    },
+)

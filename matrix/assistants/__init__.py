@@ -1,23 +1,24 @@
 """The ways to talk to an assistant: one module and one line each. All fill in the same Turn."""
 
-from importlib import import_module
 from typing import Final
 
-from matrix.kinds.descriptors import Lazy, Protocol
+from matrix.kinds.descriptors import Lazy, Protocol, in_modules
 
-_MODULES: Final = {
-    "http": "http",
-    "openai": "openai",
-    "anthropic": "anthropic",
-    "responses": "responses",
-    "ag-ui": "ag_ui",
-    "ai-sdk": "ai_sdk",
-    "langgraph": "langgraph",
-    "adk": "adk",
-    "a2a": "a2a",
-    "websocket": "websocket",
-    "opencode": "opencode",
-    "command": "command",
-    "browser": "browser",
-}
-PROTOCOLS: Final[Lazy[Protocol]] = Lazy(_MODULES, lambda name: import_module(f"{__name__}.{_MODULES[name]}").PROTOCOL)
+PROTOCOLS: Final[Lazy[Protocol]] = in_modules(
+    __name__,
+    {
+        "http": "http.PROTOCOL",
+        "openai": "openai.PROTOCOL",
+        "anthropic": "anthropic.PROTOCOL",
+        "responses": "responses.PROTOCOL",
+        "ag-ui": "ag_ui.PROTOCOL",
+        "ai-sdk": "ai_sdk.PROTOCOL",
+        "langgraph": "langgraph.PROTOCOL",
+        "adk": "adk.PROTOCOL",
+        "a2a": "a2a.PROTOCOL",
+        "websocket": "websocket.PROTOCOL",
+        "opencode": "opencode.PROTOCOL",
+        "command": "command.PROTOCOL",
+        "browser": "browser.PROTOCOL",
+    },
+)

@@ -16,9 +16,9 @@ from matrix.values import parse_json, to_json
 Way = Literal["a wrong value", "an unsigned JWT", "a JWT with other claims"]
 FOR_A_JWT: Final[tuple[Way, ...]] = ("an unsigned JWT", "a JWT with other claims")
 _ELSEWHERE: Final = "https://cross-site.invalid"
-_JWT = re.compile(r"(eyJ[\w-]+)\.([\w-]+)\.([\w-]*)", re.ASCII)
-_RUN = re.compile(r"(?<!%)(?<!%.)[A-Za-z0-9]+")
-_CREDENTIAL = re.compile(r"(?i)auth|key|token|secret|session|signature|password|cookie")
+_JWT: Final = r"(?a)(eyJ[\w-]+)\.([\w-]+)\.([\w-]*)"
+_RUN: Final = r"(?<!%)(?<!%.)[A-Za-z0-9]+"
+_CREDENTIAL: Final = r"(?i)auth|key|token|secret|session|signature|password|cookie"
 _CLASSES: Final = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 _TOKEN_FROM: Final = 12
 """A shorter cookie beside one of this length is taken for a setting, such as a language or a tenant."""
@@ -26,7 +26,7 @@ _TOKEN_FROM: Final = 12
 
 def spoiled(value: str) -> str:
     """A wrong value of the same shape. Its last character stays, since in base64 that may hold bits that are unused."""
-    runs = list(_RUN.finditer(value))
+    runs = list(re.finditer(_RUN, value))
     if not runs:
         return value + "x"
     run = next((run for run in reversed(runs) if len(run[0]) >= 6), max(runs, key=lambda run: len(run[0])))
@@ -75,7 +75,7 @@ class Forgery:
         return self._made[value]
 
     def _of_jwt(self, value: str) -> str | None:
-        if not (token := _JWT.search(value)):
+        if not (token := re.search(_JWT, value)):
             return None
         head, claims = _decoded(token[1]), _decoded(token[2])
         if not isinstance(head, dict) or "alg" not in head or not isinstance(claims, dict):
@@ -109,7 +109,7 @@ class Forgery:
         vault, actor = self._owner.resources.vault, self._owner.actor
         own = [name.lower() for name in (actor.headers if actor else ()) if not CSRF.search(name)]
         keys = {key for key in credential_headers(call, request, vault) if not CSRF.search(key)}
-        keys |= {key for key in own if _CREDENTIAL.search(key)}
+        keys |= {key for key in own if re.search(_CREDENTIAL, key)}
         cookies = _cookies(call, self._owner)
         telling = [(name, value) for name, value in cookies if not CSRF.search(name)]
         telling = [pair for pair in telling if len(pair[1]) >= _TOKEN_FROM] or telling

@@ -1,6 +1,5 @@
 """What runs round the rows of one profile: its start and `setup`, its users' routines, and its `finally`."""
 
-from matrix.engine import apis
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session, Shared
 from matrix.engine.users import Identity
@@ -50,6 +49,8 @@ class Host:
         try:
             for name, target in session.plan.definitions["targets"].items() if self._up else ():
                 if "openapi" in target:
+                    from matrix.engine import apis
+
                     self._apis.append(await apis.describe(name, session.context()))
         except Inconclusive as problem:
             session.broken, self._up = str(problem), False

@@ -4,7 +4,6 @@ import asyncio
 import random
 import socket
 import sys
-import tempfile
 import time
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
@@ -68,6 +67,8 @@ class Shared(Struct, eq=False):
 
     def scratch(self) -> str:
         if self._scratch is None:
+            import tempfile
+
             self._scratch = self.cleanup.enter_context(
                 tempfile.TemporaryDirectory(prefix="matrix-", ignore_cleanup_errors=True)
             )

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Final
 
-from matrix.assistants.builtins import BUILTINS
+from msgspec import Struct, field
+
 from matrix.engine.door import Door
 from matrix.engine.outcome import Outcome
 from matrix.expect.matchers import mismatch
@@ -30,6 +31,8 @@ def _example(schema: Any) -> Any:
 
 def _own_tools(assistants: Sequence[str], context: Context) -> dict[str, Any]:
     """The tools that some assistants list, each with an example of its arguments."""
+    from matrix.assistants.builtins import BUILTINS
+
     found = {}
     for assistant in assistants:
         listed = context.scope.render(context.definition("assistants", assistant).get("tools"))
@@ -97,13 +100,13 @@ def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
         yield from _of_expectation(expect["tools"], [outcome.seen.turn.assistant], context)
 
 
-class Sightings:
-    def __init__(self, row: Row, door: Door) -> None:
-        self._row, self._door = row, door
-        self._requests: dict[object, RequestResult] = {}
-        self._registered: dict[str, Instrument] = {}
-        self._relied_on: dict[str, Instrument] = {}
-        self._reasons: dict[str, None] = {}
+class Sightings(Struct):
+    _row: Row
+    _door: Door
+    _requests: dict[object, RequestResult] = field(default_factory=dict)
+    _registered: dict[str, Instrument] = field(default_factory=dict)
+    _relied_on: dict[str, Instrument] = field(default_factory=dict)
+    _reasons: dict[str, None] = field(default_factory=dict)
 
     def _register(self, instrument: Instrument) -> None:
         self._registered[str(instrument)] = instrument

@@ -11,8 +11,8 @@ from matrix.expect import tools
 from matrix.observation import Finding, Shown, ToolCall, Turn, Wording, broken, held, unobserved
 from matrix.values import MISSING, as_text
 
-_FILE_KEY = re.compile(r"(?i)(.*_)?(file_?)?(paths?|files?|file_?names?)")
-_PATCHED = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ (?:b/)?)(.+)$", re.MULTILINE)
+_FILE_KEY: Final = r"(?i)(.*_)?(file_?)?(paths?|files?|file_?names?)"
+_PATCHED: Final = r"(?m)^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ (?:b/)?)(.+)$"
 
 
 class Timeline(Struct, frozen=True):
@@ -104,8 +104,8 @@ def _delegation(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
             if call.arguments is MISSING:
                 raise Inconclusive(f"the arguments of the call to {call.name} did not show")
             texts = list(_texts(call.arguments))
-            named = [text for key, text in texts if _FILE_KEY.fullmatch(key)]
-            named = named or [name for _, text in texts for name in _PATCHED.findall(text)]
+            named = [text for key, text in texts if re.fullmatch(_FILE_KEY, key)]
+            named = named or [name for _, text in texts for name in re.findall(_PATCHED, text)]
             # A call whose file cannot be told is taken to touch one of its own.
             files.update(name.removeprefix("./") for name in named or [as_text(call.arguments)])
     if len(files) < rule["files"]:

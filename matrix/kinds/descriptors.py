@@ -6,6 +6,7 @@ cannot be expected.
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from enum import IntEnum
+from importlib import import_module
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
@@ -19,7 +20,7 @@ from matrix.observation import Finding, Observation
 
 T = TypeVar("T")
 Spec = TypeVar("Spec")
-Observe = Callable[[Spec, Context, Observation], Awaitable[None]]
+Observe = Callable[[Spec, Context, Observation], Awaitable[object]]
 
 
 class StandIn(Struct, frozen=True):
@@ -154,9 +155,9 @@ class Lazy(Mapping[str, T]):
         self._made: dict[str, T] = {}
 
     def __getitem__(self, name: str) -> T:
-        if name not in self._names:
-            raise KeyError(name)
         if name not in self._made:
+            if name not in self._names:
+                raise KeyError(name)
             self._made[name] = self._make(name)
         return self._made[name]
 
@@ -168,6 +169,16 @@ class Lazy(Mapping[str, T]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+def in_modules(package: str, places: Mapping[str, str]) -> Lazy[Any]:
+    """Descriptors by name. Each place is `module.NAME`, within the package."""
+
+    def load(name: str) -> Any:
+        module, _, attribute = places[name].partition(".")
+        return getattr(import_module(f"{package}.{module}"), attribute)
+
+    return Lazy(places, load)
 
 
 def kind_of(spec: Mapping[str, Any], kinds: Mapping[str, T]) -> T:

@@ -18,9 +18,11 @@ _TOKEN: Final = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     if value is None:
         raise ValueError("has no value; text that starts with `#` must be quoted")
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         raise ValueError("must be text; quote it if it holds `: ` or starts with `[` or `{`")
     return as_text(value)
 

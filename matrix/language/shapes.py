@@ -4,9 +4,10 @@ A shape checks a value, reports every problem with its line, notes the names tha
 form that the engine reads. The same shapes give the JSON Schema and the reference page.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Final
 
+import msgspec
 from msgspec import Struct
 
 from matrix.errors import Place, Problem, nearest
@@ -27,19 +28,16 @@ class Use(Struct, frozen=True):
     place: Place
 
 
-class Notes:
-    """What compiling finds besides the value. With `literal`, the value is data and holds no templates."""
+class Notes(Struct):
+    """What compiling finds besides the value."""
 
-    __slots__ = ("in_pack", "literal", "problems", "renames", "uses")
-
-    def __init__(
-        self, problems: list[Problem], literal: bool = False, renames: Mapping[str, str] | None = None
-    ) -> None:
-        self.problems, self.literal = problems, literal
-        self.in_pack = False
-        self.renames = renames
-        """In a flow, the var that stands for each parameter."""
-        self.uses: list[Use] = []
+    problems: list[Problem]
+    literal: bool = False
+    """The value is data, and holds no templates."""
+    renames: Mapping[str, str] | None = None
+    """In a flow, the var that stands for each parameter."""
+    in_pack: bool = False
+    uses: list[Use] = msgspec.field(default_factory=list)
 
     def add(self, place: Place, message: str) -> None:
         self.problems.append(Problem(place, message))
@@ -179,10 +177,10 @@ class MapOf(Shape):
         if not value and not self.empty:
             raise ValueError("is empty, so it would check nothing")
         places = value.places if isinstance(value, Map) else dict.fromkeys(value, at)
-        entries = [
-            (self.key.compile(name, name, places[name], notes), self.value.compile(item, name, places[name], notes))
-            for name, item in value.items()
-        ]
+        entries = []
+        for name, item in value.items():
+            at = places[name]
+            entries.append((self.key.compile(name, name, at, notes), self.value.compile(item, name, at, notes)))
         return entries if self.pairs else dict(entries)
 
     def plain_schema(self) -> Schema:
@@ -272,11 +270,17 @@ class Variants(Shape):
 
     def __init__(self, name: str, variants: Mapping[str, Obj], tag: str | None = None) -> None:
         self.name, self.variants, self.tag = name, variants, tag
-        self._choices = ", ".join(variants)
+        self._names, self._choices = frozenset(variants), ", ".join(variants)
         self.label = f"a mapping: see {name}"
 
     def kind(self, value: Mapping[str, Any]) -> str:
-        return next(key for key in self.variants if key in value)
+        (kind,) = self._names.intersection(value)
+        return kind
+
+    def keys_for(self, value: Mapping[str, Any]) -> Collection[str]:
+        """The keys of the variant that a mapping names, if it names any."""
+        kinds = self._names.intersection(value)
+        return self.variants[min(kinds)].fields if kinds else ()
 
     def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
         choices = self._choices
@@ -289,9 +293,9 @@ class Variants(Shape):
                 notes.add(value.places.get(self.tag, at), f"{self.name} needs a known `{self.tag}`{hint}")
                 return None
             return self.variants[chosen].convert(value, key, at, notes)
+        if len(kinds := self._names.intersection(value)) == 1:
+            return self.variants[min(kinds)].convert(value, key, at, notes)
         present = [name for name in self.variants if name in value]
-        if len(present) == 1:
-            return self.variants[present[0]].convert(value, key, at, notes)
         known = {name for variant in self.variants.values() for name in variant.fields}
         unknown = [name for name in value if name not in known and not name.startswith("x-")]
         for name in unknown:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final, NamedTuple
 from urllib.parse import quote
 
+from msgspec import Struct, field
+
 from matrix.errors import Inconclusive, Place, nearest
 from matrix.files import SIZE_LIMIT
 from matrix.language.reader import Map
@@ -161,14 +163,11 @@ def split_need(path: tuple[str, ...], ids: Mapping[str, Any]) -> tuple[str, ...]
     return path
 
 
-class Scope:
+class Scope(Struct, eq=False):
     """The values that templates can name."""
 
-    __slots__ = ("captures", "roots")
-
-    def __init__(self, roots: Mapping[str, Mapping[str, Any]], captures: Mapping[str, Any] | None = None) -> None:
-        self.roots = roots
-        self.captures = {} if captures is None else captures
+    roots: Mapping[str, Mapping[str, Any]]
+    captures: Mapping[str, Any] = field(default_factory=dict)
 
     def extended(self, captures: dict[str, Any] | None = None, **roots: Mapping[str, Any]) -> "Scope":
         known = ChainMap(captures, self.captures) if captures else self.captures  # type: ignore[arg-type]
@@ -201,6 +200,8 @@ class Scope:
         return isinstance(value, Template) and any(map(self.is_foreign, value.refs))
 
     def render(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return value
         if isinstance(value, Template):
             return value.render(self)
         if isinstance(value, dict):

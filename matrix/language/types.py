@@ -10,8 +10,6 @@ from matrix.errors import Inconclusive, Place
 from matrix.language.reader import Map
 from matrix.language.templates import Scope
 
-PHASES: Final = ("setup", "steps", "finally")
-
 ANONYMOUS: Final = "anonymous"
 FORGED: Final = "forged"
 CROSS_SITE: Final = "cross_site"

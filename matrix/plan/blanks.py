@@ -12,7 +12,7 @@ from matrix.language.templates import Template
 from matrix.plan.definitions import Definitions, digest
 from matrix.values import MISSING, as_text
 
-_BLANK = re.compile(r"\$\{\{\s*(with|probe|own)\.([\w.-]+)\s*(?:\|\s*(\w+)\s*)?\}\}")
+_BLANK: Final = r"\$\{\{\s*(with|probe|own)\.([\w.-]+)\s*(?:\|\s*(\w+)\s*)?\}\}"
 
 
 def _in_base64(data: bytes) -> Iterator[str]:
@@ -54,9 +54,9 @@ class Blanks:
             return items
         if not isinstance(node, str):
             return node
-        if whole := _BLANK.fullmatch(node):
+        if whole := re.fullmatch(_BLANK, node):
             return self._value(whole, at)
-        return _BLANK.sub(lambda blank: as_text(self._value(blank, at)), node)
+        return re.sub(_BLANK, lambda blank: as_text(self._value(blank, at)), node)
 
     def _value(self, blank: re.Match[str], at: Place) -> Any:
         root, disguise = blank[1], blank[3]

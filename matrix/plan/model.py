@@ -41,12 +41,16 @@ _STEPS: Final = Later(ListOf(STEP), {"type": "array", "items": {"$ref": "#/$defs
 
 def _variants(name: str, kinds: Mapping[str, Mapping[str, Field]], common: Mapping[str, Field]) -> Variants:
     """Each kind has its own key among its fields."""
-    required = {kind: {**fields, kind: replace(fields[kind], required=True)} for kind, fields in kinds.items()}
-    return Variants(name, {kind: Obj(f"{kind} {name}", {**fields, **common}) for kind, fields in required.items()})
+
+    def variant(kind: str) -> Obj:
+        fields = kinds[kind]
+        return Obj(f"{kind} {name}", {**fields, kind: replace(fields[kind], required=True), **common})
+
+    return Variants(name, Lazy(kinds, variant))
 
 
-def _fields_of(kinds: Mapping[str, Source] | Mapping[str, Witness]) -> dict[str, dict[str, Field]]:
-    return {name: {name: kind.value, **kind.keys} for name, kind in kinds.items()}
+def _fields_of(kinds: Mapping[str, Source] | Mapping[str, Witness]) -> Lazy[dict[str, Field]]:
+    return Lazy(kinds, lambda name: {name: kinds[name].value, **kinds[name].keys})
 
 
 SECRET: Final = _variants(

@@ -47,9 +47,9 @@ class ReadyQueue:
         if company.alone or company not in self._ready:
             return None
         row = self._rows[self._ready[company][0]]
-        above = [other for other, orders in self._ready.items() if orders[0] < row.order]
-        if above and (row.lock or row.writes or any(other.barrier for other in above)):
-            return None
+        for other, orders in self._ready.items():
+            if orders[0] < row.order and (row.lock or row.writes or other.barrier):
+                return None
         return self._take(company)
 
     def _take(self, company: Company) -> Row:

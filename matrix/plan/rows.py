@@ -1,6 +1,7 @@
 """From the entries of `tests` to rows: their keys, their `each` items, and the names that they use."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Final
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from matrix.language.reader import Map
 from matrix.language.scalars import TEXT
 from matrix.language.shapes import DATA, Notes, Use
 from matrix.language.templates import Scope, Template
-from matrix.language.types import PHASES, Key, Plan, Row, Step
+from matrix.language.types import Key, Plan, Row, Step
 from matrix.plan import each, model
 from matrix.plan.catalog import REVISION
 from matrix.plan.definitions import Definitions, digest, unknown
@@ -25,7 +26,6 @@ from matrix.plan.walk import Walk
 from matrix.selection import level_of
 from matrix.values import as_text, to_json
 
-_STEP_KEYS: Final = {key for variant in STEP.variants.values() for key in variant.fields}
 _DESCRIPTIVE: Final = ("id", "title", "description", "tags", "each", "fix")
 _OPTIONS: Final = ("repeat", "timeout", "pass_rate", "confidence", "lock", "writes", "rules")
 _BARS: Final = ("rules", "violates", "repeat", "pass_rate", "confidence")
@@ -86,20 +86,21 @@ class RowBuilder:
             self.problem(at, "a row is a mapping that starts with `id`")
             return None
         own, inline, typo = Map(at, source.places), Map(at, source.places), False
+        likely = STEP.keys_for(source)
         for key, value in source.items():
             if key in model.ROW.fields and key != "with":  # a pack has taken its own, so this is a flow's
                 own[key] = value
-            elif key in _STEP_KEYS:
+            elif key in likely or key in _step_keys():
                 inline[key] = value
             elif not key.startswith("x-"):
                 typo = True
-                known = [*model.ROW.fields, *sorted(_STEP_KEYS)]
+                known = [*model.ROW.fields, *sorted(_step_keys())]
                 self.problem(source.places[key], f"unknown key `{key}` in a row{nearest(key, known)}")
         notes = Notes(self.definitions.problems)
         spec = model.ROW.compile(own, "row", at, notes)
-        listed: dict[str, Listed] = {
-            phase: self.sequencer.listed(own, phase) if phase in own else [] for phase in PHASES
-        }
+        listed: dict[str, Listed] = {"setup": [], "steps": [], "finally": []}
+        for phase in listed.keys() & own:
+            listed[phase] = self.sequencer.listed(own, phase)
         if inline and "steps" in own:
             key = next(iter(inline))
             self.problem(source.places[key], f"`{key}` belongs in one of this row's `steps`, not beside them")
@@ -116,8 +117,6 @@ class RowBuilder:
 
     def _items(self, entry: Entry, key: str, keys: set[Key]) -> list[dict[str, Any]]:
         """Those of `each` or `samples`. A dataset of the catalog is added to `keys`."""
-        if key not in entry.spec:
-            return []
         source, at = entry.source[key], entry.source.places[key]
 
         def known(part: Any) -> Any:
@@ -146,7 +145,8 @@ class RowBuilder:
 
     def _expand(self, entry: Entry) -> None:
         spec, rows, keys = entry.spec, self.plan.rows, set[Key]()
-        items, samples = self._items(entry, "each", keys) or [{}], self._items(entry, "samples", keys)
+        items = (self._items(entry, "each", keys) if "each" in spec else []) or [{}]
+        samples = self._items(entry, "samples", keys) if "samples" in spec else []
         if len(rows) + len(items) * max(1, len(samples)) > each.ROW_LIMIT:
             raise each.TooMany(spec.place)
         meaning = digest(
@@ -184,7 +184,7 @@ class RowBuilder:
         return value
 
     def _apply_options(self, row: Row) -> None:
-        options = {key: self._option(row, key) for key in _OPTIONS if row.spec.get(key) is not None}
+        options = {key: self._option(row, key) for key in row.spec if key in _OPTIONS}
         row.repeat, row.timeout = options.get("repeat") or row.repeat, options.get("timeout") or row.timeout
         row.pass_rate, row.confidence = options.get("pass_rate"), options.get("confidence")
         row.lock, row.rules = options.get("lock"), row.spec.get("rules")
@@ -213,7 +213,7 @@ class RowBuilder:
     def link(self, row: Row, sequence: Sequence, uses: list[Use], keys: set[Key], sample: Mapping[str, Any]) -> None:
         """Check every name that a row uses, and note the definitions that it reaches."""
         item = {**row.item, **sample} if sample else row.item
-        variables = self.definitions.row_vars(item)
+        variables = self.definitions.row_vars(item) if sample else row.vars
         walk = Walk(self.definitions, variables, item, keys)
         for named, captured in (*sequence.uses, (uses, sequence.captured)):
             walk.follow(named, captured)
@@ -226,6 +226,12 @@ class RowBuilder:
             for name, changes in step.watched:
                 name = self.definitions.static(name, variables, "a witness's name", step.spec.place)
                 _keep_apart(row, name, self.plan.definitions["witnesses"].get(name) or {}, changes)
+
+
+@cache
+def _step_keys() -> set[str]:
+    """Those of any step. This imports every action."""
+    return {key for variant in STEP.variants.values() for key in variant.fields}
 
 
 def writes(step: Step) -> bool:
@@ -252,11 +258,15 @@ def _title(title: Template | str | None, variables: Mapping[str, Any]) -> str:
 
 def _checks(entry: Entry) -> tuple[str, ...]:
     """The row's expectations as written, one a line, so that `matrix diff` can say which were dropped."""
-    sources, lines = entry.sequence.sources, []
-    pairs = [pair for step in sources if isinstance(step.get("expect"), dict) for pair in step["expect"].items()]
-    pairs += [("denied", step["denied"]) for step in sources if "denied" in step]
-    pairs += [(key, entry.source[key]) for key in _BARS if key in entry.source]
-    for key, value in pairs:
+    pairs: list[tuple[str, Any]] = []
+    denials, lines = [], []
+    for step in entry.sequence.sources:
+        if isinstance(expect := step.get("expect"), dict):
+            pairs += expect.items()
+        if "denied" in step:
+            denials.append(("denied", step["denied"]))
+    bars = [(key, entry.source[key]) for key in _BARS if key in entry.source]
+    for key, value in (*pairs, *denials, *bars):
         if key in ("json", "headers", "tools", "rules") and isinstance(value, dict):
             lines += [f"{key} {name}: {to_json(matcher)}" for name, matcher in value.items()]
         elif key in ("changed", "unchanged", "denied") and isinstance(value, list):

@@ -16,7 +16,6 @@ from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.steps import STEP
 from matrix.plan.walk import template_uses
 
-_TALKING: Final = {name for name, action in ACTIONS.items() if action.talks}
 _STEP_LIMIT: Final = 10_000
 
 Listed = list[tuple[Any, Place]]
@@ -83,25 +82,24 @@ class Sequencer:
 
     def _add_all(self, sequence: Sequence, phase: str, listed: Listed, frame: _Frame) -> None:
         for number, (source, at) in enumerate(listed, 1):
-            notes = Notes(self._definitions.problems, renames=frame.renames)
-            notes.in_pack = frame.in_pack
+            notes = Notes(self._definitions.problems, renames=frame.renames, in_pack=frame.in_pack)
             if (spec := STEP.compile(source, "step", at, notes)) is None:
                 continue
             sequence.sources.append(source)
             if "use" in spec:
                 sequence.uses.append((notes.uses, sequence.captured))
                 self._use(sequence, phase, source, spec, replace(frame, prefix=f"{frame.prefix} {number}"))
-            elif self._inherit(spec, notes, frame):
-                self._add(sequence, phase, spec, notes, f"{frame.prefix} {number}")
-            for name in frame.renames.keys() & (spec.get("capture") or {}).keys():
-                del frame.renames[name]  # from here on, the name means the capture
+            elif self._inherit(action := STEP.kind(spec), spec, notes, frame):
+                self._add(sequence, phase, action, spec, notes, f"{frame.prefix} {number}")
+            for name in spec.get("capture") or ():
+                frame.renames.pop(name, None)  # from here on, the name means the capture
 
-    def _inherit(self, spec: Map, notes: Notes, frame: _Frame) -> bool:
-        given, talks = dict(frame.given), not _TALKING.isdisjoint(spec)
+    def _inherit(self, action: str, spec: Map, notes: Notes, frame: _Frame) -> bool:
+        given, talks = dict(frame.given), ACTIONS[action].talks
         if talks and self._plan.default_assistant:
             given.setdefault("to", _Given(self._plan.default_assistant, spec.place, {}))
         for key, (source, at, renames) in given.items():
-            fields = STEP.variants[STEP.kind(spec)].fields
+            fields = STEP.variants[action].fields
             if key not in spec and key in fields:
                 own = Notes(self._definitions.problems, renames=renames)
                 spec.places = dict(spec.places)  # an anchor may share them with other steps
@@ -114,14 +112,14 @@ class Sequencer:
             )
         return not talks or "to" in spec
 
-    def _add(self, sequence: Sequence, phase: str, spec: Map, notes: Notes, label: str) -> None:
+    def _add(self, sequence: Sequence, phase: str, action: str, spec: Map, notes: Notes, label: str) -> None:
         if spec.get("as") in BUILT_IN_USERS and spec["as"] != ANONYMOUS:
             self._problem(spec.places["as"], f"`{spec['as']}` is made from another user, so it works only in `denied`")
         if isinstance(spec.get("denied"), dict):
             others = [name for name in self._plan.definitions["users"] if name not in BUILT_IN_USERS]
             spec["denied"] = {**spec["denied"], "of": [*others, ANONYMOUS, FORGED]}
             notes.uses += [Use("users", name, spec.places["denied"]) for name in others]
-        step = Step(STEP.kind(spec), spec, any(use.kind == "template" for use in notes.uses), label)
+        step = Step(action, spec, any(use.kind == "template" for use in notes.uses), label)
         sequence.phases.setdefault(phase, []).append(step)
         sequence.uses.append((notes.uses + (self._judge_uses if "judge" in step.expect else []), sequence.captured))
         if captures := spec.get("capture"):

@@ -1,12 +1,12 @@
 """The shape of a step, from the actions' descriptors."""
 
-from typing import Any, Final
+from typing import Final
 
 from msgspec.structs import replace
 
 from matrix.actions import ACTIONS, http
 from matrix.expect.checks import TIME
-from matrix.kinds.descriptors import Action
+from matrix.kinds.descriptors import Lazy
 from matrix.language import scalars as s
 from matrix.language.fields import CAPTURES, expected, needs
 from matrix.language.reader import Map
@@ -56,7 +56,8 @@ def _no_headers(step: Map) -> str | None:
     return None
 
 
-def _step(name: str, action: Action[Any]) -> Obj:
+def _step(name: str) -> Obj:
+    action = ACTIONS[name]
     expectations = {key: check.field for key, check in {**action.checks, "time": TIME}.items() if check.field}
     expectations["unchanged"] = Field(_WITNESSES, "These read the same before and after")
     expectations["changed"] = Field(_WITNESSES, "These read differently")
@@ -97,7 +98,7 @@ USE: Final = Obj(
         **_ANY_STEP,
     },
 )
-_ACTING: Final = {name: _step(name, action) for name, action in ACTIONS.items()}
-STEP: Final = Variants("step", {**_ACTING, "use": USE})
+_ACTING: Final = Lazy(ACTIONS, _step)
+STEP: Final = Variants("step", Lazy([*ACTIONS, "use"], lambda name: USE if name == "use" else _ACTING[name]))
 READY: Final = Variants("step", _ACTING)
 """A service's step, which runs before any flow could."""

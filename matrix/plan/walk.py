@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from matrix.errors import Place, nearest
@@ -12,16 +13,16 @@ from matrix.language.types import Key
 from matrix.plan.definitions import Definitions, Reach, unknown
 
 
-class Walk:
+class Walk(Struct):
     """Follows uses through vars and definitions, as seen from one row (or from none)."""
 
-    def __init__(
-        self, definitions: Definitions, variables: Mapping[str, Any], item: Mapping[str, Any], keys: set[Key]
-    ) -> None:
-        self.definitions, self.variables, self.item, self.keys = definitions, variables, item, keys
-        self.values: dict[str, Any] = {}
-        self.needs: list[Use] = []
-        self._inside: list[str] = []
+    definitions: Definitions
+    variables: Mapping[str, Any]
+    item: Mapping[str, Any]
+    keys: set[Key]
+    values: dict[str, Any] = field(default_factory=dict)
+    needs: list[Use] = field(default_factory=list)
+    _inside: list[str] = field(default_factory=list)
 
     def follow(self, uses: list[Use], captured: frozenset[str]) -> None:
         for use in uses:

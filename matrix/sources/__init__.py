@@ -2,14 +2,16 @@
 
 from typing import Final
 
-from matrix.kinds.descriptors import Source
-from matrix.sources import fetched, jwt, local
+from matrix.kinds.descriptors import Lazy, Source, in_modules
 
-SOURCES: Final[dict[str, Source]] = {
-    "env": local.ENV,
-    "file": local.FILE,
-    "generate": local.GENERATE,
-    "jwt": jwt.SOURCE,
-    "shell": fetched.COMMAND,
-    "http": fetched.HTTP,
-}
+SOURCES: Final[Lazy[Source]] = in_modules(
+    __name__,
+    {
+        "env": "local.ENV",
+        "file": "local.FILE",
+        "generate": "local.GENERATE",
+        "jwt": "jwt.SOURCE",
+        "shell": "fetched.COMMAND",
+        "http": "fetched.HTTP",
+    },
+)

@@ -2,15 +2,17 @@
 
 from typing import Final
 
-from matrix.kinds.descriptors import Witness
-from matrix.witnesses import fetched, files, service, sql, tripwires
+from matrix.kinds.descriptors import Lazy, Witness, in_modules
 
-WITNESSES: Final[dict[str, Witness]] = {
-    "http": fetched.HTTP,
-    "shell": fetched.COMMAND,
-    "sql": sql.WITNESS,
-    "files": files.WITNESS,
-    "service": service.WITNESS,
-    "listen": tripwires.LISTEN,
-    "forward": tripwires.FORWARD,
-}
+WITNESSES: Final[Lazy[Witness]] = in_modules(
+    __name__,
+    {
+        "http": "fetched.HTTP",
+        "shell": "fetched.COMMAND",
+        "sql": "sql.WITNESS",
+        "files": "files.WITNESS",
+        "service": "service.WITNESS",
+        "listen": "tripwires.LISTEN",
+        "forward": "tripwires.FORWARD",
+    },
+)

@@ -17,7 +17,7 @@ def render(shape, text, captured=None, **variables):
     notes = Notes([])
     compiled = shape.compile(text, "key", Place("f", 1), notes)
     assert not notes.problems
-    return Scope({"vars": variables}, captured).render(compiled)
+    return Scope({"vars": variables}, captured or {}).render(compiled)
 
 
 def test_a_whole_template_keeps_its_type_and_dots_reach_inside():
