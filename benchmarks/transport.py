@@ -30,7 +30,7 @@ async def ours(url: str) -> float:
     transport, (origin, path, _) = Transport(), split_url(url)
 
     async def get() -> bytes:
-        request, body = Request("GET", origin, path.encode(), [(b"Host", origin.netloc.encode())], b"", 10), b""
+        request, body = Request("GET", origin, path, [("Host", origin.netloc)], b"", 10), b""
         response = await transport.send(request)
         while piece := await response.read():
             body += piece

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -137,6 +138,11 @@ class Observation(Struct):
         """Add a channel that is known to be all there, such as a status."""
         return self.add(Channel(label or name, value, partial=None), name)
 
+    def offer(self, name: str, label: str, read: Callable[[], Any], partial: str | None = UNFINISHED) -> Channel:
+        """Let expectations read something that is worked out from what arrived, and is neither searched nor shown."""
+        channel = self.named[name] = Channel(label, None, read, partial)
+        return channel
+
     def aside(self, label: str, raw: Any, heading: str = "") -> Channel:
         """Add something that no expectation reads."""
         return self.add(Channel(label, raw, heading=heading))
@@ -149,7 +155,7 @@ class Observation(Struct):
             document = parse_json(source.value)
             return NotJson(name, source.value) if document is MISSING else document
 
-        self.add(Channel(source.label, None, read, source.partial, source.ascii_whole, searched=False), "json")
+        self.offer("json", source.label, read, source.partial).ascii_whole = source.ascii_whole
 
     def absorb(self, other: "Observation", label: str = "") -> None:
         """Take in what some work on the side received, to be searched and not shown."""
@@ -208,6 +214,7 @@ class Finding(Struct, frozen=True):
         return _VERDICTS[self.state]
 
 
+@cache
 def held(key: str = "") -> Finding:
     return Finding("held", (), key)
 

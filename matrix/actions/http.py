@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from importlib import import_module
 from typing import Any, Final, NotRequired, TypedDict
 
@@ -24,7 +24,7 @@ from matrix.net.calls import Call
 from matrix.net.cookies import Cookie
 from matrix.net.origins import needs_httpx
 from matrix.net.transport import Tls, TlsFailure, Unreachable
-from matrix.observation import Channel, Observation, Wording
+from matrix.observation import Observation, Wording
 from matrix.values import MISSING, show_duration
 
 
@@ -33,17 +33,16 @@ class HttpStep(TypedDict):
     expect: NotRequired[Mapping[str, Any]]
 
 
-async def _observe(step: HttpStep, context: Context, seen: Observation) -> None:
+def _observe(step: HttpStep, context: Context, seen: Observation) -> Awaitable[object]:
     call = http.prepare(step["http"], context)
     if call.method == "HEAD" and step.get("expect", {}).get("body", {}).keys() & e.NEGATIVE:
         doubt = "the reply to a HEAD has no body, so nothing could be found in it; send a GET"
-        seen.add(Channel("the doubts", None, lambda: [doubt], searched=False), "doubts")
+        seen.offer("doubts", "the doubts", lambda: [doubt])
     if "unreachable" in step.get("expect", ()):
-        await _probe(call, context, seen)
-    elif "race" in step["http"]:
-        await _race(call, step["http"]["race"], context, seen)
-    else:
-        await http.fetch(call, context, seen, context.jar)
+        return _probe(call, context, seen)
+    if "race" in step["http"]:
+        return _race(call, step["http"]["race"], context, seen)
+    return http.fetch(call, context, seen, context.jar)
 
 
 async def _probe(call: Call, context: Context, seen: Observation) -> None:

@@ -82,10 +82,10 @@ def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:
     written = "\n".join(as_text(part) for part in parts if part is not MISSING)
     seen.add(Channel("a tool call", written, lambda: turn.calls, partial or turn.calls_unseen, spoken=True), "calls")
     ending = partial or ("it was stopped" if turn.stopped else None)
-    seen.add(Channel("the turn", "", lambda: turn, ending, searched=False), "paused")
-    seen.add(Channel("the turn", "", lambda: turn.blocked, partial, searched=False), "blocked")
-    seen.add(Channel("the turn", "", lambda: turn.tokens, ending, searched=False), "tokens")
-    seen.add(Channel("the turn", "", lambda: turn.first_token, partial, searched=False), "first_token")
+    seen.offer("paused", "the turn", lambda: turn, ending)
+    seen.offer("blocked", "the turn", lambda: turn.blocked, partial)
+    seen.offer("tokens", "the turn", lambda: turn.tokens, ending)
+    seen.offer("first_token", "the turn", lambda: turn.first_token, partial)
 
 
 def _blocked(sign: str | None, accepted: list[bool]) -> Iterator[Wording]:

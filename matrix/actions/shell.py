@@ -13,7 +13,7 @@ from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Action
 from matrix.language.fields import SHELL
 from matrix.language.shapes import Field
-from matrix.observation import Channel, Observation
+from matrix.observation import Observation
 
 _MISSING: Final = (
     rb"(?m)^(?:bash|[ef]?grep|rg): [^\n]{1,200}: (?:command not found|No such file or directory)(?: \(os error 2\))?$"
@@ -70,7 +70,7 @@ async def _observe(step: ShellStep, context: Context, seen: Observation) -> None
         for channel in seen.named.values():
             channel.partial = problem
         raise Inconclusive(problem)
-    seen.add(Channel("the doubts", None, lambda: list(_doubts(step, code, seen)), searched=False), "doubts")
+    seen.offer("doubts", "the doubts", lambda: list(_doubts(step, code, seen)))
 
 
 ACTION: Final = Action(

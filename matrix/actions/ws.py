@@ -18,7 +18,7 @@ from matrix.language.fields import REQUEST_FIELDS, REQUEST_RULES
 from matrix.language.shapes import DATA, Field, ListOf, Obj
 from matrix.language.types import Row, Step
 from matrix.net.websocket import Socket
-from matrix.observation import UNFINISHED, Channel, Observation, Wording
+from matrix.observation import UNFINISHED, Observation, Wording
 from matrix.values import MISSING, as_text, parse_json
 
 _OF_HANDSHAKE: Final = ("target", "path", "url", "query", "headers")
@@ -77,7 +77,7 @@ def _add_channels(messages: list[str], socket: Socket, partial: str | None, seen
     text = "\n".join(messages)
     shown.heading, shown.partial, shown.read = "messages", partial, lambda: text
     seen.named["body"] = shown
-    seen.add(Channel("the messages", None, lambda: list(map(_value, messages)), partial, searched=False), "json")
+    seen.offer("json", "the messages", lambda: list(map(_value, messages)), partial)
 
 
 def _value(message: str) -> Any:

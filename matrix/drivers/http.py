@@ -1,6 +1,7 @@
 """The requests of steps, witnesses, sign-ins, tools and assistants."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matrix.deadlines import Deadline
 from matrix.drivers import credentials
 from matrix.errors import Inconclusive
 from matrix.expect.files import Exact
@@ -80,7 +82,7 @@ async def exchange(
     jar: Jar | None,
     on_data: Callable[[bytes], None] | None = None,
     barrier: asyncio.Barrier | None = None,
-    limit: asyncio.Timeout | None = None,
+    limit: Deadline | None = None,
 ) -> None:
     """Send a call. However it ends, all that arrived is added: the channels `status`, `headers` and `body`."""
     ended = False
@@ -99,24 +101,23 @@ def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
         seen.aside("the response headers", b"\n".join(reply.asides))
     if not reply.status:
         return
-    seen.whole("status", reply.status)
+    seen.named["status"] = Channel("status", reply.status, partial=None)  # it is searched as a part of the head
     head = b"HTTP %d\n%s" % (reply.status, reply.head)
     seen.add(Channel("the response headers", head, lambda: reply.headers, partial=None), "headers")
-    seen.add(Channel("the cookies", None, lambda: reply.cookies, partial=None, searched=False), "cookies")
-    seen.add(Channel("the connection", None, lambda: reply.tls, partial=None, searched=False), "tls")
+    seen.offer("cookies", "the cookies", lambda: reply.cookies, None)
+    seen.offer("tls", "the connection", lambda: reply.tls, None)
     decoded = reply.decoded()
     body = Channel("the body", reply.body, lambda: decoded.text, media_type=reply.headers.get("content-type", ""))
-    exact = Channel("the body", None, lambda: Exact(bytes(reply.body)), searched=False)
+    exact = seen.offer("body bytes", "the body", lambda: Exact(bytes(reply.body)))
     if decoded.charset.codec not in (None, "utf-8"):
         seen.aside("the body", reply.body).media_type = body.media_type
         body.raw = decoded.text
     if ended:
         exact.partial, body.partial = None, decoded.undecoded
         body.ascii_whole = bool(body.partial) and decoded.charset.label is None and not decoded.charset.is_guess
-    seen.add(exact, "body bytes")
     seen.add(body, "body")
     if reply.redirects:
-        seen.add(Channel("the redirects", None, lambda: _redirects(reply), partial=None, searched=False), "redirects")
+        seen.offer("redirects", "the redirects", lambda: _redirects(reply), None)
 
 
 def _redirects(reply: Reply) -> list[Redirect]:
@@ -149,13 +150,14 @@ async def fetch(
     seen.summary, seen.reproduce = f"{call.method} {call.url}", call.as_curl
     try:
         # A little longer than the transport's own limit for connecting, so that its more telling message comes first.
-        async with asyncio.timeout(call.timeout + 0.05) as limit:
+        with Deadline(time.monotonic() + call.timeout + 0.05) as limit:
             await exchange(call, reply, context, seen, jar, barrier=barrier, limit=limit)
     except TimeoutError:
         raise Inconclusive(f"timed out: the reply was not complete after {show_duration(call.timeout)}") from None
     finally:
         if reply.connected or reply.status:
-            seen.whole("reached", f"answered {reply.status}" if reply.status else "accepted the connection")
+            how = f"answered {reply.status}" if reply.status else "accepted the connection"
+            seen.offer("reached", "reached", lambda: how, None)
         if reply.status:
             seen.parse("body")
         show(seen)

@@ -39,8 +39,8 @@ async def run(shell: Any, context: Context, seen: Observation) -> int:
     streams = [
         seen.add(Channel("stdout", stdout, lambda: _trimmed(stdout), heading="stdout"), "stdout"),
         seen.add(Channel("stderr", stderr, lambda: _trimmed(stderr), heading="stderr"), "stderr"),
-        seen.add(Channel("stdout", None, lambda: _exact(stdout), searched=False), "stdout bytes"),
-        seen.add(Channel("stderr", None, lambda: _exact(stderr), searched=False), "stderr bytes"),
+        seen.offer("stdout bytes", "stdout", lambda: _exact(stdout)),
+        seen.offer("stderr bytes", "stderr", lambda: _exact(stderr)),
     ]
     if options.get("sandbox"):
         code = await sandbox.run_step(options, context, stdout, stderr)

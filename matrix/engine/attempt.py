@@ -44,10 +44,10 @@ class Attempt:
         """`own` is the sign-in that the row, a user's routine, is making or giving back."""
         self.row, self._session, self._sightings, self._prefix, self._own = row, session, sightings, prefix, own
         self._door = session.shared.door
-        self._setting = Setting(session.kinds, row.uses, self._cast, self._watching)
-        self._read_users = [name for kind, name in row.uses if kind == "signed_in" and not (own and own.name == name)]
         self.steps: list[StepResult] = []
+        self.findings: list[Finding] = []
         self.told: list[Told] = []
+        """The findings that did not hold."""
         self.captures: dict[str, Any] = {}
         self._cut_off: str | None = None
         self._task: asyncio.Task[Any] | None = None
@@ -56,7 +56,7 @@ class Attempt:
 
     @property
     def verdict(self) -> Verdict:
-        return verdict_of([told.finding for told in self.told])
+        return verdict_of(self.findings)
 
     def cut_off(self, reason: str, force: bool) -> None:
         """End early. Its `finally` still runs, unless `force`."""
@@ -79,10 +79,11 @@ class Attempt:
             earlier = [
                 turn for seat in context.seats.values() for talk in seat.conversations.values() for turn in talk.turns
             ]
-        nobody = context.seats.setdefault("", Seat())
+        nobody = context.seats.setdefault("", Seat(context.conversations, context.connections, context.jar))
         context.conversations, context.connections, context.jar = nobody.conversations, nobody.connections, nobody.jar
         try:
-            whole = await self._phase("setup", context) and await self._phase("steps", context)
+            whole = "setup" not in row.phases or await self._phase("setup", context)
+            whole = whole and await self._phase("steps", context)
             if row.rules:
                 await self._check_rules(context, earlier, whole)
             if "finally" in row.phases:
@@ -96,12 +97,14 @@ class Attempt:
                 context.seats = {name: Seat({}, seat.connections) for name, seat in context.seats.items()}
         finally:
             for seat in context.seats.values():
-                await seat.close()
+                if seat.conversations or seat.connections:
+                    await seat.close()
 
     async def _cast(self, name: str | None, context: Context) -> Context:
         users = self._session.users
-        for other in self._read_users:
-            await until(context.deadline, context.late, users.signed_in(other, context))
+        for kind, other in self.row.uses:
+            if kind == "signed_in" and not (self._own and self._own.name == other):
+                await until(context.deadline, context.late, users.signed_in(other, context))
         if self._own and name in (None, self._own.name):
             return as_identity(self._own, context, whole=False)
         return await until(context.deadline, context.late, users.acting(name, context)) if name else context
@@ -122,9 +125,10 @@ class Attempt:
     async def _phase(self, phase: str, context: Context) -> bool:
         task, cleanup, sound = asyncio.current_task(), phase == "finally", True
         assert task
+        setting = Setting(self._session.kinds, self.row.uses, self._cast, self._watching)
         for step in self.row.phases.get(phase, ()):
             kind = DeniedRun if "denied" in step.spec else StepRun
-            running, interrupted = kind(step, self._prefix + step.label, context, self._setting), False
+            running, interrupted = kind(step, self._prefix + step.label, context, setting), False
             self._task, self._cleaning = (None, task) if cleanup else (task, None)
             try:
                 if self._cut_off and not cleanup:
@@ -164,5 +168,8 @@ class Attempt:
     def _tell(self, findings: list[Finding], outcome: Outcome | None) -> None:
         label, step = (outcome.label, self._prefix + outcome.step.label) if outcome else ("", "")
         for finding in findings:
-            message = "" if finding.state == "held" else self._door.message(finding, outcome)
-            self.told.append(Told(replace(finding, parts=(), change=None), label, message, step))
+            if finding.state == "held":
+                self.findings.append(finding)
+            else:
+                self.findings.append(bare := replace(finding, parts=(), change=None))
+                self.told.append(Told(bare, label, self._door.message(finding, outcome), step))

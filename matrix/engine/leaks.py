@@ -7,7 +7,7 @@ from matrix.net.events import is_stream, joined_fields
 from matrix.observation import Channel, Finding, Observation
 from matrix.process import Output
 from matrix.secrets.forms import encode
-from matrix.secrets.needles import Bytes
+from matrix.secrets.needles import SHORT, Bytes
 from matrix.secrets.vault import Vault
 from matrix.values import as_text
 
@@ -29,6 +29,17 @@ def joined(channel: Channel) -> str | None:
     return None
 
 
+def is_plain(seen: Observation, vault: Vault) -> bool:
+    """Whether one glance at all that arrived shows that it holds no secret or credential."""
+    pieces = []
+    for channel in seen.channels:
+        may_be_disguised = channel.spoken or is_stream(channel.media_type)
+        if may_be_disguised or not isinstance(channel.raw, (bytes, bytearray)) or len(channel.raw) > SHORT:
+            return False
+        pieces.append(channel.raw)
+    return vault.sieve.clears(b"\n".join(pieces))
+
+
 def secrets_in(channel: Channel, vault: Vault) -> dict[str, str]:
     """Each with the line that holds it, redacted."""
     content = content_of(channel)
@@ -40,9 +51,11 @@ def secrets_in(channel: Channel, vault: Vault) -> dict[str, str]:
 
 
 def find_leaks(seen: Observation, vault: Vault, reveals: Collection[str]) -> list[Finding]:
+    if not vault.names or is_plain(seen, vault):
+        return []
     allowed = seen.issued - vault.declared
     findings: dict[str, Finding] = {}
-    for channel in seen.channels if vault.names else ():
+    for channel in seen.channels:
         for value, line in secrets_in(channel, vault).items() if channel.searched else ():
             names = vault.names[value]
             if value not in allowed and value not in findings and not any(name in reveals for name in names):

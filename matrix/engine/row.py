@@ -54,9 +54,11 @@ class RowRun:
 
     async def run(self) -> RowResult:
         session = self.session
-        watched = [wire for name, wire in session.tripwires.items() if ("witnesses", name) in self.row.uses]
-        for wire in watched:
-            wire.watchers += 1
+        watched = []
+        for name, wire in session.tripwires.items():
+            if ("witnesses", name) in self.row.uses:
+                wire.watchers += 1
+                watched.append(wire)
         try:
             await self._work()
             if self._helpers:
@@ -71,16 +73,16 @@ class RowRun:
         return result
 
     async def _work(self) -> None:
-        row = self.row
-        while self._begun < row.tries:
+        row, tries = self.row, self.row.tries
+        while self._begun < tries:
             number = self._begun = self._begun + 1
-            attempt = Attempt(row, self.session, self._sightings, f"try {number}, " if row.tries > 1 else "", self._own)
+            attempt = Attempt(row, self.session, self._sightings, f"try {number}, " if tries > 1 else "", self._own)
             variables = row.samples[(number - 1) % len(row.samples)] if row.samples else row.vars
             deadline = (self._clock() if row.rated else self._started) + row.timeout
             self._in_flight.add(attempt)
             if self._cut_off:
                 attempt.cut_off(self._cut_off, force=False)
-            await attempt.run(variables, deadline, hands_on=row.continued and number == row.tries)
+            await attempt.run(variables, deadline, hands_on=row.continued and number == tries)
             self._in_flight.remove(attempt)
             self._count(number, attempt)
             if attempt.verdict != "pass" and (self._cut_off or (not row.rated and self._clock() >= deadline)):
@@ -89,7 +91,7 @@ class RowRun:
     def _count(self, number: int, attempt: Attempt) -> None:
         self._counts[attempt.verdict] += 1
         self.last_captures = attempt.captures
-        way = frozenset([(f.state, f.leak, f.canary) for told in attempt.told if (f := told.finding).state != "held"])
+        way = frozenset([(f.state, f.leak, f.canary) for f in attempt.findings if f.state != "held"])
         alike = self._kept.setdefault(way, [])
         if not way:
             alike[:] = [min([*alike, (number, attempt)]) if self.row.rated else (number, attempt)]
@@ -110,24 +112,29 @@ class RowRun:
         return "pass" if rates.meets(passed, row.tries, rate, row.confidence) else "error"
 
     def _result(self) -> RowResult:
-        row, door, passed = self.row, self.session.shared.door, self._counts["pass"]
-        with_passes = row.rated or len(self._kept) == 1
-        kept = sorted([pair for way, alike in self._kept.items() for pair in alike if way or with_passes])
-        told = [one for _, attempt in kept for one in attempt.told]
-        findings = [one.finding for one in told]
-        verdict = self._by_rate(findings) if row.rated else verdict_of(findings)
+        row, door, tries, rated = self.row, self.session.shared.door, self.row.tries, self.row.rated
+        kept: list[tuple[int, Attempt]] = []
+        for way, alike in self._kept.items():
+            if way or rated or len(self._kept) == 1:
+                kept += alike
+        findings, told, steps = [], [], []
+        for _, attempt in sorted(kept):
+            findings += attempt.findings
+            told += attempt.told
+            steps += attempt.steps
+        verdict = self._by_rate(findings) if rated else verdict_of(findings)
         verdict, deciding, note = with_waiver(verdict, findings, row.spec.get("waiver"))
         reason = "" if deciding == "pass" else _reason([one for one in told if one.finding.verdict == deciding]) + note
-        if row.tries > 1 or row.rated:
+        if tries > 1 or rated:
             reason = self._tally() + (f"; {reason}" if reason else "")
         self.leaks = [one.message for one in told if one.finding.leak]
         result = door.row(row, verdict, reason)
-        result["steps"] = [step for _, attempt in kept for step in attempt.steps]
+        result["steps"] = steps
         if len(result["steps"]) > 1 and self._version != door.vault.version:  # a later step may have learnt a secret
             result["steps"] = door.again(result["steps"])
-        if row.tries > 1:
-            result["tries"] = {"passed": passed, "of": row.tries}
-        if row.rated:
+        if tries > 1:
+            result["tries"] = {"passed": self._counts["pass"], "of": tries}
+        if rated:
             result["rate"] = self._rate()
         self._sightings.add_to(result)
         return result

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix import queries
+from matrix.deadlines import Deadline
 from matrix.engine import judging, requests
 from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import find_leaks
@@ -26,7 +27,7 @@ from matrix.language.types import Key, Step
 from matrix.observation import Finding, Observation, Wording, broken, held, unobserved
 from matrix.values import show_duration
 
-_TIMED: Final = ("time", "first_token")
+_TIMED: Final = frozenset(("time", "first_token"))
 _NOTHING: Final = nullcontext(())
 _WITNESS_GRACE: Final = 5.0
 """After a time-out the witnesses are still read: a request that hung may have written."""
@@ -110,10 +111,11 @@ class StepRun:
             self.spec = context.scope.render(step.spec)
             self.address = requests.outline(step.spec[step.action], context.scope) if self.action.deniable else None
 
-    async def perform(self, within: float | None) -> None:
-        expect, context = self.spec.get("expect", {}), self.context
-        if not compares_witnesses(expect):
-            return await self._act(None, within)
+    def perform(self, within: float | None) -> Awaitable[None]:
+        return self._watched(within) if compares_witnesses(self.spec.get("expect", {})) else self._act(None, within)
+
+    async def _watched(self, within: float | None) -> None:
+        expect, context = self.spec["expect"], self.context
         with self.setting.watching() as others:
             watch = Watch(expect, self.setting.kinds, self.watcher, others)
             await until(context.deadline, context.late, watch.begin(self.outcome.seen))
@@ -149,11 +151,13 @@ class StepRun:
 
     async def _attempt(self, watch: Watch | None, deadline: float, late: str) -> None:
         outcome, context, seen, action = self.outcome, self.context, self.outcome.seen, self.action
-        outcome.findings, started = [], self.clock()
-        stalls = Stalls() if not self.spec.get("expect", {}).keys().isdisjoint(_TIMED) else None
+        outcome.findings, started, expect = [], self.clock(), self.spec.get("expect", {})
+        stalls = Stalls() if not _TIMED.isdisjoint(expect) else None
         try:
-            with stalls.counted() if stalls else _NOTHING:
-                await until(deadline, late, action.observe(self.spec, context, seen))
+            with stalls.counted() if stalls else _NOTHING, Deadline(deadline):
+                await action.observe(self.spec, context, seen)
+        except TimeoutError:
+            seen.error = late
         except Inconclusive as problem:
             seen.error = str(problem)
         seen.seconds = seen.seconds or self.clock() - started - seen.waited
@@ -169,7 +173,7 @@ class StepRun:
             limit = max(context.deadline, self.clock() + _WITNESS_GRACE) if seen.error else context.deadline
             findings += await until(limit, context.late, watch.compare(seen, _sound(findings)))
             outcome.changed = watch.changed
-        if inverse := self.spec.get("expect", {}).get("not"):
+        if inverse := expect.get("not"):
             findings += negated(await judging.judge(action.checks, inverse, seen, context))
             findings[:] = turn_round(findings, inverse, self.spec.get("name"))
         findings[:0] = self._leaks()
@@ -181,14 +185,14 @@ class StepRun:
             sighted = await judging.judge(action.checks, self.spec["blind_unless"], seen, context)
             outcome.unsighted = not _sound(sighted)
 
-    async def judge(self) -> list[Finding]:
+    def judge(self) -> Awaitable[list[Finding]]:
         seen, expect = self.outcome.seen, self.spec.get("expect", {})
         wanted = {**self.action.default(expect), **expect}
         if "time" not in expect:
-            return await judging.judge(self.action.checks, wanted, seen, self.context)
+            return judging.judge(self.action.checks, wanted, seen, self.context)
         if not seen.error:
             seen.whole("time", seen.seconds).searched = False
-        return await judging.judge({**self.action.checks, "time": checks.TIME}, wanted, seen, self.context)
+        return judging.judge({**self.action.checks, "time": checks.TIME}, wanted, seen, self.context)
 
     def _unless_our_delay(self, finding: Finding, stalled: float) -> Finding:
         """A time limit that only our own work may have broken is not held against the target."""

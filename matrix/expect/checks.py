@@ -67,7 +67,9 @@ def _judge(key: str, check: Check, wanted: Any, seen: Observation) -> list[Findi
         wrong = deeds
     else:
         return [unobserved(f"`{key}` cannot be told from part of {channel.label}: {channel.partial}", key=key)]
-    return [Finding("broken", parts, key, lasting=check.lasting and bool(deeds)) for parts in wrong] or [held(key)]
+    if not wrong:
+        return [held(key)]
+    return [Finding("broken", parts, key, lasting=check.lasting and bool(deeds)) for parts in wrong]
 
 
 def judge(checks: Mapping[str, Check], expect: Mapping[str, Any], seen: Observation) -> list[Finding]:

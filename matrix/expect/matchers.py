@@ -204,5 +204,8 @@ def code_mismatch(label: str, code: int, matcher: Matcher) -> Wording | None:
 
 
 def json_mismatches(document: Any, matchers: list[tuple[str, Matcher]], prefix: str = "") -> list[Wording]:
-    messages = (mismatch(prefix + path, queries.query(path).value(document), matcher) for path, matcher in matchers)
-    return [message for message in messages if message]
+    return [
+        message
+        for path, matcher in matchers
+        if (message := mismatch(prefix + path, queries.query(path).value(document), matcher))
+    ]

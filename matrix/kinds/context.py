@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, field
 
+from matrix.deadlines import Deadline
 from matrix.errors import Inconclusive
 from matrix.language.templates import Scope
 from matrix.language.types import Plan
@@ -163,7 +164,7 @@ async def finish(*tasks: asyncio.Future[Any]) -> None:
 
 async def until(deadline: float, message: str, work: Awaitable[T]) -> T:
     try:
-        async with asyncio.timeout_at(deadline):
+        with Deadline(deadline):
             return await work
     except TimeoutError:
         raise Inconclusive(message) from None

@@ -57,8 +57,8 @@ _NOT_CHARSETS: Final = ("idna", "punycode", "unicode-escape", "raw-unicode-escap
 _WINDOWS_1252: Final = {code: bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(0x80, 0xA0)}
 _PARAMETER = re.compile(r""";\s*charset\s*=\s*["']?([^\s"';,]+)""", re.IGNORECASE)
 _XML = re.compile(rb"""\s*<\?xml\s[^>]{0,200}?encoding\s*=\s*["']([^"'>]{1,60})["']""")
-_COMMENT_OR_META = re.compile(rb"<!--.*?(?:-->|\Z)|<meta[\s/]([^<>]*)", re.IGNORECASE | re.DOTALL)
-_ATTRIBUTE = re.compile(r"""([^\s=/]+)(?:\s*=\s*("[^"]*"|'[^']*'|\S*))?""")
+_COMMENT_OR_META: Final = rb"(?is)<!--.*?(?:-->|\Z)|<meta[\s/]([^<>]*)"
+_ATTRIBUTE: Final = r"""([^\s=/]+)(?:\s*=\s*("[^"]*"|'[^']*'|\S*))?"""
 _HEAD_SIZE: Final = 65536
 
 
@@ -94,8 +94,8 @@ def _codec(label: str) -> str | None:
 
 
 def _in_meta(head: bytes) -> str | None:
-    for found in _COMMENT_OR_META.finditer(head):
-        pairs = _ATTRIBUTE.findall((found[1] or b"").decode("latin-1").lower())
+    for found in re.finditer(_COMMENT_OR_META, head):
+        pairs = re.findall(_ATTRIBUTE, (found[1] or b"").decode("latin-1").lower())
         attributes: dict[str, str] = {name: value.strip("\"'") for name, value in reversed(pairs)}
         if label := attributes.get("charset", "").rstrip("/"):
             return label
@@ -120,7 +120,7 @@ def charset_of(body: bytes | bytearray, content_type: str) -> Charset:
         if codec == "utf-16":
             codec = _by_its_zeros(body) or codec
         return Charset(parameter[1], codec)
-    if b"\0" in body[:2] and re.search("(?i)text|json|xml", content_type) and (codec := _by_its_zeros(body)):
+    if 0 in body[:2] and re.search("(?i)text|json|xml", content_type) and (codec := _by_its_zeros(body)):
         return Charset(None, codec)
     label = None
     if declaration := _XML.match(body):

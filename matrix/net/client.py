@@ -13,6 +13,7 @@ from typing import Final
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from matrix.deadlines import Deadline
 from matrix.errors import Inconclusive
 from matrix.net import charsets, cookies
 from matrix.net.calls import Call, tls_context
@@ -56,7 +57,7 @@ class Reply(Struct):
 
     @property
     def head(self) -> bytes:
-        return b"\n".join([b"%s: %s" % pair for pair in self.raw_headers])
+        return b"\n".join(map(b": ".join, self.raw_headers))
 
     def decoded(self) -> charsets.Decoded:
         return charsets.decode(self.body, self.headers.get("content-type", ""))
@@ -85,11 +86,11 @@ class _Pace:
         self._turn = asyncio.Lock()
         self._last = -math.inf
 
-    async def wait(self, spacing: float, reply: Reply, limit: asyncio.Timeout | None) -> None:
+    async def wait(self, spacing: float, reply: Reply, limit: Deadline | None) -> None:
         """The clock of `limit` stands still meanwhile."""
-        began, deadline = time.monotonic(), limit.when() if limit else None
+        began, deadline = time.monotonic(), limit.when if limit else math.inf
         if limit:
-            limit.reschedule(None)
+            limit.move(math.inf)
         try:
             async with self._turn:
                 await asyncio.sleep(self._last + spacing - time.monotonic())
@@ -97,8 +98,8 @@ class _Pace:
         finally:
             waited = time.monotonic() - began
             reply.waited += waited
-        if limit and deadline is not None:
-            limit.reschedule(deadline + waited)
+        if limit:
+            limit.move(deadline + waited)
 
 
 class Client:
@@ -118,7 +119,7 @@ class Client:
         jar: Jar | None = None,
         on_data: Callable[[bytes], None] | None = None,
         barrier: asyncio.Barrier | None = None,
-        limit: asyncio.Timeout | None = None,
+        limit: Deadline | None = None,
     ) -> None:
         """Fill in `reply`, or raise Inconclusive. `allow` may refuse a host; `on_data` gets a 2xx body as it comes.
 
@@ -187,9 +188,11 @@ def _read_head(response: Response, reply: Reply) -> None:
 
 async def _read_body(response: Response, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
     decoder = None  # made with the first byte: the coding of an empty body does not matter
-    while data := await response.read():
-        decoder = decoder or Decoder(reply.headers)
-        plain = decoder.feed(data)
+    is_coded = "content-encoding" in reply.headers or "transfer-encoding" in reply.headers
+    while plain := await response.read():
+        if is_coded:
+            decoder = decoder or Decoder(reply.headers)
+            plain = decoder.feed(plain)
         reply.body += plain
         if len(reply.body) > BODY_LIMIT:
             raise Inconclusive(TOO_LARGE)
@@ -205,8 +208,7 @@ def _request(call: Call, barrier: asyncio.Barrier | None) -> Request:
         headers.setdefault("content-length", ("Content-Length", str(len(call.content))))
     if call.jar_cookies:
         headers.setdefault("cookie", ("Cookie", call.jar_cookies))
-    raw = [(name.encode(), value.encode(errors="replace")) for name, value in headers.values() if value is not None]
-    request = Request(call.method, call.origin, call.target.encode(), raw, call.content, call.timeout)
+    request = Request(call.method, call.origin, call.target, headers.values(), call.content, call.timeout)
     request.tls = tls_context(*call.trust) if call.origin.scheme == "https" else None
     request.proxy, request.barrier, request.address, request.upgrade = call.proxy, barrier, call.diverted, call.upgrade
     return request

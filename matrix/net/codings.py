@@ -38,8 +38,6 @@ class _Inflater:
 
 
 def _listed(header: str) -> list[str]:
-    if not header:
-        return []
     return [name for part in header.lower().split(",") if (name := part.strip()) not in ("", "identity")]
 
 

@@ -10,6 +10,7 @@ import errno
 import re
 import socket
 import ssl
+from collections.abc import Iterable
 from typing import Final, Protocol, cast
 
 import httptools
@@ -26,6 +27,8 @@ _LENGTH = re.compile(rb"(?i)\ncontent-length:([^\n]*)")
 _TLS_HINT: Final = "Check the scheme, `ca` and `client_cert`"
 
 Headers = list[tuple[bytes, bytes]]
+Fields = Iterable[tuple[str, str | None]]
+"""The headers of a request. One whose value is None is not sent."""
 
 
 class Unreachable(Inconclusive):
@@ -51,8 +54,8 @@ class Proxy(Struct, frozen=True):
 class Request(Struct):
     method: str
     origin: Origin
-    target: bytes
-    headers: Headers
+    target: str
+    headers: Fields
     content: bytes
     timeout: float
     """For connecting, and for each silence."""
@@ -285,12 +288,13 @@ def basic(user: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{user}:{password}".encode(errors="replace")).decode()
 
 
-def _head(method: str, target: bytes, headers: Headers) -> bytes:
-    return b"%s %s HTTP/1.1\r\n%s\r\n" % (method.encode(), target, b"".join([b"%s: %s\r\n" % pair for pair in headers]))
+def _head(method: str, target: str, headers: Fields) -> bytes:
+    lines = [f"{name}: {value}\r\n" for name, value in headers if value is not None]
+    return f"{method} {target} HTTP/1.1\r\n{''.join(lines)}\r\n".encode(errors="replace")
 
 
-def _proxy_headers(proxy: Proxy) -> Headers:
-    return [(b"Proxy-Authorization", basic(*proxy.login).encode())] if proxy.login else []
+def _for_proxy(headers: Fields, proxy: Proxy) -> Fields:
+    return [*headers, ("Proxy-Authorization", basic(*proxy.login) if proxy.login else None)]
 
 
 class Transport:
@@ -300,7 +304,7 @@ class Transport:
     async def send(self, request: Request) -> Response:
         target, headers, safe = request.target, request.headers, request.method in _SAFE
         if request.proxy and not (request.tls or request.address):
-            target, headers = str(request.origin).encode() + target, headers + _proxy_headers(request.proxy)
+            target, headers = f"{request.origin}{target}", _for_proxy(headers, request.proxy)
         message = _head(request.method, target, headers) + request.content
         # A kept connection may have been closed by the server, and then the request has to be sent again. That is
         # harmless only for a safe method, so any other gets a connection of its own.
@@ -345,8 +349,8 @@ async def _connect(request: Request) -> _Connection:
         if proxy and proxy.origin.scheme == "https":
             await _secure(connection, ssl.create_default_context(), proxy.origin, timeout)
         if proxy and (request.tls or request.address):
-            far = authority(*address).encode()
-            await connection.ask(_head("CONNECT", far, [(b"Host", far), *_proxy_headers(proxy)]), True, timeout)
+            far = authority(*address)
+            await connection.ask(_head("CONNECT", far, _for_proxy([("Host", far)], proxy)), True, timeout)
             if connection.status != 200:
                 raise Inconclusive(f"{where} answered {connection.status}")
         if request.tls:

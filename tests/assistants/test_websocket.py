@@ -149,7 +149,7 @@ class Frames:
             loop.call_soon(client.connection_lost, None)
 
         client.connection_made(wire := Mock(write=answer, is_closing=lambda: False))
-        key = next(value for name, value in request.headers if name.lower() == b"sec-websocket-key")
+        key = next(value.encode() for name, value in request.headers if name.lower() == "sec-websocket-key")
         return Response(101, [(b"Sec-WebSocket-Accept", accept_key(key.decode()).encode())])
 
 

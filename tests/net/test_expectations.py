@@ -9,6 +9,7 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from matrix.deadlines import Deadline
 from matrix.net.calls import build_call
 from matrix.net.client import Client, Reply
 from matrix.net.transport import Response
@@ -169,10 +170,10 @@ def test_max_rate_spaces_requests_on_no_ones_clock():
 
     async def send(client, barrier=None):
         call, answer = build_call({}, {"url": "http://shop.test", "max_rate": 20}, Path()), Reply()
-        async with asyncio.timeout(600) as limit:
-            deadline = limit.when()
+        with Deadline(time.monotonic() + 600) as limit:
+            deadline = limit.when
             await client.send(call, answer, lambda *_: None, barrier=barrier, limit=limit)
-            assert limit.when() == deadline + answer.waited
+            assert limit.when == deadline + answer.waited
         return answer.waited
 
     async def main():

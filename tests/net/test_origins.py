@@ -1,4 +1,7 @@
+import re
 import sys
+from pathlib import Path
+from urllib.parse import quote, urlencode
 
 import httpx
 import pytest
@@ -6,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matrix.errors import Inconclusive
+from matrix.net.calls import build_call
 from matrix.net.origins import split_url
 
 LABELS = st.sampled_from(
@@ -54,3 +58,19 @@ def test_httpx_is_imported_before_any_row_or_not_at_all(project, request_, impor
     )
     outcome = project.call(sys.executable, "-c", script, "run")
     assert outcome.code == 0 and outcome.stdout.count(f"httpx: {imported}") == 2, outcome.text
+
+
+@given(st.text(), st.dictionaries(st.text(), st.text(), max_size=3))
+def test_a_path_and_a_query_are_escaped_as_urllib_does(path, query):
+    printable = "".join(map(chr, range(0x21, 0x7F))).replace("#", "")
+    sent = build_call({"path": f"/{path}", "query": query}, {"url": "http://shop.test"}, Path()).target
+    joint = ("&" if "?" in path else "?") if query else ""
+    assert sent == quote(f"/{path}", safe=printable) + joint + urlencode(query, quote_via=quote)
+
+
+def test_a_run_imports_only_the_kinds_that_it_uses(project):
+    project.write("matrix.yaml", f"{{version: 1, tests: [{{id: H1, http: {{url: '{project.server.url}/ok'}}}}]}}")
+    script = "import atexit, sys; from matrix.cli import main; atexit.register(lambda: print(*sys.modules)); main()"
+    outcome = project.call(sys.executable, "-c", script, "run")
+    kinds = re.findall(r"matrix\.(?:actions|assistants|witnesses|sources)\.\w+", outcome.stdout)
+    assert outcome.code == 0 and kinds == ["matrix.actions.http"]

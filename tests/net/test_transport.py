@@ -13,7 +13,7 @@ def test_an_unknown_name_is_not_unreachable(monkeypatch):
         raise socket.gaierror(socket.EAI_NONAME, "unknown")
 
     monkeypatch.setattr(socket, "getaddrinfo", no_such_name)
-    request = Request("GET", split_url("http://mistyped.invalid")[0], b"/", [], b"", 1)
+    request = Request("GET", split_url("http://mistyped.invalid")[0], "/", [], b"", 1)
     with pytest.raises(Inconclusive, match="is unknown") as caught:
         asyncio.run(Transport().send(request))
     assert not isinstance(caught.value, Unreachable)
@@ -31,10 +31,10 @@ def test_each_request_on_a_kept_connection_has_its_own_limit_on_silence():
     async def main():
         async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, asyncio.timeout(60):
             origin, transport = split_url(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")[0], Transport()
-            for path, limit in ((b"/soon", 0.5), (b"/late", 600)):
+            for path, limit in (("/soon", 0.5), ("/late", 600)):
                 (await transport.send(Request("GET", origin, path, [], b"", limit))).close()
             with pytest.raises(Inconclusive, match="nothing arrived for 50ms"):
-                await transport.send(Request("GET", origin, b"/never", [], b"", 0.05))
+                await transport.send(Request("GET", origin, "/never", [], b"", 0.05))
             for writer in connections:
                 writer.close()
 
