@@ -5,6 +5,7 @@ import contextlib
 import gc
 import os
 import sys
+from functools import partial
 from importlib import import_module
 from typing import Final, NoReturn
 
@@ -55,8 +56,12 @@ def _dispatch(arguments: list[str]) -> int:
     command = import_module("matrix.cli." + (f"{name}_" if name in ("import", "list") else name.replace("-", "_")))
     gc.freeze()
     gc.set_threshold(5000)
-    gc.enable()
-    parser = argparse.ArgumentParser(f"matrix {name}", description=COMMANDS[name] + ".", allow_abbrev=False)
+    if name not in ("run", "prove"):  # these load a plan first, and `running.drive` turns it on
+        gc.enable()
+    layout = partial(argparse.HelpFormatter, width=78)  # to ask the terminal, it would import three compressors
+    parser = argparse.ArgumentParser(
+        f"matrix {name}", description=COMMANDS[name] + ".", formatter_class=layout, allow_abbrev=False
+    )
     command.configure(parser)
     args = parser.parse_intermixed_args(arguments[1:])
     with queued_output() if name in _RUNNING else contextlib.nullcontext():

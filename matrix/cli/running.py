@@ -27,7 +27,7 @@ class _Journal(Listener):
     def __init__(self, folder: RunFolder, shared: Shared) -> None:
         self._folder, self._shared = folder, shared
         self._rows: list[RowResult] = []
-        self._secrets = 0
+        self._written = self._secrets = 0
 
     def run_started(self, draft: Results) -> None:
         self._folder.begin(draft)
@@ -35,13 +35,19 @@ class _Journal(Listener):
         self._check()
 
     def row_ended(self, result: RowResult) -> None:
+        if self._written == len(self._rows):  # rows that end together share a write, before the next one starts
+            asyncio.get_running_loop().call_soon(self._write)
         self._rows.append(result)
-        self._folder.append(result)
+
+    def _write(self) -> None:
+        self._folder.append(self._rows[self._written :])
+        self._written = len(self._rows)
 
     def _check(self) -> None:
         vault, door, began = self._shared.vault, self._shared.door, time.monotonic()
         if self._secrets != len(vault.names):
             self._secrets = len(vault.names)
+            self._write()
             if vault.find(self._folder.journal_text()):
                 self._rows = door.again(self._rows)
                 self._folder.replace_journal({**self._draft, "tests": door.again(self._draft["tests"])}, self._rows)
@@ -80,6 +86,7 @@ def drive(
 ) -> int:
     """Run, write the folder, and give the exit code."""
     gc.freeze()  # the plan lives to the end, so the collector need not walk it again and again
+    gc.enable()
     terminal = Terminal(args.debug)
     run = Run(shared, batches, [_Journal(folder, shared), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
     try:

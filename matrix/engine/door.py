@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Final
 
-from matrix.engine.leaks import content_of, joined
+from matrix.engine.leaks import content_of, is_plain, joined
 from matrix.engine.outcome import Outcome
 from matrix.language.types import Row
 from matrix.observation import Channel, Finding, Observation, Shown, ToolCall, Turn, Word
@@ -38,6 +38,8 @@ _NEVER_REWRITTEN: Final = frozenset(
 
 def _share(sizes: list[int], budget: int) -> int:
     """The most that any one piece may keep: small pieces stay whole, and the large ones share what is left."""
+    if sum(sizes) <= budget:
+        return budget
     left = budget
     for done, size in enumerate(sorted(sizes)):
         if size > (share := left // (len(sizes) - done)):
@@ -47,7 +49,7 @@ def _share(sizes: list[int], budget: int) -> int:
 
 
 def _is_binary(content: Bytes) -> bool:
-    sample = content[:2000].decode(errors="replace")
+    sample = content[:2000].decode("utf-8", "replace")
     odd = len(_BINARY.findall(sample))
     return odd > 2 and odd > len(sample) // 10
 
@@ -68,16 +70,33 @@ class Door:
         self.brief_passes, self._kept_for_passes = True, 0
         self._credentials: set[str] = set()
         """Those that the last step received, however short."""
+        self._described: dict[Row, tuple[int, RowResult]] = {}
+        """Each draft, with the version of the vault that redacted it."""
 
     def row(self, row: Row, verdict: Verdict, reason: str) -> RowResult:
         """The result of a row, without steps."""
+        version, known = self._described.pop(row, (-1, None))
+        result = known.copy() if known and version == self.vault.version else self._describe(row)
+        result["verdict"], result["steps"] = verdict, []
+        result["reason"] = reason and self.vault.excerpt(reason, 2 * _LINE)
+        if verdict in ("fail", "waived") and "fix" in row.spec:
+            result["fix"] = self.vault.redact(row.spec["fix"])
+        return result
+
+    def draft(self, row: Row) -> RowResult:
+        """What stands for a row until it has a result."""
+        result = self._describe(row)
+        self._described[row] = self.vault.version, result
+        return result
+
+    def _describe(self, row: Row) -> RowResult:
         redact = self.vault.redact
         result: RowResult = {
             "id": row.id,
             "title": redact(row.title),
             "level": row.level,
-            "verdict": verdict,
-            "reason": self.vault.excerpt(reason, 2 * _LINE),
+            "verdict": "not_run",
+            "reason": "the run was killed before this row ended",
             "duration_ms": 0,
             "tags": row.tags,
             "source": str(row.place),
@@ -88,8 +107,6 @@ class Door:
         }
         if "description" in row.spec:
             result["description"] = redact(row.spec["description"])
-        if "fix" in row.spec and verdict in ("fail", "waived"):
-            result["fix"] = redact(row.spec["fix"])
         for kind, name in row.uses:
             if kind == "packs":
                 result["pack"] = name
@@ -102,7 +119,7 @@ class Door:
     def step(self, outcome: Outcome) -> StepResult:
         seen, spec, troubles = outcome.seen, outcome.step.spec, outcome.troubles
         self._credentials = set()
-        for channel in seen.channels:
+        for channel in () if is_plain(seen, self.vault) else seen.channels:
             if channel.raw is not None and not isinstance(channel.raw, (int, float)):
                 self._credentials |= self.vault.learn(content_of(channel))
         result: StepResult = {
@@ -112,7 +129,7 @@ class Door:
             "verdict": outcome.verdict,
             "duration_ms": round(outcome.seconds * 1000),
             "summary": self.vault.excerpt(seen.summary, _LINE),
-            "findings": [self.finding(finding, outcome) for finding in troubles[:_LISTED]],
+            "findings": [self.finding(finding, outcome) for finding in troubles[:_LISTED]] if troubles else [],
             "evidence": {},
         }
         if "name" in spec:
@@ -147,8 +164,11 @@ class Door:
         return value if self.vault.redact(pair) == pair else HIDDEN
 
     def _add_evidence(self, result: StepResult, seen: Observation) -> None:
-        shown = {channel.heading: channel for channel in seen.channels if channel.heading and content_of(channel)}
-        sizes = [len(content_of(channel)) for channel in shown.values()]
+        shown, contents = {}, {}
+        for channel in seen.channels:
+            if channel.heading and (content := content_of(channel)):
+                shown[channel.heading], contents[channel.heading] = channel, content
+        sizes = list(map(len, contents.values()))
         if turn := seen.turn:
             parts = (part for call in turn.calls[:_LISTED] for part in (call.arguments, call.result))
             texts = (turn.said, turn.reply, *turn.progress[:_LISTED], *map(as_text, parts))
@@ -159,18 +179,18 @@ class Door:
         if not result["findings"]:
             self._kept_for_passes += min(budget, sum(sizes))
         for heading, channel in shown.items():
-            text = self._channel(channel, limit)
+            text = self._channel(channel, contents[heading], limit)
             result["evidence"][heading] = self.vault.without_broken_end(text) if result["findings"] else text
         if turn:
             result["turn"] = self._turn(turn, limit, seen.seconds, whole=not (seen.error or turn.stopped))
         if seen.screenshot:
             result["screenshot"] = base64.b64encode(seen.screenshot).decode()
 
-    def _channel(self, channel: Channel, limit: int) -> str:
-        if (pieces := self._joined(channel)) is not None:
+    def _channel(self, channel: Channel, content: Bytes, limit: int) -> str:
+        if channel.media_type and (pieces := self._joined(channel)) is not None:
             return self.vault.excerpt(pieces, limit)
         dropped = channel.raw.dropped if isinstance(channel.raw, Output) else 0
-        if _is_binary(content := content_of(channel)):
+        if _is_binary(content):
             return f"({len(content) + dropped:,} bytes that are not text)"
         return self.vault.excerpt(content, limit, dropped)
 
@@ -307,6 +327,11 @@ class Door:
         """Redact a stored result anew, for secrets that were captured after it was made."""
         if isinstance(value, str):
             return self.vault.redact(value)
-        if isinstance(value, dict):
-            return {key: item if key in _NEVER_REWRITTEN else self.again(item) for key, item in value.items()}
-        return [self.again(item) for item in value] if isinstance(value, list) else value
+        if isinstance(value, list):
+            return list(map(self.again, value))
+        if not isinstance(value, dict):
+            return value
+        rewritten = dict(value)
+        for key in value.keys() - _NEVER_REWRITTEN:
+            rewritten[key] = self.again(value[key])
+        return rewritten

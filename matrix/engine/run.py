@@ -181,7 +181,7 @@ class Run:
             return
         door, rows = self.shared.door, {row.order: row for batch in self.batches for row in batch.rows}
         info["warnings"] = self.shared.vault.warnings
-        tests = [door.row(rows[order], "not_run", "the run was killed before this row ended") for order in sorted(rows)]
+        tests = [door.draft(rows[order]) for order in sorted(rows)]
         draft: Results = {"schema": SCHEMA, "verdict": "incomplete", "run": info, "tests": tests}
         for listener in self.listeners:
             listener.run_started({**draft, "proof": proof} if proof else draft)

@@ -94,7 +94,7 @@ class Ledger:
     def _record(self, result: RowResult) -> None:
         if result["id"] not in self._ended:
             self._ended[result["id"]] = result
-            self._folder.append(result)
+            self._folder.append([result])
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._begin([item.nodeid for item in session.items])

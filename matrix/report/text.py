@@ -116,12 +116,14 @@ def signature_text(signed: Signed) -> str:
 
 def note_of(row: RowResult) -> str:
     """A row's reason, with what else a reader of its one line should know."""
-    notes = [row["reason"], rate_text(row["rate"]) if "rate" in row else ""]
-    if row["verdict"] == "pass":
-        notes += map(signature_text, signers(row))
+    notes = [row["reason"]] if row["reason"] else []
+    if "rate" in row:
+        notes.append(rate_text(row["rate"]))
+    for signed in signers(row) if row["verdict"] == "pass" else ():
+        notes.append(signature_text(signed))
     for reason in row.get("no_control", ()):
         notes.append(f"no control: {reason}")
-    return "; ".join(filter(None, notes))
+    return "; ".join(notes)
 
 
 def api_coverage(results: Results) -> list[str]:

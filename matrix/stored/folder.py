@@ -53,7 +53,7 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 def _json(value: object) -> bytes:
     try:
-        return msgspec.json.format(msgspec.json.encode(value), indent=0)
+        return msgspec.json.encode(value)
     except (TypeError, UnicodeEncodeError):  # a number that keeps its spelling, or half of a surrogate pair
         return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace")
 
@@ -67,7 +67,8 @@ def _results_text(found: Results) -> Iterator[str | bytes]:
     """A row a line."""
     head = {key: value for key, value in found.items() if key != "tests"}
     yield json.dumps(head, ensure_ascii=False, indent=1).removesuffix("\n}") + ',\n "tests": ['
-    yield from ((b"\n  " if number == 0 else b",\n  ") + _json(row) for number, row in enumerate(found["tests"]))
+    for number, row in enumerate(found["tests"]):
+        yield (b",\n  " if number else b"\n  ") + msgspec.json.format(_json(row), indent=0)
     yield "\n ]\n}\n"
 
 
@@ -150,11 +151,11 @@ class RunFolder:
             self._journal.close()
             self._journal = None
 
-    def append(self, row: RowResult) -> None:
+    def append(self, rows: Iterable[RowResult]) -> None:
         """On a full disk the journal stops here, the run goes on, and `finish` tries again."""
-        line = _json(row) + b"\n"
+        lines = b"".join([_json(row) + b"\n" for row in rows])
         try:
-            if self._journal and self._journal.write(line) != len(line):
+            if self._journal and self._journal.write(lines) != len(lines):
                 self._close_journal()
         except OSError:
             self._close_journal()

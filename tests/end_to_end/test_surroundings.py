@@ -129,3 +129,12 @@ def test_time_that_the_loop_was_held_up_is_counted():
         return stalls.seconds
 
     assert asyncio.run(hold_up()) >= 0.09
+
+
+def test_a_row_is_in_the_journal_before_the_next_one_starts(project):
+    project.run("""
+        jobs: 1
+        tests:
+          - {id: pass-first, shell: "true"}
+          - {id: pass-second, shell: [tail, -n, "+2", out/journal.jsonl], expect: {json: {$.id: pass-first}}}
+    """)

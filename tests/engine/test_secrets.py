@@ -110,3 +110,12 @@ def test_a_secret_that_our_own_reading_respells_stays_hidden(project):
     """
     outcome = project.run(rows, KEY=key, PHRASE=phrase, PLACE=project.server.url.removeprefix("http://"))
     assert key.lower()[:12] not in outcome.everything.lower() and "9x7Q" not in outcome.everything
+
+
+def test_a_row_is_described_anew_once_an_earlier_one_has_captured_a_secret(project):
+    outcome = project.run("""
+        tests:
+          - {id: pass-1, shell: [echo, c0ffee-and-cake], capture: {key: {regex: '(.+)', secret: true}}}
+          - {id: pass-2, needs: pass-1, title: It takes c0ffee-and-cake, shell: "true"}
+    """)
+    assert "It takes [secret:key]" in outcome.stdout
