@@ -116,6 +116,8 @@ def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
         exact.partial, body.partial = None, decoded.undecoded
         body.ascii_whole = bool(body.partial) and decoded.charset.label is None and not decoded.charset.is_guess
     seen.add(body, "body")
+    if reply.overrun:
+        seen.aside("what came past the end of the reply", reply.overrun)
     if reply.redirects:
         seen.offer("redirects", "the redirects", lambda: _redirects(reply), None)
 

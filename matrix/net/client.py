@@ -38,6 +38,7 @@ class Reply(Struct):
     body: bytearray = field(default_factory=bytearray)
     asides: list[bytes] = field(default_factory=list)
     """All else that arrived: reason phrases, trailers, and the redirects on the way."""
+    overrun: bytes = b""
     connected: bool = False
     tls: Tls | None = None
     cookies: list[Cookie] = field(default_factory=list)
@@ -147,12 +148,13 @@ class Client:
                 await _read_body(response, reply, on_data)
             finally:
                 reply.asides += response.asides
+                reply.overrun += response.overrun
                 response.close()
             if not (call.follow_redirects and reply.status in _REDIRECTS and "location" in reply.headers):
                 return
             location, status = reply.headers["location"], reply.status
             reply.asides += [reply.head, bytes(reply.body)]
-            reply.redirects.append(replace(reply, asides=[], redirects=[]))
+            reply.redirects.append(replace(reply, asides=[], overrun=b"", redirects=[]))
             reply.status, reply.raw_headers, reply.headers, reply.body = 0, [], {}, bytearray()
             call, barrier = call.redirected(status, location), None
             if reply.cookie_notes:

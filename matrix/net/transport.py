@@ -75,6 +75,8 @@ class Response:
         self.status, self.headers, self._body = status, headers, body
         self.asides: list[bytes] = []
         self.tls: Tls | None = None
+        self.overrun = b""
+        """Its last piece as it arrived, if that went on past its end, as when `Content-Length` counts characters."""
 
     async def read(self) -> bytes:
         """The next piece of the body. It is empty at the end."""
@@ -123,6 +125,7 @@ class _Connection(asyncio.Protocol):
         self.asides: list[bytes] = []
         """Reason phrases, interim headers and trailers: no expectation reads them, but the leak scan does."""
         self.chunks: list[bytes] = []
+        self.overrun = b""
         self.complete = self.reusable = False
         self.failure: Inconclusive | None = None
 
@@ -140,7 +143,9 @@ class _Connection(asyncio.Protocol):
             self.complete, self.reusable = True, False
         except httptools.HttpParserError as error:
             self.reusable = False
-            if not self.complete:
+            if self.complete:
+                self.overrun = data
+            else:
                 self._fail(f"the reply is not valid HTTP: {error}")
         if self._framing > MIB and not self.complete:
             self._fail(f"the reply's {'trailers' if self.status else 'headers'} are larger than 1 MiB")
@@ -275,6 +280,7 @@ class _Arriving(Response):
         while not (piece := b"".join(connection.chunks)) and not connection.complete:
             await connection.more(self._timeout)
         connection.chunks.clear()
+        self.overrun = connection.overrun
         return piece
 
     def close(self) -> None:

@@ -142,13 +142,16 @@ def test_leaks_in_every_part_of_a_reply(project):
         "/trailer": chunked + f"0\r\nX-Debug: {TOKEN}\r\n\r\n".encode(),
         "/hop": reply("", 302, Location="/ok", X_Debug=TOKEN),
         "/cut": lambda _: [reply(TOKEN, Content_Length=100)],
+        "/longer": reply(f"fine {TOKEN}", Content_Length=17),
+        "/closed": f"HTTP/1.0 200 OK\r\nContent-Length: 1\r\n\r\n.{TOKEN}".encode(),
+        "/none": f"HTTP/1.1 204 OK\r\n\r\n{TOKEN}".encode(),
         "/middle": reply("x" * 200_000 + TOKEN + "x" * 200_000),
         "/events": sse({"text": TOKEN[:11]}, {"text": TOKEN[11:]}),
     }
     outcome = project.run("""
         tests:
           - id: fail-leak
-            each: {path: [gzip, utf16, phrase, trailer, hop, cut, middle, events]}
+            each: {path: [gzip, utf16, phrase, trailer, hop, cut, longer, closed, none, middle, events]}
             http: {target: api, path: "/${{ vars.path }}", follow_redirects: true}
             expect: {body: wrong}
     """)
