@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from matrix import queries
 from matrix.errors import Place, nearest
-from matrix.language.reader import Map
+from matrix.language.reader import Map, plain_scalar
 from matrix.language.shapes import Notes, Scalar
 from matrix.language.templates import Template, in_jsonpath, in_path, in_regex
 from matrix.values import DURATION_PATTERN, as_text, is_number, parse_duration
@@ -157,6 +157,12 @@ def spelled(label: str, expression: str, templated: bool = False) -> Scalar:
     return Scalar(label, parse, _TEXT_SCHEMA, templated=templated)
 
 
+class _Flag(Scalar):
+    def accept(self, value: Any) -> Any:
+        """Text from --var, the environment or a CSV file may spell it."""
+        return self.parse(plain_scalar(value) if isinstance(value, str) else value)
+
+
 class _Script(Scalar):
     def template(self, template: Template, notes: Notes) -> Any:
         raise ValueError(
@@ -204,7 +210,7 @@ TEXT_OR_NULL: Final = Scalar(
     lambda value: None if value is None else _text(value),
     {"type": ["string", "number", "boolean", "null"]},
 )
-FLAG: Final = Scalar("true or false", _flag, {"type": "boolean"})
+FLAG: Final = _Flag("true or false", _flag, {"type": "boolean"})
 FIXED_FLAG: Final = Scalar("true or false", _flag, {"type": "boolean"}, templated=False)
 TRUE: Final = Scalar("true", _true, {"const": True}, templated=False)
 NUMBER: Final = Scalar("a number", _number, {"type": "number"})

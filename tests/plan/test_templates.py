@@ -85,3 +85,14 @@ def test_any_text_compiles_to_text_or_gives_a_problem(text, shape):
         assert notes.problems or isinstance(Scope({"vars": {"a": ["x"]}}).render(compiled), str)
     except Inconclusive as problem:
         assert "value" in str(problem)
+
+
+@pytest.mark.parametrize(("given", "meant"), [("true", True), ("FALSE", False), (True, True)])
+def test_a_flag_may_be_spelled_by_a_var(given, meant):
+    assert render(scalars.FLAG, "${{ vars.x }}", x=given) is meant
+
+
+@pytest.mark.parametrize("given", ["", "yes", "0", 1])
+def test_no_other_value_is_taken_for_a_flag(given):
+    with pytest.raises(Inconclusive, match="must be true or false"):
+        render(scalars.FLAG, "${{ vars.x }}", x=given)
