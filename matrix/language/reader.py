@@ -12,7 +12,7 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from matrix.errors import LoadError, Place, Problem
-from matrix.values import MISSING, WrittenFloat, WrittenInt, parse_json
+from matrix.values import MISSING, WrittenFloat, WrittenInt, is_number, parse_json
 
 NESTING_LIMIT: Final = 100
 ALIAS_LIMIT: Final = 1_000_000
@@ -80,6 +80,13 @@ def plain_scalar(text: str) -> Any:
     return written
 
 
+def _marks_text(scalar: Any) -> bool:
+    """A lone `!` does so in `! 0755`, or before single quotes. Elsewhere it is a shell's `not`, which would be lost."""
+    if scalar.tag != "!":
+        return bool(scalar.tag == _CORE + "str")
+    return scalar.style == "'" or (not scalar.style and is_number(plain_scalar(scalar.value)))
+
+
 class _Builder:
     """It recurses, but no deeper than the limit on nesting."""
 
@@ -114,7 +121,7 @@ class _Builder:
         """What begins with `event`, inside `depth` mappings and lists. A key is text, as written."""
         kind = type(event)
         if kind is ScalarEvent:
-            if event.tag is not None and event.tag not in ("!", _CORE + "str"):
+            if event.tag is not None and not _marks_text(event):
                 raise self._refuse(event, f"the YAML tag {event.tag} is not supported; quote text that starts with `!`")
             value = event.value if event.style or event.tag or is_key else plain_scalar(event.value)
         elif kind is AliasEvent:
@@ -140,7 +147,7 @@ class _Builder:
 
     def _mapping(self, place: Place, depth: int) -> Map:
         node = Map(place)
-        merges: list[Any] = []
+        merges: list[tuple[Place, Map]] = []
         while type(event := self._next()) is not MappingEndEvent:
             at = self._place if event.start_mark.line == self._line else self._place_of(event)
             if type(event) is ScalarEvent and not (event.tag or event.anchor):
@@ -152,19 +159,36 @@ class _Builder:
             else:
                 value = self._value(first, depth)
             if key == "<<" and type(event) is ScalarEvent and not (event.style or event.tag):
-                merges += value if isinstance(value, Seq) else [value]
-                if not all(isinstance(merged, Map) for merged in merges):
-                    raise self._refuse(event, "`<<` merges a mapping, or a list of mappings")
+                merges.append((at, self._merged(event, value)))
             elif key in node:
                 message = f"the key `{key}` is repeated; it is also on line {node.places[key].line}"
                 self._problems.append(Problem(at, message))
             else:
                 node[key], node.places[key] = value, at
-        for merged in merges:
+        if merges:
+            self._merge(node, merges)
+        return node
+
+    def _merged(self, event: Any, value: Any) -> Map:
+        """What one `<<` gives. Of a list, the earlier mappings win."""
+        merged = Map(self._place)
+        for source in value if isinstance(value, Seq) else [value]:
+            if not isinstance(source, Map):
+                raise self._refuse(event, "`<<` merges a mapping, or a list of mappings")
+            for key in source:
+                if key not in merged:
+                    merged.put(key, source[key], source.places[key])
+        return merged
+
+    def _merge(self, node: Map, merges: list[tuple[Place, Map]]) -> None:
+        own = set(node)
+        for at, merged in merges:
             for key in merged:
                 if key not in node:
                     node.put(key, merged[key], merged.places[key])
-        return node
+                elif key not in own and node[key] != merged[key]:
+                    message = f"an earlier `<<` gives `{key}` too; write `<<: [*a, *b]`, where the first wins"
+                    self._problems.append(Problem(at, message))
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:

@@ -54,6 +54,10 @@ def test_merges_yield_to_own_keys_and_to_earlier_merges():
             "a0: &a0 [1, 2]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, {{k: *a{n - 1}}}]\n" for n in range(1, 40)),
             "f:18: aliases add more than the limit",
         ),
+        ("a: 1\nshell: ! grep -q root users", "f:2: .*quote text that starts with `!`"),
+        ('shell: ! "./check"', "f:1: .*quote text that starts with `!`"),
+        ("shell: ! true", "f:1: .*quote text that starts with `!`"),
+        ("<<: {a: 1}\n<<: {a: 2}", "f:2: an earlier `<<` gives `a` too"),
         ("a: 1\n<<: [1]", "f:2: `<<` merges a mapping"),
     ],
 )
@@ -94,3 +98,8 @@ def test_an_unreadable_env_file_names_the_cause_and_not_the_value(tmp_path, data
     (tmp_path / "f").write_bytes(data)
     with pytest.raises(LoadError, match=message):
         files.read_env_file(tmp_path / "f")
+
+
+def test_a_tag_may_mark_text_and_merges_that_agree_may_be_repeated():
+    assert read_yaml("[! 0755, ! '*', !!str true]", "f") == ["0755", "*", "true"]
+    assert read_yaml("<<: {a: 1, b: 1}\n<<: {a: 1, b: 2, c: 3}\nb: 4", "f") == {"a": 1, "b": 4, "c": 3}
