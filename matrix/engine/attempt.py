@@ -1,6 +1,7 @@
 """One try of a row: its phases and its rules. Each step goes through the door as soon as it ends."""
 
 import asyncio
+import time
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Final
@@ -26,7 +27,8 @@ from matrix.stored.results import StepResult, Verdict
 from matrix.values import show_duration
 
 _CLEANUP_SECONDS: Final = 10.0
-"""`finally` gets the row's timeout again, and at least this."""
+"""`finally` gets the row's timeout again, and each of its steps at least this."""
+_TOO_LATE: Final = f"timed out: `finally` has the row's `timeout`, and at least {_CLEANUP_SECONDS:g}s for each step"
 
 
 class Told(Struct):
@@ -87,11 +89,7 @@ class Attempt:
             if row.rules:
                 await self._check_rules(context, earlier, whole)
             if "finally" in row.phases:
-                budget = max(row.timeout, _CLEANUP_SECONDS)
-                late = f"timed out: `finally` has {show_duration(budget)}"
-                await self._phase(
-                    "finally", replace(context, deadline=asyncio.get_running_loop().time() + budget, late=late)
-                )
+                await self._phase("finally", replace(context, deadline=time.monotonic() + row.timeout, late=_TOO_LATE))
             if hands_on and self.verdict == "pass":
                 session.seats[row.id] = {name: Seat(seat.conversations) for name, seat in context.seats.items()}
                 context.seats = {name: Seat({}, seat.connections) for name, seat in context.seats.items()}
@@ -127,6 +125,8 @@ class Attempt:
         assert task
         setting = Setting(self._session.kinds, self.row.uses, self._cast, self._watching)
         for step in self.row.phases.get(phase, ()):
+            if cleanup:
+                context.deadline = max(context.deadline, time.monotonic() + _CLEANUP_SECONDS)
             kind = DeniedRun if "denied" in step.spec else StepRun
             running, interrupted = kind(step, self._prefix + step.label, context, setting), False
             self._task, self._cleaning = (None, task) if cleanup else (task, None)

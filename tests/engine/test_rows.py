@@ -139,3 +139,11 @@ def test_a_failed_call_leaves_no_earlier_pass(project):
     project.write("out/mine.txt", TOKEN[:3])
     assert project.matrix("run", "--out", "out", TOKEN="").code == 2
     assert [path.name for path in (project.path / "out").iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.heavy
+def test_a_step_of_finally_that_hangs_does_not_keep_the_next_from_running(project):
+    project.run(
+        "tests: [{id: error-hangs, timeout: 1s, shell: 'true', finally: [shell: sleep 60, shell: touch cleaned]}]"
+    )
+    assert (project.path / "cleaned").exists()
