@@ -48,7 +48,7 @@ class _Journal(Listener):
         if self._secrets != len(vault.names):
             self._secrets = len(vault.names)
             self._write()
-            if vault.find(self._folder.journal_text()):
+            if vault.shows_a_secret(self._folder.journal_text()):
                 self._rows = door.again(self._rows)
                 self._folder.replace_journal({**self._draft, "tests": door.again(self._draft["tests"])}, self._rows)
         # However long the journal gets, this takes a small share of the run's time.

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Final
 
-from matrix.engine.leaks import content_of, is_plain, joined
+from matrix.engine.leaks import content_of, is_plain, joined, uncoloured
 from matrix.engine.outcome import Outcome
 from matrix.language.types import Row
 from matrix.observation import Channel, Finding, Observation, Shown, ToolCall, Turn, Word
 from matrix.process import Output
+from matrix.secrets.forms import encode
 from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import HIDDEN, Vault
 from matrix.stored.results import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
@@ -187,7 +188,7 @@ class Door:
             result["screenshot"] = base64.b64encode(seen.screenshot).decode()
 
     def _channel(self, channel: Channel, content: Bytes, limit: int) -> str:
-        if channel.media_type and (pieces := self._joined(channel)) is not None:
+        if (pieces := self._joined(channel)) is not None:
             return self.vault.excerpt(pieces, limit)
         dropped = channel.raw.dropped if isinstance(channel.raw, Output) else 0
         if _is_binary(content):
@@ -195,10 +196,10 @@ class Door:
         return self.vault.excerpt(content, limit, dropped)
 
     def _joined(self, channel: Channel) -> str | None:
-        """Redaction cannot see a secret that is spread over events, so such a stream is shown joined."""
+        """Redaction cannot see a secret that is broken up, so a text that holds one is shown joined."""
         pieces = joined(channel)
         if pieces and (redacted := self.vault.redact(pieces)) != pieces:
-            return f"(the stream's pieces, joined)\n{redacted}"
+            return f"(its pieces, joined)\n{redacted}"
         return None
 
     def _turn(self, turn: Turn, limit: int, seconds: float, whole: bool) -> TurnResult:
@@ -276,6 +277,8 @@ class Door:
         for channel in (channel for one in (seen, *seen.copies) for channel in one.named.values()):
             if channel.media_type and channel.value == text:
                 return self._joined(channel) or text
+        if (plain := uncoloured(encode(text))) and self.vault.find(plain):
+            text = plain
         if seen.turn and text == "\n".join(seen.turn.progress):
             as_sent = "".join(seen.turn.progress)
             text = as_sent if self.vault.find(as_sent) - self.vault.find(text) else text

@@ -53,7 +53,7 @@ _KINDS: Final = (
     ),
     _Kind(
         (*_NAME_ANCHORS, b"authorization"),
-        rb"""(?i)(?:%s|authorization)" ?: ?"(?:bearer |basic |token )?+%s((?:[^"\\]|\\.){1,4096}+)\""""
+        rb"""(?i)(?:%s|authorization)" ?: ?\[?"(?:bearer |basic |token )?+%s((?:[^"\\]|\\.){1,4096}+)\""""
         % (_NAMES, _UNQUOTED),
     ),
     _Kind(_NAME_ANCHORS, rb"""(?i)%s(?:\\+" ?: ?\\+"|': ?')%s([^"'\\]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
@@ -61,7 +61,12 @@ _KINDS: Final = (
     _Kind(_NAME_ANCHORS, rb"(?im)^[\w-]{0,40}(?:%s|token): (%s{8,})\r?$" % (_NAMES, _TOKEN)),
     _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
     _Kind((b"token=",), rb"(?i)[?&]token=(%s{8,})" % _TOKEN),
-    _Kind((b"://",), rb"://[^\s/:@\[]{0,200}:%s([^\s/@]{1,200})@" % _UNQUOTED, rarer=b"@"),
+    _Kind(
+        (b"://", b":\\/\\/"),
+        rb""":\\?/\\?/[^\s/:@\[]{0,200}(?:@[\w.-]{1,200})?:%s([^\s/@]{1,200}(?:@[^\s/@"'\\?#,]{1,200})*)@"""
+        % _UNQUOTED,
+        rarer=b"@",
+    ),
     _Kind((b"eyj",), rb"(eyJ[\w-]{8,2048}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)", by_place=False),
     _Kind(
         (b"private key",),

@@ -1,7 +1,9 @@
 """The forms that a secret can take on the wire: plain, hex, and base64 at each alignment, any character escaped."""
 
 import base64
+import json
 import re
+import unicodedata
 from functools import cache, cached_property
 from typing import Final
 
@@ -35,13 +37,18 @@ def _spellings(char: str) -> Spellings:
     found = [*percent, *escaped]
     if not (char.isascii() and char.isalnum()):
         escaped += [_JSON[char]] if char in _JSON else []
-        escaped += [f"\\{char}"] if char.isascii() else []  # in a regex, or quoted for a shell
+        if char.isascii():
+            escaped.append(f"\\{char}")  # in a regex, or quoted for a shell
+        else:  # as bytes in Python, or for a shell in the C locale
+            escaped += ["".join(f"\\x{byte:02x}" for byte in raw), "".join(f"\\{byte:o}" for byte in raw)]
         found += [*escaped, *_OTHER.get(char, ()), f"&#{ord(char)};", f"&#x{ord(char):x};", f"&#x{ord(char):X};"]
         found += [text.replace("%", "%25") for text in percent]  # a URL inside a URL
         found += [text.replace("\\", "\\\\").replace('"', '\\"') for text in escaped]  # JSON inside JSON
         found += ["\\\\\\/"] if char == "/" else []
-    if not char.isascii():  # read by the wrong charset
-        found.append("".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in raw))
+    if not char.isascii():
+        misread = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in raw)
+        decomposed = unicodedata.normalize("NFD", char)
+        found += [misread, decomposed, json.dumps(decomposed)[1:-1]]
     latin = [char.encode("latin-1"), "\ufffd".encode()] if 0x7F < ord(char) < 0x100 else []
     return tuple(sorted({raw, *latin, *map(encode, found)}, key=len, reverse=True))
 

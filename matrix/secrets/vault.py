@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Final, TypeVar
 from urllib.parse import quote, quote_plus, unquote
 
-from matrix.secrets import credentials
+from matrix.secrets import credentials, cuts
 from matrix.secrets.disguises import Disguises
 from matrix.secrets.forms import Form, encode, forms_of
 from matrix.secrets.needles import Bytes, Needles, Sieve
@@ -44,6 +44,7 @@ class Vault:
         self._forms, self._aliases, self._masks = Needles[Form](), Needles[Form](), Needles[str]()
         self._halves = Needles[tuple[str, int]]()
         """Each half of a declared secret, with the secret and where in it the half begins."""
+        self._stumps = cuts.Stumps()
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
         self._sent = Needles[str]()
@@ -51,7 +52,7 @@ class Vault:
         self._masked: set[tuple[str, bool]] = set()
         self.sieve = Sieve()
         """In what it clears there is nothing to find, learn or redact."""
-        self.sieve.catch(credentials.SIGNS)
+        self.sieve.catch([*credentials.SIGNS, cuts.SIGN])
         self._recurring = lru_cache(4096)(self._redact)
         self.learn_sent = lru_cache(64)(lambda text: self.learn(encode(text), sent=True))
         """Most requests repeat the credentials of another, from which there is nothing more to learn."""
@@ -72,8 +73,10 @@ class Vault:
         if value not in self.names:
             self.names[value] = []
             self._index(value, self._forms)
-            if value.lower() != value:  # as it becomes in a host name, or in the name of a header or a coding
-                self.mask(value.lower(), sent=True)
+            if captured:
+                self._stumps.add(value)
+            for cased in {value.lower(), value.upper()} - {value}:  # as in a host name, or the name of a header
+                self.mask(cased, sent=True)
             if random or canary or len(value) >= DISGUISED_FROM:
                 self._undisguised.append((value, random))
             for line in value.splitlines() if "\n" in value else ():  # output is often handled line by line
@@ -127,7 +130,7 @@ class Vault:
         return values
 
     def _spans(self, data: Bytes) -> list[Span]:
-        spans = _occurrences(self._forms, data)
+        spans = _occurrences(self._forms, data) + self._stumps.spans(data)
         if self._meaning:
             spans += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
         for start, _, half in self._halves.matches(data):
@@ -141,10 +144,14 @@ class Vault:
         spans = _occurrences(self._forms, encode(data) if isinstance(data, str) else data)
         return {value for _, _, value in spans if len(value) >= SEARCHED_FROM}
 
+    def shows_a_secret(self, data: Bytes) -> bool:
+        """Whole, or what a cut has left of one."""
+        return bool(self.find(data) or self._stumps.spans(data))
+
     def knows_any_of(self, text: str) -> bool:
         """Whether some text, which may be JSON, holds a value that is redacted wherever it stands."""
         data = encode(text)
-        masked = self._masks.matches(data) or self._sent.matches(data)
+        masked = self._masks.matches(data) or self._sent.matches(data) or self._stumps.spans(data)
         return bool(masked or _occurrences(self._forms, data) or _occurrences(self._aliases, data))
 
     def locate(self, data: Bytes) -> dict[str, str]:
@@ -218,7 +225,7 @@ class Vault:
             return data.decode("utf-8", "replace") if self.sieve.clears(data) else self._replaced(data, 0, len(data))
         half = limit // 2
         head, tail = data[: half + self.reach], data[-half - self.reach :]
-        cut = f" […{len(data) + dropped - 2 * half:,} bytes cut…] "
+        cut = cuts.mark(len(data) + dropped - 2 * half)
         return self._replaced(head, 0, half) + cut + self._replaced(tail, len(tail) - half, len(tail))
 
     def without_broken_end(self, text: str) -> str:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support import reply
@@ -119,3 +121,34 @@ def test_a_row_is_described_anew_once_an_earlier_one_has_captured_a_secret(proje
           - {id: pass-2, needs: pass-1, title: It takes c0ffee-and-cake, shell: "true"}
     """)
     assert "It takes [secret:key]" in outcome.stdout
+
+
+def test_what_a_cut_left_of_a_secret_that_is_captured_later_is_taken_out(project):
+    long = "".join(f"{number:03}x" for number in range(100))
+    project.server.routes["/long"] = reply({"v": long})
+    project.run("""
+        tests:
+          - {id: fail-cuts, http: {target: api, path: /long}, expect: {json: {$.v: nope}}}
+          - {id: pass-captures, after: fail-cuts, http: {target: api, path: /long}, capture: {t: {json: $.v, secret: true}}}
+    """)
+    stored = "".join(path.read_text() for path in (project.path / "out").iterdir())
+    assert "[secret:t] […" in stored and not re.search(r"[0-9]{3}x[0-9]{3}x", stored)
+
+
+def test_a_secret_is_a_leak_through_colours_decomposition_and_byte_escapes(project):
+    outcome = project.run(
+        r"""
+        secrets: {word: {env: WORD}}
+        tests:
+          - {id: fail-colours, shell: 'echo "$WORD" | grep --color=always 7', expect: {stdout: other}}
+          - {id: fail-shell, shell: 'LC_ALL=C; printf %q "$WORD"'}
+          - id: fail-python
+            each: {form: ["word.encode()", "unicodedata.normalize('NFD', word)"]}
+            shell: ["${{ run.python }}", -c, "import os, unicodedata; word = os.environ['WORD']; print(${{ vars.form }})"]
+          - {id: pass-upper, shell: 'echo "${WORD^^}"'}
+        """,
+        WORD="Pässwort-mega7Kx9Wm",
+        LC_ALL="C.UTF-8",
+    )
+    assert all("leaked" in row["reason"] for name, row in outcome.rows.items() if name != "pass-upper")
+    assert "sswort" not in outcome.everything.lower() and "kx9wm" not in outcome.everything.lower()

@@ -91,3 +91,14 @@ def test_a_cookie_that_holds_a_route_does_not_hide_that_route():
     vault = Vault()
     vault.learn(b"Set-Cookie: redirect_to=%2Frepo%2Fcreate\nSet-Cookie: sid=/Zk81mQw4/Rt7Yp2Ls")
     assert vault.redact("POST /repo/create as /Zk81mQw4/Rt7Yp2Ls") == "POST /repo/create as [hidden]"
+
+
+@given(st.integers(0, 120), st.integers(2, 100))
+def test_a_cut_that_came_before_a_capture_leaves_under_eight_characters(position, limit):
+    vault = Vault()
+    shown = vault.excerpt("#" * position + SECRET + "#" * (120 - position), limit)
+    vault.add("other", SECRET[:9] + "-and-so-on", captured=True)
+    vault.add("key", SECRET, captured=True)
+    redacted = vault.redact(shown)
+    assert SECRET[:8] not in redacted and SECRET[-8:] not in redacted
+    assert vault.shows_a_secret(shown.encode()) == vault.knows_any_of(shown) == (redacted != shown)
