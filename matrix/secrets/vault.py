@@ -75,8 +75,10 @@ class Vault:
             self._index(value, self._forms)
             if captured:
                 self._stumps.add(value)
-            for cased in {value.lower(), value.upper()} - {value}:  # as in a host name, or the name of a header
-                self.mask(cased, sent=True)
+            elif value.upper() != value:
+                self.mask(value.upper(), sent=True)
+            if value.lower() != value:  # as it becomes in a host name, or in the name of a header or a coding
+                self.mask(value.lower(), sent=True)
             if random or canary or len(value) >= DISGUISED_FROM:
                 self._undisguised.append((value, random))
             for line in value.splitlines() if "\n" in value else ():  # output is often handled line by line
