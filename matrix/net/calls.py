@@ -27,7 +27,6 @@ DEFAULT_HEADERS: Final[dict[str, tuple[str, str | None]]] = {
     "accept-encoding": ("Accept-Encoding", "gzip, deflate"),
 }
 _UNSENDABLE = re.compile(r'[^!"$-~]+')
-_RESERVED = re.compile(r"[^A-Za-z0-9_.~-]+")
 
 
 class ConnectTo(NamedTuple):
@@ -135,12 +134,12 @@ class Call(Struct):
         return [Word(word) for word in words]
 
 
-def _escape(found: re.Match[str]) -> str:
-    return quote(found[0], safe="", errors="replace")
+def _escaped(text: str) -> str:
+    return text if text.isascii() and text.isalnum() else quote(text, safe="", errors="replace")
 
 
 def _sendable(target: str) -> str:
-    return ("" if target.startswith("/") else "/") + _UNSENDABLE.sub(_escape, target)
+    return ("" if target.startswith("/") else "/") + _UNSENDABLE.sub(lambda found: _escaped(found[0]), target)
 
 
 def _pairs(parameters: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -163,7 +162,7 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         path = base.rstrip("/") + ("" if request["path"].startswith(("/", "?")) else "/") + request["path"]
         path += ("&" if "?" in path else "?") + base_query if base_query else ""
     for name, value in _pairs(request["query"]) if "query" in request else ():
-        path += f"{'&' if '?' in path else '?'}{_RESERVED.sub(_escape, name)}={_RESERVED.sub(_escape, value)}"
+        path += f"{'&' if '?' in path else '?'}{_escaped(name)}={_escaped(value)}"
     has_body = not request.keys().isdisjoint(("json", "form", "body", "files"))
     call = Call(
         request.get("method", "POST" if has_body else "GET").upper(), origin, _sendable(path), dict(DEFAULT_HEADERS)

@@ -32,8 +32,8 @@ class _Kind(Struct, frozen=True, eq=False):
     """It is known by where it stands, and would not be recognised elsewhere."""
     pairs: bool = False
     """The group is a list of cookies."""
-    rarer: bytes = b""
-    """It is in every match too, where the anchors are in much ordinary text."""
+    needs: bytes = b""
+    """It is in every match too, so without it the expression need not even be compiled."""
 
 
 _KINDS: Final = (
@@ -55,6 +55,7 @@ _KINDS: Final = (
         (*_NAME_ANCHORS, b"authorization"),
         rb"""(?i)(?:%s|authorization)" ?: ?\[?"(?:bearer |basic |token )?+%s((?:[^"\\]|\\.){1,4096}+)\""""
         % (_NAMES, _UNQUOTED),
+        needs=b'"',
     ),
     _Kind(_NAME_ANCHORS, rb"""(?i)%s(?:\\+" ?: ?\\+"|': ?')%s([^"'\\]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
     _Kind(_NAME_ANCHORS, rb"""(?i)(?<!\[)%s=%s([^&;\s"'\\<>]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
@@ -65,7 +66,7 @@ _KINDS: Final = (
         (b"://", b":\\/\\/"),
         rb""":\\?/\\?/[^\s/:@\[]{0,200}(?:@[\w.-]{1,200})?:%s([^\s/@]{1,200}(?:@[^\s/@"'\\?#,]{1,200})*)@"""
         % _UNQUOTED,
-        rarer=b"@",
+        needs=b"@",
     ),
     _Kind((b"eyj",), rb"(eyJ[\w-]{8,2048}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)", by_place=False),
     _Kind(
@@ -98,8 +99,8 @@ _KINDS: Final = (
         by_place=False,
     ),
 )
-SIGNS: Final = [sign for kind in _KINDS for sign in ([kind.rarer] if kind.rarer else kind.anchors)]
-"""Text that has none of these has no credential."""
+SIGNS: Final = [sign for kind in _KINDS for sign in ([kind.needs] if b"://" in kind.anchors else kind.anchors)]
+"""Text that has none of these has no credential. URLs are everywhere, so theirs is the `@`."""
 _COOKIE_VALUE = re.compile(rb"""=(?!\[secret:)("[^\s";]*"|[^;\s"']+)""")
 _LEAD: Final = 64
 """How far before its anchor a match may begin."""
@@ -133,9 +134,9 @@ def _search(data: Bytes) -> Sequence[Found]:
     done: dict[_Kind, int] = {}
     found = []
     for anchor, _, kind in _anchors().matches(data.lower()):
-        while (start := done.get(kind, 0)) <= anchor and (
-            match := _nearby(kind).match(data, max(start, anchor - _LEAD))
-        ):
+        if kind not in done:
+            done[kind] = 0 if kind.needs in data else len(data)
+        while done[kind] <= anchor and (match := _nearby(kind).match(data, max(done[kind], anchor - _LEAD))):
             done[kind] = match.end()
             for value in _COOKIE_VALUE.finditer(data, *match.span(1)) if kind.pairs else [match]:
                 found.append((*value.span(1), kind.by_place))
