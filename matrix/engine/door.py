@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Final
 
-from matrix.engine.leaks import content_of, is_plain, joined, uncoloured
+from matrix.engine.leaks import content_of, is_plain, joined
 from matrix.engine.outcome import Outcome
 from matrix.language.types import Row
 from matrix.observation import Channel, Finding, Observation, Shown, ToolCall, Turn, Word
 from matrix.process import Output
-from matrix.secrets.forms import encode
 from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import HIDDEN, Vault
 from matrix.stored.results import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
@@ -196,10 +195,10 @@ class Door:
         return self.vault.excerpt(content, limit, dropped)
 
     def _joined(self, channel: Channel) -> str | None:
-        """Redaction cannot see a secret that is broken up, so a text that holds one is shown joined."""
+        """Redaction cannot see a secret that is spread over events, so such a stream is shown joined."""
         pieces = joined(channel)
         if pieces and (redacted := self.vault.redact(pieces)) != pieces:
-            return f"(its pieces, joined)\n{redacted}"
+            return f"(the stream's pieces, joined)\n{redacted}"
         return None
 
     def _turn(self, turn: Turn, limit: int, seconds: float, whole: bool) -> TurnResult:
@@ -277,8 +276,6 @@ class Door:
         for channel in (channel for one in (seen, *seen.copies) for channel in one.named.values()):
             if channel.media_type and channel.value == text:
                 return self._joined(channel) or text
-        if (plain := uncoloured(encode(text))) and self.vault.find(plain):
-            text = plain
         if seen.turn and text == "\n".join(seen.turn.progress):
             as_sent = "".join(seen.turn.progress)
             text = as_sent if self.vault.find(as_sent) - self.vault.find(text) else text

@@ -1,6 +1,5 @@
 """The leak scan: every channel of an observation, searched for every secret."""
 
-import re
 from collections.abc import Collection
 from typing import Final
 
@@ -14,8 +13,6 @@ from matrix.values import as_text
 
 _AT_A_GLANCE: Final = 400
 """Evidence of this size shows a leak well enough, without its line."""
-_ESCAPE: Final = 0x1B
-_COLOUR: Final = rb"\x1b\[[0-9;:]*[mK]"
 
 
 def content_of(channel: Channel) -> Bytes:
@@ -26,17 +23,10 @@ def content_of(channel: Channel) -> Bytes:
 
 
 def joined(channel: Channel) -> str | None:
-    """A text without what comes between its pieces, so that a secret which events or colours break up is whole."""
-    content = content_of(channel)
+    """A stream's text with its pieces joined, so that a secret which is spread over events is whole again."""
     if channel.media_type and is_stream(channel.media_type):
-        return joined_fields(channel.media_type, bytes(content))
-    return uncoloured(content)
-
-
-def uncoloured(content: Bytes) -> str | None:
-    """None if it has no colour codes."""
-    text, count = re.subn(_COLOUR, b"", content) if _ESCAPE in content else (b"", 0)
-    return text.decode(errors="replace") if count else None
+        return joined_fields(channel.media_type, bytes(content_of(channel)))
+    return None
 
 
 def is_plain(seen: Observation, vault: Vault) -> bool:
@@ -47,8 +37,7 @@ def is_plain(seen: Observation, vault: Vault) -> bool:
         if may_be_disguised or not isinstance(channel.raw, (bytes, bytearray)) or len(channel.raw) > SHORT:
             return False
         pieces.append(channel.raw)
-    content = b"\n".join(pieces)
-    return _ESCAPE not in content and vault.sieve.clears(content)
+    return vault.sieve.clears(b"\n".join(pieces))
 
 
 def secrets_in(channel: Channel, vault: Vault) -> dict[str, str]:

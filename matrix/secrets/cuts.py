@@ -7,8 +7,9 @@ from typing import Final
 from matrix.secrets.forms import encode
 from matrix.secrets.needles import Bytes
 
-SIGN: Final = " bytes cut…] ".encode()
-_CUT: Final = " \\[…[0-9,]+ bytes cut…\\] ".encode()
+MARK: Final = " […] "
+SIGN: Final = "…]".encode()
+_CUT: Final = " ?\\[…(?:[0-9,]+ bytes cut…)?\\] ?".encode()
 _STEM: Final = 8
 """A shorter piece gives little away, and turns up by chance."""
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Final, TypeVar
 from urllib.parse import quote, quote_plus, unquote
 
-from matrix.secrets import credentials, cuts
+from matrix.secrets import colours, credentials, cuts
 from matrix.secrets.disguises import Disguises
 from matrix.secrets.forms import Form, encode, forms_of
 from matrix.secrets.needles import Bytes, Needles, Sieve
@@ -52,7 +52,7 @@ class Vault:
         self._masked: set[tuple[str, bool]] = set()
         self.sieve = Sieve()
         """In what it clears there is nothing to find, learn or redact."""
-        self.sieve.catch([*credentials.SIGNS, cuts.SIGN])
+        self.sieve.catch([*credentials.SIGNS, *colours.SIGNS, cuts.SIGN])
         self._recurring = lru_cache(4096)(self._redact)
         self.learn_sent = lru_cache(64)(lambda text: self.learn(encode(text), sent=True))
         """Most requests repeat the credentials of another, from which there is nothing more to learn."""
@@ -161,11 +161,18 @@ class Vault:
         lines = {}
         for start, end, value in sorted(_occurrences(self._forms, data)) if len(data) >= SEARCHED_FROM else ():
             if len(value) >= SEARCHED_FROM and value not in lines:
-                low = max(start - _AROUND, data.rfind(b"\n", max(0, start - _AROUND), start) + 1)
-                high = data.find(b"\n", end, end + _AROUND)
-                high, floor = end + _AROUND if high < 0 else high, max(0, low - self.reach)
-                lines[value] = self._replaced(data[floor : high + self.reach], low - floor, high - floor).strip()
+                lines[value] = self._line(data, start, end)
         return lines
+
+    def _line(self, data: Bytes, start: int, end: int) -> str:
+        """What stands near a stretch on its line, redacted."""
+        low = max(start - _AROUND, data.rfind(b"\n", max(0, start - _AROUND), start) + 1)
+        high = data.find(b"\n", end, end + _AROUND)
+        high, floor = end + _AROUND if high < 0 else high, max(0, low - self.reach)
+        line = self._replaced(data[floor : high + self.reach], low - floor, high - floor)
+        before = cuts.MARK if data[max(0, low - 1) : low].strip() else ""
+        after = cuts.MARK if data[high : high + 1].strip() else ""
+        return f"{before}{line}{after}".strip()
 
     def unmask(self, text: str) -> set[str]:
         """The secrets that a model's words give away in disguise. Those words are redacted from now on."""
@@ -253,6 +260,14 @@ def _grown(data: Bytes, start: int, value: str, offset: int) -> Span:
 
 
 def _occurrences(needles: Needles[Form], data: Bytes) -> list[Span]:
+    spans = _as_it_stands(needles, data)
+    if needles and (plain := colours.without_codes(data)) and (coloured := _as_it_stands(needles, plain)):
+        places = colours.Places(data)
+        spans = list({*spans, *((*places.of(start, end), value) for start, end, value in coloured)})
+    return spans
+
+
+def _as_it_stands(needles: Needles[Form], data: Bytes) -> list[Span]:
     """One pass finds the anchors of many forms, and each form is looked for only round those."""
     if not (anchors := needles.matches(data)):
         return []

@@ -6,6 +6,7 @@ from urllib.parse import quote, quote_plus
 from hypothesis import given
 from hypothesis import strategies as st
 
+from matrix.secrets import colours
 from matrix.secrets.vault import Vault
 from matrix.values import MIB
 from tests.strategies import made_of
@@ -102,3 +103,22 @@ def test_a_cut_that_came_before_a_capture_leaves_under_eight_characters(position
     redacted = vault.redact(shown)
     assert SECRET[:8] not in redacted and SECRET[-8:] not in redacted
     assert vault.shows_a_secret(shown.encode()) == vault.knows_any_of(shown) == (redacted != shown)
+
+
+CODES = ["", "", "\x1b[01;31m\x1b[K", "\x1b(B\x1b[m", "\x1b]8;;http://a/\x1b\\", "\x1b]8;;\x07"]
+
+
+@given(st.lists(st.sampled_from(CODES), min_size=24, max_size=24), st.sampled_from([str, json.dumps]))
+def test_colour_codes_hide_no_secret(codes, encode):
+    text = encode("".join(code + char for code, char in zip(codes, f"<< {SECRET} >", strict=True)))
+    vault = vault_of(key=SECRET)
+    assert vault.find(text) == {SECRET} and vault.knows_any_of(text)
+    assert colours.without_codes(f"\x1b[m{vault.redact(text)}".encode()).decode() == encode("<< [secret:key] >")
+
+
+@given(st.integers(130, 170))
+def test_the_line_of_a_leak_keeps_no_stump_of_a_secret_that_is_captured_later(gap):
+    vault = vault_of(first="the-first-secret")
+    (line,) = vault.locate(f"{SECRET}{'#' * gap}the-first-secret{'#' * gap}{SECRET}".encode()).values()
+    vault.add("key", SECRET, captured=True)
+    assert SECRET[:8] not in vault.redact(line) and SECRET[-8:] not in vault.redact(line)
