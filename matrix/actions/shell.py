@@ -57,6 +57,8 @@ def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
     run = options_of(step["shell"])["run"]
     if isinstance(run, str) and _loses_a_negation(run):
         yield "`! COMMAND` cannot fail a script unless it comes last; write `! COMMAND || exit 1`"
+    if isinstance(run, str) and all(line.lstrip()[:1] in ("", "#") for line in run.split("\n")):
+        yield "its script is all comment, so nothing ran; YAML's `>` joins lines, and `|` keeps them apart"
     if "stderr" in step.get("expect", {}) or _abnormal(code):
         return
     if missing := re.search(_MISSING, seen.named["stderr"].raw.data):

@@ -14,7 +14,7 @@ from matrix.language import expectations as e
 from matrix.language.shapes import Field
 from matrix.observation import Finding, NotJson, Observation, Shown, Wording, held, unobserved
 from matrix.queries import TooSlow
-from matrix.values import MISSING, read_float, show_duration, to_json
+from matrix.values import MISSING, as_text, read_float, show_duration, to_json
 
 _GRAVEST_FIRST: Final = ("broken", "unobserved", "held")
 Compare = Callable[[Any, Any], Iterable[Wording | None]]
@@ -92,6 +92,16 @@ def _only(matcher: Matcher, *names: str) -> Matcher:
     return {name: operand for name, operand in matcher.items() if name in (*names, "ignore_case")}
 
 
+def _for_text(matcher: Matcher) -> Matcher:
+    """No text is the number 0, so `not_equals: 0` could never fail. It stands for the text that it spells."""
+    spelled = dict(matcher)
+    if "not_equals" in matcher:
+        spelled["not_equals"] = as_text(matcher["not_equals"])
+    if "not_in" in matcher:
+        spelled["not_in"] = [as_text(operand) for operand in matcher["not_in"]]
+    return spelled
+
+
 def of_value(name: str, doc: str) -> Check:
     """A matcher for the channel of the same name."""
     return Check(Field(e.MATCHER, doc), name, lambda value, matcher: [mismatch(name, value, matcher)])
@@ -103,8 +113,12 @@ def of_text(name: str, doc: str, exact: str = "") -> Check:
     def forbidden(text: Any, matcher: Matcher) -> list[Wording | None]:
         return [mismatch(name, text, _only(matcher, "not_contains", "not_matches"))] if isinstance(text, str) else []
 
+    def compare(text: Any, matcher: Matcher) -> list[Wording | None]:
+        return [mismatch(name, text, _for_text(matcher) if isinstance(text, str) else matcher)]
+
     return replace(
         of_value(name, doc),
+        compare=compare,
         exact=exact,
         forbidden=forbidden,
         enough=lambda matcher: _only(matcher, "contains", "matches") == matcher,
@@ -122,8 +136,8 @@ def _json(document: Any, matchers: Any) -> list[Wording]:
 
 
 def _headers(headers: Mapping[str, str], matchers: Any) -> Iterator[Wording | None]:
-    for name, matcher in matchers:
-        text = headers.get(name.lower())
+    for name, written in matchers:
+        text, matcher = headers.get(name.lower()), _for_text(written)
         if text and re.fullmatch(r"-?[0-9]{1,100}(\.[0-9]+)?", text):
             number = read_float(text) if "." in text else int(text)
             yield spelled_mismatch(f"header {name}", text, number, matcher, BOUNDS)

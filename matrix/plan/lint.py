@@ -29,6 +29,20 @@ def _unknown_keywords(expected: Any) -> Iterator[Problem]:
             yield from _unknown_keywords(item)
 
 
+def _slips(expected: Any) -> Iterator[str]:
+    """Where YAML has probably read other text than was meant, in a way that lets a negative hold."""
+    if isinstance(expected, list | tuple):
+        for item in expected:
+            yield from _slips(item)
+    for key, operand in expected.items() if isinstance(expected, dict) else ():
+        if key == "not_matches" and "\b" in str(operand):
+            yield "has `\\b` between double quotes, where it is a backspace; use single quotes"
+        elif key in ("not_matches", "not_contains", "not_equals") and str(operand).endswith("\n"):
+            yield f"has a `{key}` that ends in a line break; if that is not meant, write `|-` or `>-`"
+        else:
+            yield from _slips(operand)
+
+
 def _of_row(row: Row, plan: Plan) -> Iterator[Problem]:
     waiver = row.spec.get("waiver")
     if waiver and waiver["until"] < datetime.now(UTC).date().isoformat():
@@ -36,6 +50,7 @@ def _of_row(row: Row, plan: Plan) -> Iterator[Problem]:
     if "todo" in row.spec:
         return
     yield from _unknown_keywords([row.rules, *(step.expect for step in row.steps)])
+    yield from (Problem(step.spec.place, slip) for step in row.steps for slip in _slips(step.expect))
     steps = [(step, ACTIONS[step.action]) for step in row.phases.get("steps", [])]
     for step, action in steps:
         yield from action.warnings(step, row, plan)

@@ -115,3 +115,15 @@ def test_nothing_can_be_found_in_the_body_of_a_head(project):
           - {id: pass-empty, http: {target: api, method: HEAD, path: /ok}, expect: {body: ""}}
     """)
     assert [(caveat["kind"], caveat["row"]) for caveat in outcome.results["caveats"]] == [("blind", "pass-blind")]
+
+
+def test_a_script_that_is_all_comment_is_blind(project):
+    outcome = project.run("""
+        tests:
+          - id: pass-folded
+            shell: >-
+              # check it
+              test -f nope
+          - {id: pass-kept, shell: "# check it\\ntest -f matrix.yaml"}
+    """)
+    assert [(one["row"], "all comment" in one["text"]) for one in outcome.results["caveats"]] == [("pass-folded", True)]

@@ -202,3 +202,15 @@ def test_schema_keywords_in_a_file(project):
     project.declare(rows.replace("KEYWORD", "mandatory"))
     warned = project.matrix("validate")
     assert warned.code == 0 and "unknown keyword `mandatory`" in warned.text
+
+
+def test_a_negative_on_text_reads_its_operand_as_text(project):
+    project.server.routes["/zero"] = reply("0", X_Left=0)
+    project.run("""
+        tests:
+          - {id: fail-body, http: {target: api, path: /zero}, expect: {body: {not_equals: 0}}}
+          - {id: fail-header, http: {target: api, path: /zero}, expect: {headers: {X-Left: {not_in: [0, 1]}}}}
+          - {id: fail-output, shell: "echo []", expect: {stdout: {not_equals: []}}}
+          - {id: pass-other, http: {target: api, path: /zero}, expect: {body: {not_in: [1, null]}}}
+          - {id: pass-json, http: {target: api, path: /zero}, expect: {json: {$: {not_equals: "0"}}}}
+    """)

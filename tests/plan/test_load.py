@@ -150,6 +150,22 @@ def test_the_limit_on_rows(load):
         load(f"tests: [{{id: A, shell: x, each: {{a: {digits}, b: {digits}, c: {digits}}}}}]")
 
 
+def test_lint_names_negatives_that_yaml_has_weakened(load):
+    plan = load(
+        r"""
+tests:
+  - {id: A, shell: x, expect: {json: {$.a: {each: {not_matches: "\berror"}}}}}
+  - {id: B, shell: x, expect: {stdout: {not_contains: "error\n"}}}
+  - {id: C, shell: x, expect: {stdout: {not_matches: '\berror\n', contains: "line\n"}}}
+"""
+    )
+    found = [warning.message.split(";")[0] for warning in lint.warnings(plan)]
+    assert found == [
+        r"A has `\b` between double quotes, where it is a backspace",
+        "B has a `not_contains` that ends in a line break",
+    ]
+
+
 def test_lint_names_what_a_security_row_lacks(load):
     plan = load(
         """
