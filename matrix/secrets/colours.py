@@ -14,7 +14,7 @@ _CODE: Final = rb"%s(?:\[[0-9;:]*[mK]|\(B|\]8;[^\x07\x1b\\]{0,2000}(?:\x07|\\+u0
 
 def without_codes(data: Bytes) -> bytes | None:
     """None if it has none."""
-    if not any(sign in data for sign in SIGNS):
+    if not any(sign[0] in data and sign in data for sign in SIGNS):  # one byte is found much faster
         return None
     plain, count = re.subn(_CODE, b"", data)
     return plain if count else None
