@@ -61,8 +61,7 @@ class Terminal(Listener):
     def run_started(self, draft: Results) -> None:
         run, tests = draft["run"], draft["tests"]
         self._sizes = Counter(map(families.base_of, tests))
-        unfolded = [row["id"] for row in tests if "/" in row["id"] and not self._folds(families.base_of(row))]
-        self._width = min(24, max(map(len, (*self._sizes, *unfolded)), default=0))
+        self._width = min(24, max((len(family.id) for family in families.lines(tests)), default=0))
         self._warn(run["warnings"])
         self.say(f"{text.one_line(run['name'])}: {plural(len(tests), 'row')}, profile {run['profile']}")
         if self._live:
@@ -81,9 +80,6 @@ class Terminal(Listener):
             self._task = self._progress.add_task("starting", total=total)
             self._progress.start()
 
-    def _folds(self, base: str) -> bool:
-        return self._sizes[base] >= families.FOLDED_FROM
-
     def stage_started(self, number: int, stage: StageResult) -> None:
         self.say(f"Stage {number}: {text.one_line(stage['title'])} [{stage['profile']}]")
 
@@ -99,7 +95,7 @@ class Terminal(Listener):
         self._in_flight.pop(result["id"], None)
         self._show_progress(1)
         base = families.base_of(result)
-        if self._debug or not self._folds(base):
+        if self._debug or self._sizes[base] < families.FOLDED_FROM:
             return self._show(result, in_full=True)
         family = self._families.setdefault(base, families.Family(base, []))
         family.rows.append(result)

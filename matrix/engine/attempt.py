@@ -95,8 +95,7 @@ class Attempt:
                 context.seats = {name: Seat({}, seat.connections) for name, seat in context.seats.items()}
         finally:
             for seat in context.seats.values():
-                if seat.conversations or seat.connections:
-                    await seat.close()
+                await seat.close()
 
     async def _cast(self, name: str | None, context: Context) -> Context:
         users = self._session.users

@@ -38,8 +38,6 @@ _NEVER_REWRITTEN: Final = frozenset(
 
 def _share(sizes: list[int], budget: int) -> int:
     """The most that any one piece may keep: small pieces stay whole, and the large ones share what is left."""
-    if sum(sizes) <= budget:
-        return budget
     left = budget
     for done, size in enumerate(sorted(sizes)):
         if size > (share := left // (len(sizes) - done)):
@@ -129,7 +127,7 @@ class Door:
             "verdict": outcome.verdict,
             "duration_ms": round(outcome.seconds * 1000),
             "summary": self.vault.excerpt(seen.summary, _LINE),
-            "findings": [self.finding(finding, outcome) for finding in troubles[:_LISTED]] if troubles else [],
+            "findings": [self.finding(finding, outcome) for finding in troubles[:_LISTED]],
             "evidence": {},
         }
         if "name" in spec:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, Final, TypeVar
 
 from matrix import queries
@@ -43,8 +42,7 @@ def _within(seconds: float, work: Callable[[], T]) -> T:
 async def unhurried(work: Callable[[], T], context: Context) -> T:
     """Do some pure work that may run regexes. It raises TooSlow if they need more than the row has left."""
     try:
-        with queries.Budget(_ON_THE_LOOP):
-            return work()
+        return _within(_ON_THE_LOOP, work)
     except queries.TooSlow:
         seconds = min(queries.REGEX_SECONDS, max(context.seconds_left, 0.1))
         return await _in_a_thread(lambda: _within(seconds, work))
@@ -54,6 +52,6 @@ async def judge(
     known: Mapping[str, checks.Check], expect: Mapping[str, Any], seen: Observation, context: Context
 ) -> list[Finding]:
     try:
-        return await unhurried(partial(checks.judge, known, expect, seen), context)
+        return await unhurried(lambda: checks.judge(known, expect, seen), context)
     except queries.TooSlow as problem:
         return [unobserved(str(problem))]

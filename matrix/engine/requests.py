@@ -68,7 +68,7 @@ def _route(path: str, address: tuple[str, str] | None) -> str:
 def describe(
     step: Mapping[str, Any], action: str, address: tuple[str, str] | None, context: Context, seen: Observation
 ) -> RequestResult | None:
-    statuses = [one.named["status"].value for one in (seen, *seen.copies) if "status" in one.named]
+    statuses = [one.value("status") for one in (seen, *seen.copies) if "status" in one.named]
     if not statuses or not context.prepared:
         return None
     call, status, refused = context.prepared[0], min(statuses), own_refusals(step, action, context)
@@ -78,7 +78,7 @@ def describe(
         "method": call.method,
         "path": path,
         "status": status,
-        "access": "allowed" if status < 300 or (status < 400 and not _sent_to_sign_in(seen, path)) else "unclear",
+        "access": "allowed" if status < 400 and not _sent_to_sign_in(seen, path) else "unclear",
     }
     if redirect := refusing_redirect(seen, refused):
         request["status"], request["access"] = redirect.value("status"), "refused"

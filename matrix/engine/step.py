@@ -9,7 +9,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix import queries
-from matrix.deadlines import Deadline
 from matrix.engine import judging, requests
 from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import find_leaks
@@ -154,10 +153,8 @@ class StepRun:
         outcome.findings, started, expect = [], self.clock(), self.spec.get("expect", {})
         stalls = Stalls() if not _TIMED.isdisjoint(expect) else None
         try:
-            with stalls.counted() if stalls else _NOTHING, Deadline(deadline):
-                await action.observe(self.spec, context, seen)
-        except TimeoutError:
-            seen.error = late
+            with stalls.counted() if stalls else _NOTHING:
+                await until(deadline, late, action.observe(self.spec, context, seen))
         except Inconclusive as problem:
             seen.error = str(problem)
         seen.seconds = seen.seconds or self.clock() - started - seen.waited

@@ -149,15 +149,12 @@ class _Builder:
         node = Map(place)
         merges: list[tuple[Place, Map]] = []
         while type(event := self._next()) is not MappingEndEvent:
-            at = self._place if event.start_mark.line == self._line else self._place_of(event)
+            at = self._place_of(event)
             if type(event) is ScalarEvent and not (event.tag or event.anchor):
                 key = event.value
             elif not isinstance(key := self._value(event, depth, is_key=True), str):
                 raise self._refuse(event, 'a key must be text; if this is a template, quote it: "${{ vars.name }}"')
-            if type(first := self._next()) is ScalarEvent and not (first.tag or first.anchor):  # as most are
-                value = first.value if first.style else plain_scalar(first.value)
-            else:
-                value = self._value(first, depth)
+            value = self._value(self._next(), depth)
             if key == "<<" and type(event) is ScalarEvent and not (event.style or event.tag):
                 merges.append((at, self._merged(event, value)))
             elif key in node:

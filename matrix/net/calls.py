@@ -26,7 +26,7 @@ DEFAULT_HEADERS: Final[dict[str, tuple[str, str | None]]] = {
     "accept": ("Accept", "*/*"),
     "accept-encoding": ("Accept-Encoding", "gzip, deflate"),
 }
-_UNSENDABLE = re.compile(r'[^!"$-~]+')
+_PRINTABLE: Final = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) != "#")
 
 
 class ConnectTo(NamedTuple):
@@ -134,12 +134,8 @@ class Call(Struct):
         return [Word(word) for word in words]
 
 
-def _escaped(text: str) -> str:
-    return text if text.isascii() and text.isalnum() else quote(text, safe="", errors="replace")
-
-
 def _sendable(target: str) -> str:
-    return ("" if target.startswith("/") else "/") + _UNSENDABLE.sub(lambda found: _escaped(found[0]), target)
+    return ("" if target.startswith("/") else "/") + quote(target, safe=_PRINTABLE, errors="replace")
 
 
 def _pairs(parameters: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -161,8 +157,8 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         base, _, base_query = path.partition("?")
         path = base.rstrip("/") + ("" if request["path"].startswith(("/", "?")) else "/") + request["path"]
         path += ("&" if "?" in path else "?") + base_query if base_query else ""
-    for name, value in _pairs(request["query"]) if "query" in request else ():
-        path += f"{'&' if '?' in path else '?'}{_escaped(name)}={_escaped(value)}"
+    if "query" in request and (query := urlencode(_pairs(request["query"]), quote_via=quote, errors="replace")):
+        path += ("&" if "?" in path else "?") + query
     has_body = not request.keys().isdisjoint(("json", "form", "body", "files"))
     call = Call(
         request.get("method", "POST" if has_body else "GET").upper(), origin, _sendable(path), dict(DEFAULT_HEADERS)

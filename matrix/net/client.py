@@ -190,11 +190,9 @@ def _read_head(response: Response, reply: Reply) -> None:
 
 async def _read_body(response: Response, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
     decoder = None  # made with the first byte: the coding of an empty body does not matter
-    is_coded = "content-encoding" in reply.headers or "transfer-encoding" in reply.headers
-    while plain := await response.read():
-        if is_coded:
-            decoder = decoder or Decoder(reply.headers)
-            plain = decoder.feed(plain)
+    while data := await response.read():
+        decoder = decoder or Decoder(reply.headers)
+        plain = decoder.feed(data)
         reply.body += plain
         if len(reply.body) > BODY_LIMIT:
             raise Inconclusive(TOO_LARGE)

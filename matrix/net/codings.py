@@ -38,6 +38,8 @@ class _Inflater:
 
 
 def _listed(header: str) -> list[str]:
+    if not header:
+        return []
     return [name for part in header.lower().split(",") if (name := part.strip()) not in ("", "identity")]
 
 

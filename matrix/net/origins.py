@@ -72,7 +72,6 @@ def _refusal(url: str, what: str) -> Inconclusive:
     return Inconclusive(f"a URL with an `@` is not {what}{hint}")
 
 
-@lru_cache(maxsize=1024)
 def split_url(url: str) -> tuple[Origin, str, Login | None]:
     """The origin, the rest as written, and the user and password if it has them."""
     if not (found := _ADDRESS.fullmatch(url)):

@@ -15,32 +15,33 @@ def warnings(plan: Plan) -> list[Problem]:
     return sorted(found)
 
 
-def _unknown_keywords(expected: Any) -> Iterator[Problem]:
+def _entries(expected: Any) -> Iterator[tuple[Any, Any]]:
+    """Each key and its value, at any depth but inside a schema."""
     if isinstance(expected, dict):
-        if isinstance(schema := expected.get("schema"), Map):  # any other mapping there has been compiled to a dict
+        yield from expected.items()
+        expected = [item for key, item in expected.items() if key != "schema"]
+    if isinstance(expected, list | tuple):
+        for item in expected:
+            yield from _entries(item)
+
+
+def _unknown_keywords(expected: Any) -> Iterator[Problem]:
+    for key, schema in _entries(expected):
+        if key == "schema" and isinstance(schema, Map):  # any other mapping there has been compiled to a dict
             from matrix import schemas
 
             for holder, keyword, _ in schemas.strangers(schema):
                 place = holder.places[keyword] if isinstance(holder, Map) else schema.place
                 yield Problem(place, f"has a schema with the unknown keyword `{keyword}`, which checks nothing")
-        expected = [item for key, item in expected.items() if key != "schema"]
-    if isinstance(expected, list | tuple):
-        for item in expected:
-            yield from _unknown_keywords(item)
 
 
 def _slips(expected: Any) -> Iterator[str]:
     """Where YAML has probably read other text than was meant, in a way that lets a negative hold."""
-    if isinstance(expected, list | tuple):
-        for item in expected:
-            yield from _slips(item)
-    for key, operand in expected.items() if isinstance(expected, dict) else ():
+    for key, operand in _entries(expected):
         if key == "not_matches" and "\b" in str(operand):
             yield "has `\\b` between double quotes, where it is a backspace; use single quotes"
         elif key in ("not_matches", "not_contains", "not_equals") and str(operand).endswith("\n"):
             yield f"has a `{key}` that ends in a line break; if that is not meant, write `|-` or `>-`"
-        else:
-            yield from _slips(operand)
 
 
 def _of_row(row: Row, plan: Plan) -> Iterator[Problem]:

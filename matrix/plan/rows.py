@@ -117,6 +117,8 @@ class RowBuilder:
 
     def _items(self, entry: Entry, key: str, keys: set[Key]) -> list[dict[str, Any]]:
         """Those of `each` or `samples`. A dataset of the catalog is added to `keys`."""
+        if key not in entry.spec:
+            return []
         source, at = entry.source[key], entry.source.places[key]
 
         def known(part: Any) -> Any:
@@ -145,8 +147,7 @@ class RowBuilder:
 
     def _expand(self, entry: Entry) -> None:
         spec, rows, keys = entry.spec, self.plan.rows, set[Key]()
-        items = (self._items(entry, "each", keys) if "each" in spec else []) or [{}]
-        samples = self._items(entry, "samples", keys) if "samples" in spec else []
+        items, samples = self._items(entry, "each", keys) or [{}], self._items(entry, "samples", keys)
         if len(rows) + len(items) * max(1, len(samples)) > each.ROW_LIMIT:
             raise each.TooMany(spec.place)
         meaning = digest(

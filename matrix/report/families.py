@@ -23,7 +23,7 @@ class Family(Struct, frozen=True):
 
     @property
     def verdict(self) -> Verdict:
-        return self.rows[0]["verdict"] if len(self.rows) == 1 else worst({row["verdict"] for row in self.rows})
+        return worst({row["verdict"] for row in self.rows})
 
     @property
     def title(self) -> str:
@@ -54,11 +54,8 @@ def families(rows: Iterable[RowResult]) -> list[Family]:
 
 def lines(rows: Iterable[RowResult]) -> list[Family]:
     """A family that folds, or else each row as a family of its own."""
-    found = []
-    for family in families(rows):
-        if family.folds:
-            found.append(family)
-        else:
-            for row in family.rows:
-                found.append(Family(row["id"], [row]))
-    return found
+    return [
+        one
+        for family in families(rows)
+        for one in ([family] if family.folds else [Family(row["id"], [row]) for row in family.rows])
+    ]

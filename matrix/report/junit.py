@@ -1,16 +1,16 @@
 """JUnit XML. A row that was not run is an error there, since CI systems show a skip as harmless."""
 
+from html import escape
 from typing import Final
 
 from matrix.report import text
 from matrix.stored.results import Results, RowResult
 
 _ELEMENTS: Final = {"fail": "failure", "error": "error", "not_run": "error", "skipped": "skipped", "waived": "skipped"}
-_ENTITIES: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"})
 
 
 def _value(words: str) -> str:
-    return text.one_line(words).translate(_ENTITIES)
+    return escape(text.one_line(words))
 
 
 def _attributes(**values: object) -> str:
@@ -21,7 +21,7 @@ def _case(name: str, group: str, milliseconds: int, element: str | None, kind: s
     opening = f'    <testcase name="{_value(name)}" classname="{_value(group)}" time="{milliseconds / 1000:.3f}"'
     if element is None:
         return opening + "/>\n"
-    inner = f"<{element}{_attributes(type=kind, message=message)}>{details.translate(_ENTITIES)}</{element}>"
+    inner = f"<{element}{_attributes(type=kind, message=message)}>{escape(details)}</{element}>"
     return f"{opening}>\n      {inner}\n    </testcase>\n"
 
 
@@ -55,7 +55,7 @@ def render(results: Results) -> str:
     more = _attributes(skipped=elements.count("skipped"), timestamp=run["started"][:19], hostname=run["host"])
     notes = [f"{row['id']}: {text.note_of(row)}" for row in results["tests"] if "rate" in row or "no_control" in row]
     notes += [f"caveat, {kind}: {words}" for kind, words in text.folded(results.get("caveats", []))]
-    out = f"    <system-out>{text.printable(chr(10).join(notes)).translate(_ENTITIES)}</system-out>\n" if notes else ""
+    out = f"    <system-out>{escape(text.printable(chr(10).join(notes)))}</system-out>\n" if notes else ""
     return (
         f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites{totals}>\n  <testsuite{totals}{more}>\n'
         f"{''.join(case for _, case in cases)}{out}  </testsuite>\n</testsuites>\n"
