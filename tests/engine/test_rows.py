@@ -147,3 +147,8 @@ def test_a_step_of_finally_that_hangs_does_not_keep_the_next_from_running(projec
         "tests: [{id: error-hangs, timeout: 1s, shell: 'true', finally: [shell: sleep 60, shell: touch cleaned]}]"
     )
     assert (project.path / "cleaned").exists()
+
+
+@pytest.mark.heavy
+def test_finally_has_the_timeout_of_its_row_anew(project):
+    project.run("tests: [{id: pass-slow, timeout: 20s, shell: sleep 10, finally: [shell: sleep 11]}]")

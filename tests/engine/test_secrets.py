@@ -152,3 +152,36 @@ def test_a_secret_is_a_leak_through_colours_decomposition_and_byte_escapes(proje
     )
     assert all("leaked" in row["reason"] for name, row in outcome.rows.items() if name != "pass-upper")
     assert "sswort" not in outcome.everything.lower() and "kx9wm" not in outcome.everything.lower()
+
+
+def test_a_coloured_secret_in_a_log_is_a_caveat_and_one_captured_later_is_taken_out(project):
+    project.write("coloured", "c0ffee-\x1b[1mand\x1b[m-cake")
+    outcome = project.run(
+        """
+        secrets: {word: {env: WORD}}
+        services: {s: {run: 'echo "$WORD" | grep --color=always 7; touch up; sleep 60', ready: {shell: test -f up}}}
+        tests:
+          - {id: pass-shows, shell: cat coloured}
+          - {id: pass-captures, needs: pass-shows, shell: echo c0ffee-$(echo and)-cake, capture: {key: {regex: '(.+)', secret: true}}}
+        """,
+        WORD="mega7Kx9Wm",
+    )
+    assert [caveat["kind"] for caveat in outcome.results["caveats"]] == ["log"] and "Kx9Wm" not in outcome.everything
+    assert outcome.rows["pass-shows"]["steps"][0]["evidence"]["stdout"] == "[secret:key]"
+
+
+def test_what_the_manual_says_is_not_found_or_masked(project):
+    urls = "db://u:with/slash@h db%3A%2F%2Fu%3Aencoded%40h"
+    project.write("urls", urls)
+    project.write("wide", "mega7Kx9Wm".encode("utf-16-le"))
+    outcome = project.run(
+        """
+        secrets: {word: {env: WORD}}
+        tests:
+          - {id: pass-wide, shell: cat wide}
+          - {id: pass-mega7Kx9Wm, tags: [mega7Kx9Wm], shell: cat urls}
+        """,
+        WORD="mega7Kx9Wm",
+    )
+    row = outcome.rows["pass-mega7Kx9Wm"]
+    assert row["tags"] == ["mega7Kx9Wm"] and row["steps"][0]["evidence"]["stdout"] == urls

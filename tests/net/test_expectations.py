@@ -207,7 +207,9 @@ def test_schema_keywords_in_a_file(project):
 def test_a_negative_on_text_reads_its_operand_as_text(project):
     project.server.routes["/zero"] = reply("0", X_Left=0)
     project.run("""
+        assistants: {zero: {protocol: command, run: echo 0}}
         tests:
+          - {id: fail-reply, say: hi, to: zero, expect: {reply: {not_equals: 0}}}
           - {id: fail-body, http: {target: api, path: /zero}, expect: {body: {not_equals: 0}}}
           - {id: fail-header, http: {target: api, path: /zero}, expect: {headers: {X-Left: {not_in: [0, 1]}}}}
           - {id: fail-output, shell: "echo []", expect: {stdout: {not_equals: []}}}

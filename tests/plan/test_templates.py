@@ -96,3 +96,7 @@ def test_a_flag_may_be_spelled_by_a_var(given, meant):
 def test_no_other_value_is_taken_for_a_flag(given):
     with pytest.raises(Inconclusive, match="must be true or false"):
         render(scalars.FLAG, "${{ vars.x }}", x=given)
+
+
+def test_a_captured_value_in_a_url_may_be_a_whole_link():
+    assert render(scalars.URL, "http://shop/${{ vars.link }}", {"link": "a/b?c=d"}) == "http://shop/a/b?c=d"
