@@ -204,7 +204,7 @@ class Door:
         for joint in ("", "\n"):
             if self.vault.redact(joint.join(progress)) != joint.join(map(self.vault.redact, progress)):
                 progress = [joint.join(progress)]  # a secret is spread over several, where redaction would not see it
-        if (before := "".join(progress)) and self.vault.find(before + reply) - self.vault.find(f"{before}\0{reply}"):
+        if (before := "".join(progress)) and self.vault.find(before + reply) - self.vault.find(f"{before}\1{reply}"):
             progress, reply = [], before + reply
 
         def cut(text: str) -> str:

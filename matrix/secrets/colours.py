@@ -1,34 +1,62 @@
-"""Seeing through a terminal's colour codes, which may fall in the middle of a secret."""
+"""Seeing through what may fall in the middle of a secret: a terminal's colour codes, and the NULs of UTF-16."""
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from typing import Final
 
 from matrix.secrets.needles import Bytes
 
-SIGNS: Final = (b"\x1b", b"\\u001b", b"\\u001B", b"\\x1b")
-"""The escape character, and how JSON and Python spell it."""
+_SPELLED: Final = (b"\x1b", b"\\u001b", b"\\u001B", b"\\x1b", b"\\u0000", b"\\x00")
+"""The escape character, and how JSON and Python spell it and NUL."""
+SIGNS: Final = (*_SPELLED, b"\0")
 _ESCAPE: Final = rb"(?:\x1b|\\{1,4}(?:u001[bB]|x1b))"
-_CODE: Final = rb"%s(?:\[[0-9;:]*[mK]|\(B|\]8;[^\x07\x1b\\]{0,2000}(?:\x07|\\+u0007|%s\\+))" % (_ESCAPE, _ESCAPE)
+_COLOUR: Final = rb"(?:\[[0-9;:]*[mK]|\(B|\]8;[^\x07\x1b\\]{0,2000}(?:\x07|\\+u0007|%s\\+))" % _ESCAPE
+_CODE: Final = rb"\x1b%s|\\\\{0,3}(?:(?:u001[bB]|x1b)%s|u0000|x00)" % (_COLOUR, _COLOUR)
+"""Each branch starts with a plain byte, so that `re` skips quickly to the next."""
+_BLOCK: Final = 4096
 
 
-def without_codes(data: Bytes) -> bytes | None:
+def _narrow(data: Bytes) -> Bytes:
+    return data.replace(b"\0", b"") if 0 in data else data
+
+
+def _has_codes(data: Bytes) -> bool:
+    return any(sign[0] in data and sign in data for sign in _SPELLED)  # one byte is found much faster
+
+
+def without_codes(data: Bytes) -> Bytes | None:
     """None if it has none."""
-    if not any(sign[0] in data and sign in data for sign in SIGNS):  # one byte is found much faster
-        return None
-    plain, count = re.subn(_CODE, b"", data)
-    return plain if count else None
+    plain = _narrow(data)
+    if _has_codes(plain):
+        plain = re.sub(_CODE, b"", plain)
+    return plain if len(plain) < len(data) else None
 
 
-class Places:
-    """Where a stretch of the data without its codes lies in the data."""
+def places(data: Bytes, positions: Iterable[int]) -> dict[int, int]:
+    """Where some bytes of the data without its codes lie in the data."""
+    ordered = sorted(positions)
+    return dict(zip(ordered, _with_nuls(data, _with_codes(_narrow(data), ordered)), strict=True))
 
-    def __init__(self, data: Bytes) -> None:
-        self._at: list[int] = []
-        self._removed = [0]
-        for code in re.finditer(_CODE, data):
-            self._at.append(code.start() - self._removed[-1])
-            self._removed.append(self._removed[-1] + len(code[0]))
 
-    def of(self, start: int, end: int) -> tuple[int, int]:
-        return start + self._removed[bisect_right(self._at, start)], end + self._removed[bisect_left(self._at, end)]
+def _with_codes(data: Bytes, positions: Iterable[int]) -> Iterator[int]:
+    codes, removed = re.finditer(_CODE, data if _has_codes(data) else b""), 0
+    code = next(codes, None)
+    for position in positions:
+        while code and code.start() - removed <= position:
+            removed += len(code[0])
+            code = next(codes, None)
+        yield position + removed
+
+
+def _with_nuls(data: Bytes, positions: Iterable[int]) -> Iterator[int]:
+    """A dump has millions of them, so they are counted a block at a time."""
+    start = before = 0
+
+    def kept(size: int) -> int:
+        return size - data.count(0, start, start + size)
+
+    for position in positions:
+        while before + kept(_BLOCK) <= position:
+            start, before = start + _BLOCK, before + kept(_BLOCK)
+        yield start + bisect_right(range(1, _BLOCK + 1), position - before, key=kept)

@@ -262,8 +262,8 @@ def _grown(data: Bytes, start: int, value: str, offset: int) -> Span:
 def _occurrences(needles: Needles[Form], data: Bytes) -> list[Span]:
     spans = _as_it_stands(needles, data)
     if needles and (plain := colours.without_codes(data)) and (coloured := _as_it_stands(needles, plain)):
-        places = colours.Places(data)
-        spans = list({*spans, *((*places.of(start, end), value) for start, end, value in coloured)})
+        places = colours.places(data, [position for start, end, _ in coloured for position in (start, end - 1)])
+        spans = list({*spans, *((places[start], places[end - 1] + 1, value) for start, end, value in coloured)})
     return spans
 
 

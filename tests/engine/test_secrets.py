@@ -170,15 +170,33 @@ def test_a_coloured_secret_in_a_log_is_a_caveat_and_one_captured_later_is_taken_
     assert outcome.rows["pass-shows"]["steps"][0]["evidence"]["stdout"] == "[secret:key]"
 
 
-def test_what_the_manual_says_is_not_found_or_masked(project):
-    urls = "db://u:with/slash@h db%3A%2F%2Fu%3Aencoded%40h"
-    project.write("urls", urls)
-    project.write("wide", "mega7Kx9Wm".encode("utf-16-le"))
+@pytest.mark.parametrize("coding", ["utf-16", "utf-16-be", "utf-32"])
+def test_a_secret_in_wide_characters_is_a_leak(project, coding):
+    project.write("wide", wide := b"A plain start. " * 200 + "key: mega7Kx9Wm.".encode(coding))
+    project.server.routes["/dump"] = reply(wide, Content_Type="application/octet-stream")
+    project.server.routes["/quoted"] = reply({"output": wide[-80:].decode("latin-1")})
     outcome = project.run(
         """
         secrets: {word: {env: WORD}}
         tests:
-          - {id: pass-wide, shell: cat wide}
+          - {id: fail-output, shell: cat wide}
+          - {id: fail-shown, shell: tail -c 50 wide, expect: {stdout: other}}
+          - {id: fail-dump, http: {target: api, path: /dump}}
+          - {id: fail-quoted, http: {target: api, path: /quoted}}
+        """,
+        WORD="mega7Kx9Wm",
+    )
+    assert all("`word` leaked" in row["reason"] for row in outcome.rows.values())
+    assert "Kx9Wm" not in re.sub(r"\0|\\+(u0000|x00)", "", outcome.everything)
+
+
+def test_what_the_manual_says_is_not_found_or_masked(project):
+    urls = "db://u:with/slash@h db%3A%2F%2Fu%3Aencoded%40h"
+    project.write("urls", urls)
+    outcome = project.run(
+        """
+        secrets: {word: {env: WORD}}
+        tests:
           - {id: pass-mega7Kx9Wm, tags: [mega7Kx9Wm], shell: cat urls}
         """,
         WORD="mega7Kx9Wm",

@@ -105,7 +105,7 @@ def test_a_cut_that_came_before_a_capture_leaves_under_eight_characters(position
     assert vault.shows_a_secret(shown.encode()) == vault.knows_any_of(shown) == (redacted != shown)
 
 
-CODES = ["", "", "\x1b[01;31m\x1b[K", "\x1b(B\x1b[m", "\x1b]8;;http://a/\x1b\\", "\x1b]8;;\x07"]
+CODES = ["", "", "\0", "\0\0\0", "\x1b[01;31m\x1b[K", "\x1b(B\x1b[m", "\x1b]8;;http://a/\x1b\\", "\x1b]8;;\x07"]
 
 
 @given(st.lists(st.sampled_from(CODES), min_size=24, max_size=24), st.sampled_from([str, json.dumps]))
@@ -114,6 +114,13 @@ def test_colour_codes_hide_no_secret(codes, encode):
     vault = vault_of(key=SECRET)
     assert vault.find(text) == {SECRET} and vault.knows_any_of(text)
     assert colours.without_codes(f"\x1b[m{vault.redact(text)}".encode()).decode() == encode("<< [secret:key] >")
+
+
+@given(st.integers(0, 9000), st.integers(0, 9000), st.sampled_from(["utf-16-le", "utf-16-be", "utf-32-le"]))
+def test_only_the_secret_is_taken_out_of_wide_text(letters, nuls, coding):
+    lead = "a" * letters + "\0" * nuls
+    wide = f"{lead}<{SECRET[:5]}\x1b[m{SECRET[5:]}> <{SECRET}>".encode(coding).decode()
+    assert vault_of(key=SECRET).redact(wide).replace("\0", "") == "a" * letters + "<[secret:key]> <[secret:key]>"
 
 
 @given(st.integers(130, 170))
