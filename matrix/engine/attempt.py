@@ -51,6 +51,7 @@ class Attempt:
         self.told: list[Told] = []
         """The findings that did not hold."""
         self.captures: dict[str, Any] = {}
+        self.cleaned_up = True
         self._cut_off: str | None = None
         self._task: asyncio.Task[Any] | None = None
         """Set while it may be interrupted, which it may not during `finally`."""
@@ -89,7 +90,8 @@ class Attempt:
             if row.rules:
                 await self._check_rules(context, earlier, whole)
             if "finally" in row.phases:
-                await self._phase("finally", replace(context, deadline=time.monotonic() + row.timeout, late=_TOO_LATE))
+                afresh = replace(context, deadline=time.monotonic() + row.timeout, late=_TOO_LATE)
+                self.cleaned_up = await self._phase("finally", afresh)
             if hands_on and self.verdict == "pass":
                 session.seats[row.id] = {name: Seat(seat.conversations) for name, seat in context.seats.items()}
                 context.seats = {name: Seat({}, seat.connections) for name, seat in context.seats.items()}

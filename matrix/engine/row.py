@@ -26,7 +26,7 @@ class RowRun:
         self._started, self._version = self._clock(), session.shared.vault.version
         self._sightings = Sightings(row, session.shared.door)
         self._cut_off: str | None = None
-        self._begun = 0
+        self._begun = self._not_cleaned_up = 0
         self._in_flight: set[Attempt] = set()
         self._helpers: list[asyncio.Task[None]] = []
         self._counts: dict[Verdict, int] = dict.fromkeys(WORST_FIRST, 0)
@@ -90,6 +90,8 @@ class RowRun:
 
     def _count(self, number: int, attempt: Attempt) -> None:
         self._counts[attempt.verdict] += 1
+        if not attempt.cleaned_up:
+            self._not_cleaned_up += 1
         self.last_captures = attempt.captures
         way = frozenset([(f.state, f.leak, f.canary) for f in attempt.findings if f.state != "held"])
         alike = self._kept.setdefault(way, [])
@@ -126,7 +128,8 @@ class RowRun:
         verdict, deciding, note = with_waiver(verdict, findings, row.spec.get("waiver"))
         reason = "" if deciding == "pass" else _reason([one for one in told if one.finding.verdict == deciding]) + note
         if tries > 1 or rated:
-            reason = self._tally() + (f"; {reason}" if reason else "")
+            left = f"`finally` did not pass in {self._not_cleaned_up} of them" if self._not_cleaned_up else ""
+            reason = "; ".join(filter(None, (self._tally(), left if rated else "", reason)))
         self.leaks = [one.message for one in told if one.finding.leak]
         result = door.row(row, verdict, reason)
         result["steps"] = steps

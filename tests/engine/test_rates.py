@@ -67,6 +67,16 @@ def test_verdicts_of_rates(project):
         assert "34.8% to 93.3%" in project.matrix("report", "out", "--format", name).stdout
 
 
+def test_a_row_that_passes_by_its_rate_tells_of_a_clean_up_that_did_not(project):
+    outcome = project.run("""
+        tests:
+          - {id: pass-a, samples: {code: [0, 0, 0, 1]}, pass_rate: 0.7, shell: "true", finally: [{shell: [sh, -c, "exit ${{ vars.code }}"]}]}
+          - {id: pass-b, samples: {code: [0, 0, 0, 1]}, pass_rate: 0.7, shell: [sh, -c, "exit ${{ vars.code }}"], finally: [{shell: "true"}]}
+    """)
+    for text in (outcome.stdout, (outcome.folder / "report.md").read_text()):
+        assert text.count("did not pass in 1 of them") == 1
+
+
 def together(count):
     """A route that answers only once so many requests are waiting."""
     barrier = threading.Barrier(count, timeout=20)
