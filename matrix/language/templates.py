@@ -70,9 +70,14 @@ def in_jsonpath(before: str, value: Any, foreign: bool) -> str:
 
 
 def in_path(before: str, value: Any, foreign: bool) -> str:
-    """The file's own values are sent as written, for traversal tests. Any other stays within its segment."""
-    is_data = "?" in before or (foreign and before.endswith("/"))
-    return before + (quote(as_text(value), safe="", errors="replace") if is_data else as_text(value))
+    """The file's own values are sent as written, for traversal tests. Any other stays within its segment,
+    unless it is a link that begins the path or carries it on."""
+    text = as_text(value)
+    if "?" in before or (foreign and before.endswith("/")):
+        return before + quote(text, safe="", errors="replace")
+    if foreign and before and not text.startswith(("/", "?")):
+        return before + re.sub(r"[/?\\]", lambda found: quote(found[0], safe=""), text)
+    return before + text
 
 
 def parse(text: str) -> list[str | Ref]:

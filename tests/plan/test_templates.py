@@ -100,3 +100,15 @@ def test_no_other_value_is_taken_for_a_flag(given):
 
 def test_a_captured_value_in_a_url_may_be_a_whole_link():
     assert render(scalars.URL, "http://shop/${{ vars.link }}", {"link": "a/b?c=d"}) == "http://shop/a/b?c=d"
+
+
+@given(made_of(*"/?#\\.a"))
+def test_a_targets_text_stays_within_a_segment_that_it_is_part_of(text):
+    path = render(scalars.PATH, "/files/report-${{ vars.x }}.pdf", {"x": f"a{text}"})
+    name = path.removeprefix("/files/")
+    assert not set("/?\\") & set(name) and unquote(name) == unquote(f"report-a{text}.pdf")
+
+
+@pytest.mark.parametrize(("before", "text"), [("", "notes/1?a=b"), ("/v1", "/notes/1?a=b"), ("/v1", "?a=b/c")])
+def test_a_targets_link_may_carry_a_path_on(before, text):
+    assert render(scalars.PATH, before + "${{ vars.x }}#", {"x": text}) == f"{before}{text}#"
