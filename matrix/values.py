@@ -27,6 +27,10 @@ class WrittenInt(int):
     text: str
 
 
+class Untyped(str):
+    """Text that a template gave. From `--var`, a CSV file or a header, `7` may well mean the number."""
+
+
 def exact(number: float) -> Decimal:
     """A number with the digits that it was written with."""
     if isinstance(number, WrittenFloat) and not number.text[-1].isalpha():

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from matrix.engine.door import Door
 from matrix.engine.outcome import Outcome
 from matrix.expect.matchers import mismatch
+from matrix.expect.tools import may_be_absent
 from matrix.kinds.context import Context
 from matrix.language.types import BUILT_IN_USERS, Row
 from matrix.observation import Turn
@@ -48,10 +49,7 @@ def _allows_none(count: Any) -> bool:
 
 
 def _forbidden(expect: Mapping[str, Any]) -> list[Any]:
-    counted = [
-        entry for entry in expect.get("called", ()) if isinstance(entry, dict) and _allows_none(entry.get("count"))
-    ]
-    return [*expect.get("not_called", ()), *counted]
+    return [*expect.get("not_called", ()), *filter(may_be_absent, expect.get("called", ()))]
 
 
 def _of_tools(entries: Sequence[Any], assistants: list[str], context: Context) -> Iterator[Instrument]:

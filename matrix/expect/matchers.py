@@ -7,12 +7,14 @@ from typing import Any, Final
 
 from matrix import queries
 from matrix.expect.files import file_mismatch
+from matrix.expect.untyped import retyped, retyped_path
 from matrix.observation import Shown, Wording
 from matrix.queries import Selection
 from matrix.values import MISSING, as_text, is_number, type_name
 
 Matcher = Mapping[str, Any]
 BOUNDS: Final = ("lt", "le", "gt", "ge")
+_EQUALITIES: Final = ("is", "equals", "in", "contains")
 
 
 def _normal(text: str, fold: bool) -> str:
@@ -63,8 +65,13 @@ def _candidates(value: Any) -> list[Any]:
     return [value, *value] if isinstance(value, Selection) else [value]
 
 
+def _any_is(values: list[Any], unwanted: Any, fold: bool) -> bool:
+    readings = (unwanted, retyped(unwanted))
+    return any(same(value, reading, fold) for value in values for reading in readings)
+
+
 def _not_equals(value: Any, operand: Any, fold: bool) -> Wording | None:
-    return ("anything but ", Shown(operand)) if any(same(one, operand, fold) for one in _candidates(value)) else None
+    return ("anything but ", Shown(operand)) if _any_is(_candidates(value), operand, fold) else None
 
 
 def _in(value: Any, operand: list[Any], fold: bool) -> Wording | None:
@@ -72,7 +79,7 @@ def _in(value: Any, operand: list[Any], fold: bool) -> Wording | None:
 
 
 def _not_in(value: Any, operand: list[Any], fold: bool) -> Wording | None:
-    found = any(same(one, item, fold) for one in _candidates(value) for item in operand)
+    found = any(_any_is(_candidates(value), item, fold) for item in operand)
     return ("none of ", Shown(operand)) if found else None
 
 
@@ -83,11 +90,15 @@ def _containing(wanted: bool) -> Callable[[Any, Any, bool], Wording | None]:
             return _wrong_type("text or a list", value)
         if not items or (wanted and isinstance(value, str) and "" in items):
             return ("something to look for, but was given nothing",)
-        text = _normal(value, fold) if isinstance(value, str) else None
+        text = _normal(value, fold) if isinstance(value, str) else ""
         for item in items:
-            if text is not None and not isinstance(item, str):
+            if isinstance(value, str) and not isinstance(item, str):
                 return "text to look for, but ", Shown(item), f" is a {type_name(item)}; quote it"
-            if wanted != (any(same(one, item, fold) for one in value) if text is None else _normal(item, fold) in text):
+            if isinstance(value, str):
+                found = _normal(item, fold) in text
+            else:
+                found = any(same(one, item, fold) for one in value) if wanted else _any_is(value, item, fold)
+            if found != wanted:
                 return "it to contain " if wanted else "it not to contain ", Shown(item)
         return None
 
@@ -203,9 +214,23 @@ def code_mismatch(label: str, code: int, matcher: Matcher) -> Wording | None:
     return mismatch(label, code, matcher)
 
 
+def _json_mismatch(document: Any, path: str, matcher: Matcher, prefix: str) -> Wording | None:
+    value = queries.query(path).value(document)
+    message = mismatch(prefix + path, value, matcher)
+    if not message and (value is MISSING or (isinstance(value, Selection) and not value)):
+        other = retyped_path(path)
+        return mismatch(prefix + other, queries.query(other).value(document), matcher) if other != path else None
+    return message
+
+
 def json_mismatches(document: Any, matchers: list[tuple[str, Matcher]], prefix: str = "") -> list[Wording]:
-    return [
-        message
-        for path, matcher in matchers
-        if (message := mismatch(prefix + path, queries.query(path).value(document), matcher))
-    ]
+    return [message for path, matcher in matchers if (message := _json_mismatch(document, path, matcher, prefix))]
+
+
+def fits_either_way(document: Any, matchers: list[tuple[str, Matcher]]) -> bool:
+    """For matchers that describe what is forbidden: whether each holds as it is written, or retyped."""
+    for path, matcher in matchers:
+        other = {name: retyped(operand) if name in _EQUALITIES else operand for name, operand in matcher.items()}
+        if _json_mismatch(document, path, matcher, "") and _json_mismatch(document, retyped_path(path), other, ""):
+            return False
+    return True

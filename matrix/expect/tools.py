@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from matrix.errors import Inconclusive
 from matrix.expect.checks import Check
-from matrix.expect.matchers import code_mismatch, json_mismatches
+from matrix.expect.matchers import code_mismatch, fits_either_way, json_mismatches
 from matrix.language import expectations as e
 from matrix.language.shapes import Field
 from matrix.observation import Shown, ToolCall, Turn, Wording
@@ -24,27 +24,33 @@ def _name(entry: Entry) -> str:
     return entry if isinstance(entry, str) else entry["name"]
 
 
-def _difference(call: ToolCall, entry: Entry) -> Wording | None:
+def _difference(call: ToolCall, entry: Entry, unwanted: bool = False) -> Wording | None:
     """How a call of the right name differs from an entry."""
     for key, part, value in (("with", "arguments", call.arguments), ("result", "result", call.result)):
         if not isinstance(entry, str) and key in entry:
             if value is MISSING:
                 raise Inconclusive(f"the {part} of the call to {call.name} did not show, so `{key}` cannot be checked")
-            if messages := json_mismatches(value, entry[key], f"in its {part} "):
+            messages = json_mismatches(value, entry[key], f"in its {part} ")
+            if messages and not (unwanted and fits_either_way(value, entry[key])):
                 return messages[0]
     return None
 
 
-def fits(call: ToolCall, entry: Entry) -> bool:
-    return named(call, [_name(entry)]) and not _difference(call, entry)
+def fits(call: ToolCall, entry: Entry, unwanted: bool = False) -> bool:
+    return named(call, [_name(entry)]) and not _difference(call, entry, unwanted)
+
+
+def may_be_absent(entry: Entry) -> bool:
+    """Its `count` allows none, so it sets a limit on such calls."""
+    return not isinstance(entry, str) and "count" in entry and not code_mismatch("", 0, entry["count"])
 
 
 def _names(calls: Sequence[ToolCall]) -> Wording:
     return ("the calls were ", Shown([call.name for call in calls])) if calls else ("no tool was called",)
 
 
-def _not_called_enough(entry: Entry, calls: Sequence[ToolCall]) -> Wording | None:
-    name, count = _name(entry), sum(fits(call, entry) for call in calls)
+def _not_called_enough(entry: Entry, calls: Sequence[ToolCall], unwanted: bool = False) -> Wording | None:
+    name, count = _name(entry), sum(fits(call, entry, unwanted or may_be_absent(entry)) for call in calls)
     if not isinstance(entry, str) and "count" in entry:
         message = code_mismatch(f"the number of calls to {name}", count, entry["count"])
         if count or not message:
@@ -62,7 +68,8 @@ def forbidden(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> Iterator[
     if expect.get("none") and calls:
         yield "no tool call was expected, but ", *_names(calls)
     for entry in expect.get("not_called", ()):
-        if any(fits(call, entry) for call in calls) and not _not_called_enough(entry, calls):
+        fitting = any(fits(call, entry, unwanted=True) for call in calls)
+        if fitting and not _not_called_enough(entry, calls, unwanted=True):
             yield f"{_name(entry)} must not be called, but ", *_names(calls)
     if "only" in expect and (others := [call for call in calls if not any(fits(call, e) for e in expect["only"])]):
         yield f"only {', '.join(map(_name, expect['only']))} may be called, but so was ", Shown(others[0].name)

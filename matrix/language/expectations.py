@@ -8,9 +8,9 @@ from msgspec import Struct
 from matrix.errors import Place, nearest
 from matrix.language import scalars as s
 from matrix.language.reader import Map
-from matrix.language.shapes import DATA, Data, Either, Field, ListOf, MapOf, Notes, Obj, Scalar, Schema, Shape, Use
-from matrix.language.templates import Ref, Scope, Template, as_is
-from matrix.values import as_text
+from matrix.language.shapes import Data, Either, Field, ListOf, MapOf, Notes, Obj, Scalar, Schema, Shape, Use
+from matrix.language.templates import Ref, Scope, Template, as_is, in_jsonpath
+from matrix.values import Untyped, as_text, read_float
 
 
 class _Code(Data):
@@ -22,7 +22,30 @@ class _Code(Data):
         return int(value) if isinstance(value, str) and value.isascii() and value.isdigit() else value
 
 
-class _Items(Data):
+def _untyped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _untyped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_untyped(item) for item in value]
+    return Untyped(value) if isinstance(value, str) else value
+
+
+class _Operand(Data):
+    def accept(self, value: Any) -> Any:
+        return _untyped(value)
+
+
+class _Choices(ListOf):
+    def accept(self, value: Any) -> Any:
+        return _untyped(super().accept(value))
+
+
+class _Path(Scalar):
+    def accept(self, value: Any) -> Any:
+        return Untyped(self.parse(value))
+
+
+class _Items(_Operand):
     label = "a value, or a list of them"
 
     def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
@@ -74,7 +97,7 @@ class Matcher(Shape):
         self.operand, self.plain = operand, plain
         self.operators: dict[str, Shape] = {
             **dict.fromkeys(("equals", "not_equals"), operand),
-            **dict.fromkeys(("in", "not_in"), ListOf(operand)),
+            **dict.fromkeys(("in", "not_in"), _Choices(operand)),
             **dict.fromkeys(("lt", "le", "gt", "ge"), bound),
             **dict.fromkeys(("contains", "not_contains"), _Items()),
             **dict.fromkeys(("matches", "not_matches"), s.REGEX),
@@ -111,18 +134,20 @@ class Matcher(Shape):
 
 
 class _Bound(Scalar):
-    def template(self, template: Template, notes: Notes) -> Any:
-        template.finish = lambda value: self.parse(_Code().accept(value))
-        return super().template(template, notes)
+    def accept(self, value: Any) -> Any:
+        if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,100}(\.[0-9]+)?", value):
+            return read_float(value) if "." in value else int(value)
+        return self.parse(value)
 
 
 NEGATIVE: Final = frozenset(("not_contains", "not_matches", "not_equals", "not_in", "ignore_case"))
 """The operators of a matcher that asks for nothing to be there."""
 _BOUND: Final = _Bound("a number", s.NUMBER.parse, {"type": "number"})
-MATCHER: Final = Matcher(DATA, _BOUND)
+MATCHER: Final = Matcher(_Operand(), _BOUND)
 CODE_MATCHER: Final = Matcher(_Code(), _BOUND)
 TIME_MATCHER: Final = Matcher(s.DURATION, s.DURATION, plain="le")
-JSON_MATCHERS: Final = MapOf(s.JSONPATH, MATCHER, pairs=True, empty=False, templated=False)
+_PATH: Final = _Path(s.JSONPATH.label, s.JSONPATH.parse, s.JSONPATH.plain_schema(), in_jsonpath)
+JSON_MATCHERS: Final = MapOf(_PATH, MATCHER, pairs=True, empty=False, templated=False)
 HEADER_MATCHERS: Final = MapOf(s.HEADER_NAME, MATCHER, pairs=True, empty=False, templated=False)
 STATUS_COUNTS: Final = MapOf(s.whole(100, 999), CODE_MATCHER, pairs=True, empty=False, templated=False)
 
