@@ -12,7 +12,9 @@ _SPELLED: Final = (b"\x1b", b"\\u001b", b"\\u001B", b"\\x1b", b"\\u0000", b"\\x0
 SIGNS: Final = (*_SPELLED, b"\0")
 _ESCAPE: Final = rb"(?:\x1b|\\{1,4}(?:u001[bB]|x1b))"
 _COLOUR: Final = rb"(?:\[[0-9;:]*[mK]|\(B|\]8;[^\x07\x1b\\]{0,2000}(?:\x07|\\+u0007|%s\\+))" % _ESCAPE
-_CODE: Final = rb"\x1b%s|\\\\{0,3}(?:(?:u001[bB]|x1b)%s|u0000|x00)" % (_COLOUR, _COLOUR)
+_BACKSLASHES: Final = rb"\\(?:(?<!\\\\)\\(?:\\\\)?|(?<=\\{5})(?<!\\{6})\\)?"
+"""A code's own: all of a run of two or four, the last two of six, or else one. The rest spell the secret's own."""
+_CODE: Final = rb"\x1b%s|%s(?:(?:u001[bB]|x1b)%s|u0000|x00)" % (_COLOUR, _BACKSLASHES, _COLOUR)
 """Each branch starts with a plain byte, so that `re` skips quickly to the next."""
 _BLOCK: Final = 4096
 

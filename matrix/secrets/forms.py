@@ -41,6 +41,7 @@ def _spellings(char: str) -> Spellings:
             escaped.append(f"\\{char}")  # in a regex, or quoted for a shell
         else:  # as bytes in Python, or for a shell in the C locale
             escaped += ["".join(f"\\x{byte:02x}" for byte in raw), "".join(f"\\{byte:o}" for byte in raw)]
+            escaped += [f"\\x{ord(char):02x}"] if ord(char) < 0x100 else []
         found += [*escaped, *_OTHER.get(char, ()), f"&#{ord(char)};", f"&#x{ord(char):x};", f"&#x{ord(char):X};"]
         found += [text.replace("%", "%25") for text in percent]  # a URL inside a URL
         found += [text.replace("\\", "\\\\").replace('"', '\\"') for text in escaped]  # JSON inside JSON

@@ -116,6 +116,17 @@ def test_colour_codes_hide_no_secret(codes, encode):
     assert colours.without_codes(f"\x1b[m{vault.redact(text)}".encode()).decode() == encode("<< [secret:key] >")
 
 
+@given(
+    st.sampled_from(['Kp7"vR2x\\mQ9zLw4', "Kp7vR2\\\\xmQ9zLw4", "Grüße-7Kx9Wm"]),
+    st.sampled_from(["\0", "\0\0\0", "\x1b[m"]),
+    st.sampled_from([json.dumps, lambda text: json.dumps(json.dumps(text)), ascii]),
+)
+def test_codes_hide_no_secret_that_is_escaped_with_them(secret, code, escape):
+    vault, text = vault_of(key=secret), escape(f"<{code.join(secret)}>")
+    assert vault.find(text) == {secret}
+    assert vault.redact(text) == escape("<[secret:key]>")
+
+
 @given(st.integers(0, 9000), st.integers(0, 9000), st.sampled_from(["utf-16-le", "utf-16-be", "utf-32-le"]))
 def test_only_the_secret_is_taken_out_of_wide_text(letters, nuls, coding):
     lead = "a" * letters + "\0" * nuls
