@@ -3,11 +3,12 @@
 import operator
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
+from itertools import product
 from typing import Any, Final
 
 from matrix import queries
 from matrix.expect.files import file_mismatch
-from matrix.expect.untyped import retyped, retyped_path
+from matrix.expect.untyped import retyped, retyped_like, retyped_paths
 from matrix.observation import Shown, Wording
 from matrix.queries import Selection
 from matrix.values import MISSING, as_text, is_number, type_name
@@ -66,8 +67,7 @@ def _candidates(value: Any) -> list[Any]:
 
 
 def _any_is(values: list[Any], unwanted: Any, fold: bool) -> bool:
-    readings = (unwanted, retyped(unwanted))
-    return any(same(value, reading, fold) for value in values for reading in readings)
+    return any(same(value, retyped_like(unwanted, value), fold) for value in values)
 
 
 def _not_equals(value: Any, operand: Any, fold: bool) -> Wording | None:
@@ -218,8 +218,9 @@ def _json_mismatch(document: Any, path: str, matcher: Matcher, prefix: str) -> W
     value = queries.query(path).value(document)
     message = mismatch(prefix + path, value, matcher)
     if not message and (value is MISSING or (isinstance(value, Selection) and not value)):
-        other = retyped_path(path)
-        return mismatch(prefix + other, queries.query(other).value(document), matcher) if other != path else None
+        for other in retyped_paths(path):
+            if message := mismatch(prefix + other, queries.query(other).value(document), matcher):
+                break
     return message
 
 
@@ -231,6 +232,7 @@ def fits_either_way(document: Any, matchers: list[tuple[str, Matcher]]) -> bool:
     """For matchers that describe what is forbidden: whether each holds as it is written, or retyped."""
     for path, matcher in matchers:
         other = {name: retyped(operand) if name in _EQUALITIES else operand for name, operand in matcher.items()}
-        if _json_mismatch(document, path, matcher, "") and _json_mismatch(document, retyped_path(path), other, ""):
+        readings = product((path, *retyped_paths(path)), (matcher, other))
+        if all(_json_mismatch(document, where, what, "") for where, what in readings):
             return False
     return True

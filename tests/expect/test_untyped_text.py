@@ -54,6 +54,21 @@ def test_bounds_indexes_and_lists_from_text():
     assert holds(1.25, '$: {lt: "X"}', "1.5") and not holds(-1, '$: {lt: "X"}', "-1")
 
 
+@given(st.lists(st.sampled_from([7, "7"]), min_size=3, max_size=3))
+def test_each_template_is_read_on_its_own(values):
+    document = [dict(zip("abc", values, strict=True))]
+    for written in (
+        '"$[?@.a == X && @.b == X && @.c == X]": {count: 0}',
+        '$: {not_contains: {a: "X", b: "X", c: "X"}}',
+    ):
+        assert not holds(document, written, "7") and holds(document, written, "8")
+
+
+@given(st.sampled_from(["TRUE", "True"]), st.sampled_from(['$[0]: {not_equals: "X"}', '"$[?@ == X]": {count: 0}']))
+def test_a_flag_as_a_spreadsheet_saves_it(text, written):
+    assert not holds([True], written, text) and holds([False], written, text)
+
+
 def test_types_still_differ_elsewhere():
     assert not holds(7, '$: "X"', "7") and holds(7, '$: {not_equals: "7"}', "")
     assert holds([{"id": 7}], "\"$[?@.id == '7']\": {count: 0}", "")
