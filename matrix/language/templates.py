@@ -75,9 +75,16 @@ def in_path(before: str, value: Any, foreign: bool) -> str:
     text = as_text(value)
     if "?" in before or (foreign and before.endswith("/")):
         return before + quote(text, safe="", errors="replace")
-    if foreign and before and not text.startswith(("/", "?")):
+    if foreign and before and not (before[-1].isalnum() and text.startswith(("/", "?"))):
         return before + re.sub(r"[/?\\]", lambda found: quote(found[0], safe=""), text)
     return before + text
+
+
+def _names_a_parent(before: str, ref: Ref, value: Any, following: str | Ref) -> bool:
+    """As `/users/ID` does with an empty id. A link to the root, or a tool's argument, may well mean "here"."""
+    if not (before.endswith("/") and "?" not in before and isinstance(following, str) and following[0] in "/?"):
+        return False
+    return value == ".." or (value in ("", ".") and before != "/" and ref.root != "args")
 
 
 def parse(text: str) -> list[str | Ref]:
@@ -147,11 +154,16 @@ class Template:
             if self.escape is in_regex and scope.is_foreign(first):
                 value = in_regex("", value, True)
         else:
-            for part in self.parts:
+            for part, following in zip(self.parts, [*self.parts[1:], "/"], strict=True):
                 if isinstance(part, str):
                     value += part
                 else:
-                    value = self.escape(value, scope.get(part), self.escape is in_path and scope.is_foreign(part))
+                    given, foreign = scope.get(part), self.escape is in_path and scope.is_foreign(part)
+                    if foreign and _names_a_parent(value, part, given, following):
+                        raise Inconclusive(
+                            f'{self.place}: `{part}` is "{given}", so `{self.source}` would name another resource'
+                        )
+                    value = self.escape(value, given, foreign)
                 if len(value) > SIZE_LIMIT:
                     raise Inconclusive(f"{self.place}: `{self.source}` expands to more than 64 MiB")
         try:

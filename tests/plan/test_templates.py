@@ -66,7 +66,7 @@ def test_member_names_in_any_script(path):
     assert query(path).all({"名前": {"이름": "a.名前"}}) == ["a.名前"]
 
 
-@given(made_of(*"/?#&=%@ \r\n"))
+@given(made_of(*"/?#&=%@ \r\n").filter(bool))
 def test_a_targets_text_stays_within_its_segment_or_parameter(text):
     found = re.fullmatch(
         r"/a/([\w.~%-]*)/b\?q=([\w.~%-]*)", render(scalars.PATH, "/a/${{ vars.x }}/b?q=${{ vars.x }}", {"x": text})
@@ -107,6 +107,27 @@ def test_a_targets_text_stays_within_a_segment_that_it_is_part_of(text):
     path = render(scalars.PATH, "/files/report-${{ vars.x }}.pdf", {"x": f"a{text}"})
     name = path.removeprefix("/files/")
     assert not set("/?\\") & set(name) and unquote(name) == unquote(f"report-a{text}.pdf")
+
+
+@pytest.mark.parametrize("text", ["/../admin", "?admin=1"])
+def test_a_prefix_of_an_id_is_not_carried_on_by_a_link(text):
+    assert render(scalars.PATH, "/users/user-${{ vars.x }}", {"x": text}).startswith("/users/user-%")
+
+
+@pytest.mark.parametrize("after", ["", "/notes", "?a=b"])
+@pytest.mark.parametrize("text", ["", ".", ".."])
+def test_a_targets_text_that_would_name_a_parent_is_not_sent(text, after):
+    with pytest.raises(Inconclusive, match="would name another resource"):
+        render(scalars.PATH, "/users/${{ vars.x }}" + after, {"x": text})
+    assert render(scalars.PATH, "/users/${{ vars.x }}a" + after, {"x": text}) == f"/users/{text}a{after}"
+    assert render(scalars.PATH, "/users?from=/${{ vars.x }}", {"x": text}) == f"/users?from=/{text}"
+
+
+@pytest.mark.parametrize("text", ["", "."])
+def test_a_link_or_a_tools_argument_may_mean_here(text):
+    assert render(scalars.PATH, "/${{ vars.x }}", {"x": text}) == f"/{text}"
+    compiled = scalars.PATH.compile("/files/${{ args.x }}", "key", Place("f", 1), Notes([]))
+    assert Scope({"args": {"x": text}}).render(compiled) == f"/files/{text}"
 
 
 @pytest.mark.parametrize(("before", "text"), [("", "notes/1?a=b"), ("/v1", "/notes/1?a=b"), ("/v1", "?a=b/c")])
