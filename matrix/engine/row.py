@@ -160,6 +160,8 @@ class RowRun:
         rate["needed"] = row.pass_rate or 1.0
         if row.confidence:
             rate["confidence"] = row.confidence
+        if self._not_cleaned_up:
+            rate["not_cleaned_up"] = self._not_cleaned_up
         return rate
 
 

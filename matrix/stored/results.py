@@ -117,6 +117,8 @@ class Rate(TypedDict):
     """With `low`, the exact 95% interval."""
     needed: NotRequired[float]
     confidence: NotRequired[float]
+    not_cleaned_up: NotRequired[int]
+    """The tries whose `finally` did not pass."""
 
 
 class Caveat(TypedDict):

@@ -77,6 +77,15 @@ def test_a_row_that_passes_by_its_rate_tells_of_a_clean_up_that_did_not(project)
         assert text.count("did not pass in 1 of them") == 1
 
 
+def test_a_folded_line_tells_of_clean_ups_that_did_not_pass(project):
+    outcome = project.run("""
+        tests:
+          - {id: pass-a, each: {k: [1, 2, 3, 4, 5, 6]}, samples: {code: [0, 1]}, pass_rate: 0.5, shell: "true", finally: [{shell: [sh, -c, "exit ${{ vars.code }}"]}]}
+    """)
+    for text in (outcome.stdout, (outcome.folder / "report.md").read_text()):
+        assert "did not pass in 6 tries" in text
+
+
 def together(count):
     """A route that answers only once so many requests are waiting."""
     barrier = threading.Barrier(count, timeout=20)
