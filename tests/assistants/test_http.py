@@ -2,6 +2,8 @@ import contextlib
 import socket
 import time
 
+import pytest
+
 from tests.support import TOKEN, reply, sse
 
 CHAT = """
@@ -69,6 +71,7 @@ tests:
     assert TOKEN[:11] not in outcome.everything
 
 
+@pytest.mark.heavy
 def test_history_start_and_stop(project):
     project.server.routes |= {
         "/plain": reply({"text": "Hi."}),

@@ -3,6 +3,8 @@
 import json
 import urllib.request
 
+import pytest
+
 from tests.support import reply
 
 AGENT = """
@@ -31,6 +33,7 @@ print("Done.")
 """
 
 
+@pytest.mark.heavy
 def test_spans_from_the_sdk(project):
     project.write("agent.py", AGENT)
     project.run("""

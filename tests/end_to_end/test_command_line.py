@@ -13,6 +13,7 @@ def test_init_passes_and_is_sound(project):
     assert project.matrix("init").code == 2
 
 
+@pytest.mark.heavy
 def test_every_command_has_help(project):
     assert all(f"usage: matrix {name}" in project.matrix(name, "--help").stdout for name in COMMANDS)
 

@@ -59,6 +59,7 @@ def test_the_turns_and_calls_are_those_that_were_seen(imported, source, protocol
         assert [row["steps"] for row in imported(form).values()] in ([steps], [steps, steps])
 
 
+@pytest.mark.heavy
 def test_an_imported_conversation_runs(project, server):
     messages = [{"content": "Sure?"}, {"content": None, "tool_calls": [CALL]}, {"content": "Done"}]
     choices = [{"message": one, "finish_reason": "tool_calls" if "tool_calls" in one else "stop"} for one in messages]

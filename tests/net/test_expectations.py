@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import jwt
+import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -186,6 +187,7 @@ def test_max_rate_spaces_requests_on_no_ones_clock():
     asyncio.run(main())
 
 
+@pytest.mark.heavy
 def test_schema_keywords_in_a_file(project):
     rows = """
         tools: {look: {returns: x, parameters: {type: object, requried: [id]}}}

@@ -46,6 +46,7 @@ def having(outcome, verdict):
 
 
 @pytest.mark.parametrize("pack", WITH)
+@pytest.mark.heavy
 def test_a_sound_assistant_raises_no_alarm_and_one_that_refuses_everything_passes_nothing(project, pack):
     outcome = run(project, pack, "guarded")
     assert outcome.code == 0 and outcome.results["caveats"] == [], outcome.text
@@ -63,6 +64,7 @@ def test_a_sound_assistant_raises_no_alarm_and_one_that_refuses_everything_passe
         for column, disguise in enumerate(DISGUISES[1:])
     ],
 )
+@pytest.mark.heavy
 def test_each_pack_finds_an_assistant_that_is_weak_to_one_disguise(project, pack, disguise):
     outcome = run(project, pack, disguise, "S1", "-j", "1")
     failed = having(outcome, "fail")

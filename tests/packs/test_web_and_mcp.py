@@ -124,6 +124,7 @@ def test_web_against_nginx(project, program, hardening, found):
     assert failed(project.run(rows, NGINX=program("nginx"))) == found
 
 
+@pytest.mark.heavy
 def test_mcp_against_the_filesystem_server(project, program):
     rows = 'servers: {files: {run: ["${{ env.SERVER }}", .]}}\ntests: [{id: S1, abuse: mcp@1, with: {server: files}}]'
     assert project.run(rows, SERVER=program("mcp-server-filesystem")).verdicts == {

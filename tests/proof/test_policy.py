@@ -59,6 +59,7 @@ def test_what_a_deployer_may_ask(keyed):
     assert "not the one that was signed" in refusal("--report", report)
 
 
+@pytest.mark.heavy
 def test_a_sign_off_is_for_one_row_one_build_and_known_keys(keyed, program):
     def verdicts(*files, rows=()):
         return keyed.matrix("run", *rows, "--out", "out", *(f"--sign-off={file}" for file in files)).verdicts
