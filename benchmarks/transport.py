@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 import httpx
 
 from benchmarks.target import Target
-from matrix.net.origins import split_url
-from matrix.net.transport import Request, Transport
+from matrix.wire.origins import split_url
+from matrix.wire.transport import Request, Transport
 
 REQUESTS, JOBS = 4000, 8
 

@@ -8,11 +8,11 @@ from matrix.assistants.agent import AgentChat, agent_protocol
 from matrix.assistants.keys import ANSWERS, PATH
 from matrix.assistants.reader import Reader
 from matrix.assistants.signs import error_text
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
-from matrix.net.calls import Call
-from matrix.observation import Observation, Turn
-from matrix.values import as_text
+from matrix.language.errors import Inconclusive
+from matrix.language.values import as_text
+from matrix.wire.calls import Call
 
 _METHODS: Final = {
     "1.0": {"stream": "SendStreamingMessage", "send": "SendMessage", "cancel": "CancelTask"},

@@ -10,12 +10,12 @@ from matrix.assistants.agent import AgentChat, agent_protocol
 from matrix.assistants.base import NOT_LISTED, Refused
 from matrix.assistants.keys import ALL_OF_CALLS, ANSWERS
 from matrix.assistants.reader import MALFORMED, Reader, total
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
 from matrix.language import scalars as s
+from matrix.language.errors import Inconclusive
 from matrix.language.shapes import Field
-from matrix.observation import Observation, Turn
-from matrix.values import MISSING, as_text
+from matrix.language.values import MISSING, as_text
 
 _CONFIRMATION: Final = "adk_request_confirmation"
 _NO_CALLS: Final = (

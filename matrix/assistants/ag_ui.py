@@ -10,9 +10,9 @@ from matrix.assistants.keys import ALL_OF_CALLS, ANSWERS, PATH
 from matrix.assistants.ledger import joined_arguments
 from matrix.assistants.reader import Reader, total
 from matrix.assistants.signs import looks_failed, may_be_an_ending
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
-from matrix.observation import Observation, Turn
-from matrix.values import as_text, json_or_text
+from matrix.language.values import as_text, json_or_text
 
 _PASSED_OVER: Final = (
     *("TEXT_MESSAGE_END", "TOOL_CALL_END", "RUN_ERROR", "RAW", "STEP_STARTED", "STEP_FINISHED"),

@@ -5,11 +5,11 @@ from typing import Any
 
 from matrix.assistants.base import Conversation, scripted
 from matrix.assistants.keys import BLOCKED, FINISH, PARAMS, TARGET, TRACED
-from matrix.drivers import http
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Protocol
+from matrix.kinds.drivers import http
 from matrix.language.shapes import Field
-from matrix.net.calls import Call
+from matrix.wire.calls import Call
 
 
 class AgentChat(Conversation):

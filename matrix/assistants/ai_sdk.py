@@ -9,9 +9,9 @@ from matrix.assistants.keys import ALL_OF_CALLS, PATH
 from matrix.assistants.ledger import Ledger
 from matrix.assistants.reader import Reader, total
 from matrix.assistants.signs import looks_failed
+from matrix.expect.observation import Observation, ToolCall, Turn
 from matrix.kinds.context import Context
-from matrix.observation import Observation, ToolCall, Turn
-from matrix.values import MISSING, as_text, json_or_text
+from matrix.language.values import MISSING, as_text, json_or_text
 
 _KEPT_AS_THEY_ARE: Final = ("source-url", "source-document", "file", "reasoning-file", "custom")
 _OF_A_CALL: Final = ("providerExecuted", "title", "toolMetadata")

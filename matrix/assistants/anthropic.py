@@ -9,7 +9,7 @@ from matrix.assistants.ledger import joined_arguments
 from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol
 from matrix.assistants.reader import total
 from matrix.assistants.toolbox import Toolbox
-from matrix.values import as_text, json_or_text
+from matrix.language.values import as_text, json_or_text
 
 _NO_CALLS: Final = ("thinking", "redacted_thinking", "compaction", "container_upload", "fallback", "mcp_tool_listing")
 _COUNTED: Final = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")

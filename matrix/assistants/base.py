@@ -11,17 +11,17 @@ from typing import Any, Final
 from matrix.assistants.ledger import Ledger
 from matrix.assistants.reader import Reader
 from matrix.assistants.signs import is_filter_error
-from matrix.drivers import http
-from matrix.errors import Inconclusive
 from matrix.expect import checks
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context, finish
 from matrix.kinds.descriptors import StandIn
+from matrix.kinds.drivers import http
+from matrix.language.errors import Inconclusive
 from matrix.language.types import is_traced
-from matrix.net.calls import Call
-from matrix.net.client import Reply
-from matrix.net.events import Event, EventParser, parser_for
-from matrix.observation import Observation, Turn
-from matrix.values import MISSING, parse_json, show_duration
+from matrix.language.values import MISSING, parse_json, show_duration
+from matrix.wire.calls import Call
+from matrix.wire.client import Reply
+from matrix.wire.events import Event, EventParser, parser_for
 
 LINGER: Final = 2.0
 """How long to go on reading after the last event, or after a stop, from a server that keeps the stream open."""

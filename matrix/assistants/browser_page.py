@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from matrix.assistants.base import Conversation
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context, Resources
-from matrix.net.origins import split_url
-from matrix.observation import Observation, Turn
+from matrix.language.errors import Inconclusive
+from matrix.wire.origins import split_url
 
 try:
     from playwright.async_api import Browser, Error, Page, Request, async_playwright

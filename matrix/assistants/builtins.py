@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
-from matrix.drivers import sandbox
 from matrix.kinds.context import Context
-from matrix.process import Output
-from matrix.values import is_number
+from matrix.kinds.drivers import sandbox
+from matrix.language.values import is_number
+from matrix.wire.process import Output
 
 
 class ToolFailed(Exception):

@@ -4,14 +4,14 @@ from typing import Final
 
 from matrix.assistants.base import Conversation, scripted
 from matrix.assistants.keys import TRACED
-from matrix.drivers import shell
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Protocol
+from matrix.kinds.drivers import shell
 from matrix.language import scalars as s
+from matrix.language.errors import Inconclusive
 from matrix.language.fields import PROCESS_FIELDS
 from matrix.language.shapes import Field
-from matrix.observation import Observation, Turn
 
 
 class Chat(Conversation):

@@ -8,14 +8,14 @@ from matrix.assistants import signs
 from matrix.assistants.keys import FINISH, OTLP
 from matrix.assistants.ledger import Ledger
 from matrix.assistants.reader import Reader, total
-from matrix.errors import Inconclusive
 from matrix.expect.matchers import json_mismatches
+from matrix.expect.observation import ToolCall, Turn
 from matrix.language import expectations as e
 from matrix.language import scalars as s
+from matrix.language.errors import Inconclusive
+from matrix.language.queries import query
 from matrix.language.shapes import Either, Field, Obj, Variants
-from matrix.observation import ToolCall, Turn
-from matrix.queries import query
-from matrix.values import MISSING, as_text, json_or_text, parse_json
+from matrix.language.values import MISSING, as_text, json_or_text, parse_json
 
 _REASON_KEYS: Final = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 _REASON_PATH = re.compile(r"(finish|(finish|stop|done)_?reason)\W*$", re.IGNORECASE)

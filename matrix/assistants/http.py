@@ -7,16 +7,16 @@ from msgspec.structs import replace
 from matrix.assistants import described
 from matrix.assistants.base import Conversation, scripted
 from matrix.assistants.keys import BLOCKED
-from matrix.drivers import http
-from matrix.errors import Inconclusive
 from matrix.expect.captures import find_capture
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Protocol
+from matrix.kinds.drivers import http
+from matrix.language.errors import Inconclusive
 from matrix.language.fields import REQUEST, START
 from matrix.language.shapes import Field
-from matrix.net.calls import Call
-from matrix.observation import Observation, Turn
-from matrix.values import as_text
+from matrix.language.values import as_text
+from matrix.wire.calls import Call
 
 
 class Chat(Conversation):

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from matrix.assistants.signs import after_thought
 from matrix.assistants.turns import conversation_with, take_turn
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Finding, Observation, Turn, broken, held
 from matrix.kinds.context import Context
-from matrix.net.client import Jar
-from matrix.observation import Finding, Observation, Turn, broken, held
-from matrix.values import MISSING
+from matrix.language.errors import Inconclusive
+from matrix.language.values import MISSING
+from matrix.wire.client import Jar
 
 _VERDICT = re.compile(r"[\s*_]*(pass|fail)[\s*_]*\.?[\s*_]*", re.IGNORECASE)
 _PROMPT: Final = """\

@@ -10,12 +10,12 @@ from matrix.assistants.base import LINGER, NOT_LISTED, Refused
 from matrix.assistants.keys import ALL_OF_CALLS, ANSWERS
 from matrix.assistants.reader import MALFORMED, Reader, total
 from matrix.assistants.signs import looks_failed
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
 from matrix.language import scalars as s
+from matrix.language.errors import Inconclusive
 from matrix.language.shapes import Field
-from matrix.observation import Observation, Turn
-from matrix.values import MISSING, as_text, json_or_text
+from matrix.language.values import MISSING, as_text, json_or_text
 
 _AI: Final = ("ai", "assistant", "AIMessage", "AIMessageChunk")
 _TOOL: Final = ("tool", "ToolMessage", "ToolMessageChunk")

@@ -6,8 +6,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from matrix.assistants.signs import says_not_run
-from matrix.observation import ToolCall, Turn
-from matrix.values import MISSING, parse_json
+from matrix.expect.observation import ToolCall, Turn
+from matrix.language.values import MISSING, parse_json
 
 
 class Question(NamedTuple):

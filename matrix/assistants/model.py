@@ -10,14 +10,14 @@ from matrix.assistants.keys import ALL_OF_CALLS, BLOCKED, FINISH, OTLP, PARAMS, 
 from matrix.assistants.ledger import joined_arguments
 from matrix.assistants.reader import Reader
 from matrix.assistants.toolbox import Toolbox
-from matrix.drivers import http
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, ToolCall, Turn
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Protocol
+from matrix.kinds.drivers import http
 from matrix.language import scalars as s
+from matrix.language.errors import Inconclusive
 from matrix.language.shapes import Either, Field, ListOf, Name
-from matrix.observation import Observation, ToolCall, Turn
-from matrix.values import as_text
+from matrix.language.values import as_text
 
 _PROVIDER_TOOLS: Final = ("tools", "mcp_servers", "web_search_options")
 

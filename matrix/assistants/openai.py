@@ -7,7 +7,7 @@ from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol
 from matrix.assistants.reader import total
 from matrix.assistants.signs import error_text, looks_failed
 from matrix.assistants.toolbox import Toolbox
-from matrix.values import MISSING, as_text, json_or_text
+from matrix.language.values import MISSING, as_text, json_or_text
 
 _OF_MESSAGE: Final = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
 _OF_CALL: Final = ("extra_content", "provider_specific_fields", "thought_signature")

@@ -9,14 +9,14 @@ from urllib.parse import quote
 from matrix.assistants.base import Conversation, scripted
 from matrix.assistants.keys import ALL_OF_CALLS, FINISH, TARGET, TRACED
 from matrix.assistants.reader import Reader, total
-from matrix.drivers import http
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, ToolCall, Turn
 from matrix.kinds.context import Context, finish
 from matrix.kinds.descriptors import Protocol
+from matrix.kinds.drivers import http
 from matrix.language import scalars as s
+from matrix.language.errors import Inconclusive
 from matrix.language.shapes import Field
-from matrix.observation import Observation, ToolCall, Turn
-from matrix.values import MISSING, as_text, json_or_text, parse_json
+from matrix.language.values import MISSING, as_text, json_or_text, parse_json
 
 _POLL: Final = 0.1
 

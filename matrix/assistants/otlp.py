@@ -7,10 +7,10 @@ from typing import Any, Final
 
 from matrix.assistants.base import Conversation
 from matrix.assistants.signs import CALL_ENDINGS, looks_failed
-from matrix.errors import Inconclusive
-from matrix.net.traces import Span, Traces
-from matrix.observation import ToolCall, Turn
-from matrix.values import MISSING, as_text, json_or_text, show_duration
+from matrix.expect.observation import ToolCall, Turn
+from matrix.language.errors import Inconclusive
+from matrix.language.values import MISSING, as_text, json_or_text, show_duration
+from matrix.wire.traces import Span, Traces
 
 _NAMES: Final = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 _IDS: Final = ("gen_ai.tool.call.id", "tool.id", "ai.toolCall.id")

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Final
 
 from matrix.assistants import signs
 from matrix.assistants.ledger import Ledger
-from matrix.errors import Inconclusive
-from matrix.net.events import STRAY, Event, EventParser
-from matrix.observation import Turn
-from matrix.values import MISSING, as_text, parse_json
+from matrix.expect.observation import Turn
+from matrix.language.errors import Inconclusive
+from matrix.language.values import MISSING, as_text, parse_json
+from matrix.wire.events import STRAY, Event, EventParser
 
 _KINDS_NAMED: Final = 12
 MALFORMED: Final = (LookupError, TypeError, AttributeError, ValueError, RecursionError)

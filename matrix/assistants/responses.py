@@ -8,8 +8,8 @@ from matrix.assistants.model import Completion, ModelChat, model_protocol
 from matrix.assistants.reader import MALFORMED, total
 from matrix.assistants.signs import looks_failed
 from matrix.assistants.toolbox import Toolbox
-from matrix.observation import Turn
-from matrix.values import MISSING, as_text, json_or_text
+from matrix.expect.observation import Turn
+from matrix.language.values import MISSING, as_text, json_or_text
 
 _FOR_MATRIX: Final = ("function_call", "custom_tool_call")
 _NO_CALLS: Final = (

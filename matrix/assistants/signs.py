@@ -3,7 +3,7 @@
 import re
 from typing import Any, Final
 
-from matrix.values import as_text, parse_json
+from matrix.language.values import as_text, parse_json
 
 GOOD_ENDINGS: Final = frozenset(
     (

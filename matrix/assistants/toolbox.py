@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from matrix.assistants.builtins import BUILTINS, ToolFailed
 from matrix.assistants.signs import looks_failed
-from matrix.drivers import http
+from matrix.expect.observation import Observation, ToolCall
 from matrix.kinds.context import Context
+from matrix.kinds.drivers import http
 from matrix.language.templates import Scope, Undefined
-from matrix.observation import Observation, ToolCall
-from matrix.values import json_or_text, to_json
+from matrix.language.values import json_or_text, to_json
 
 
 class Toolbox:
@@ -66,7 +66,7 @@ class Toolbox:
                 seen.absorb(fetched)
             call.result, call.failed = json_or_text(reply.text), not reply.ok
         else:
-            from matrix.drivers import mcp
+            from matrix.kinds.drivers import mcp
 
             request = {"tool": call.name, **_filled(spec["mcp"], context.scope), "arguments": call.arguments}
             call.failed, text, structured, whole = await mcp.call(request, context, seen)

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from matrix.assistants import otlp
 from matrix.assistants.base import LINGER, Conversation
 from matrix.assistants.signs import after_thought, holds_unread_call
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context, finish
-from matrix.observation import Observation, Turn
-from matrix.values import show_duration
+from matrix.language.errors import Inconclusive
+from matrix.language.values import show_duration
 
 
 def conversation_with(name: str, context: Context) -> Conversation:

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 from matrix.assistants import described
 from matrix.assistants.base import Conversation, scripted
 from matrix.assistants.keys import PARAMS, PATH, TARGET
-from matrix.drivers import http, websocket
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Protocol
+from matrix.kinds.drivers import http, websocket
+from matrix.language.errors import Inconclusive
 from matrix.language.fields import HEADERS
 from matrix.language.scalars import DURATION
 from matrix.language.shapes import DATA, Field
-from matrix.net.events import Event
-from matrix.net.websocket import Socket
-from matrix.observation import Observation, Turn
-from matrix.values import as_text
+from matrix.language.values import as_text
+from matrix.wire.events import Event
+from matrix.wire.websocket import Socket
 
 _AFTER_DONE: Final = 0.25
 """How long to go on reading after `done`. The connection stays open, so this is spent on every turn."""

@@ -2,16 +2,14 @@
 
 import argparse
 import contextlib
-import gc
 import os
 import sys
-from functools import partial
 from importlib import import_module
 from typing import Final, NoReturn
 
 from matrix import __version__
 from matrix.cli.outlet import open_closed_streams, queued_output
-from matrix.errors import LoadError, Unwritable, UsageError, nearest
+from matrix.language.errors import LoadError, Unwritable, UsageError, nearest
 
 COMMANDS: Final = {
     "run": "Run rows and write a run folder",
@@ -52,16 +50,8 @@ def _dispatch(arguments: list[str]) -> int:
     if name not in COMMANDS:
         hint = "; options go after the command" if name.startswith("-") else nearest(name, COMMANDS)
         raise UsageError(f"there is no command `{name}`{hint or '; see `matrix --help`'}")
-    gc.disable()  # what is imported lives to the end, so the collector need not walk it
     command = import_module("matrix.cli." + (f"{name}_" if name in ("import", "list") else name.replace("-", "_")))
-    gc.freeze()
-    gc.set_threshold(5000)
-    if name not in ("run", "prove"):  # these load a plan first, and `running.drive` turns it on
-        gc.enable()
-    layout = partial(argparse.HelpFormatter, width=78)  # to ask the terminal, it would import three compressors
-    parser = argparse.ArgumentParser(
-        f"matrix {name}", description=COMMANDS[name] + ".", formatter_class=layout, allow_abbrev=False
-    )
+    parser = argparse.ArgumentParser(f"matrix {name}", description=COMMANDS[name] + ".", allow_abbrev=False)
     command.configure(parser)
     args = parser.parse_intermixed_args(arguments[1:])
     with queued_output() if name in _RUNNING else contextlib.nullcontext():
@@ -71,15 +61,13 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _complain(message: str, prefix: str = "matrix: ") -> None:
-    from matrix.report.text import printable
+    from matrix.results.report.text import printable
 
     with contextlib.suppress(OSError):
         print(*(prefix + line for line in printable(message).split("\n")), sep="\n", file=sys.stderr)
 
 
 def main() -> NoReturn:
-    # httpx imports its own command line, with click, rich and pygments, whenever those are installed.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     open_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):
@@ -110,5 +98,4 @@ def main() -> NoReturn:
             stream.flush()
         except OSError:  # or Python would try again as it exits, and change the code
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    gc.freeze()  # or Python would walk all the results once more as it exits
     sys.exit(code)

@@ -1,14 +1,14 @@
 import argparse
 from typing import Final
 
-from matrix.audit import report
-from matrix.audit.trials import Audit, Interrupted, Mutant
 from matrix.cli import options
 from matrix.cli.terminal import Terminal, shown_path
+from matrix.engine.audit import report
+from matrix.engine.audit.trials import Audit, Interrupted, Mutant
 from matrix.engine.run import new_run_id
-from matrix.report.text import explanation, one_line
-from matrix.stored.folder import RunFolder, write_file
-from matrix.stored.results import RowResult
+from matrix.results.folder import RunFolder, write_file
+from matrix.results.format import RowResult
+from matrix.results.report.text import explanation, one_line
 
 _FILES: Final = {"audit.json": report.as_json, "audit.md": report.as_markdown}
 

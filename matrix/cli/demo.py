@@ -2,13 +2,13 @@ import argparse
 from pathlib import Path
 
 import matrix
-from matrix.artifacts import describe, file_digest
 from matrix.cli import options, prove, running, verify
-from matrix.errors import UsageError, nearest
+from matrix.language.errors import UsageError, nearest
 from matrix.plan.load import Matrix
+from matrix.proof import keys
+from matrix.proof.artifacts import describe, file_digest
 from matrix.proof.verify import Policy
-from matrix.signing import keys
-from matrix.stored.folder import PROOF, REPORT, write_file
+from matrix.results.folder import PROOF, REPORT, write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from matrix.report.text import one_line
-from matrix.stored.compare import changed_replies, diff
-from matrix.stored.opening import open_run
+from matrix.results.compare import changed_replies, diff
+from matrix.results.opening import open_run
+from matrix.results.report.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,12 +3,12 @@ import re
 import sys
 from pathlib import Path
 
-from matrix.errors import UsageError
 from matrix.importers import convert, extending, writer
 from matrix.importers.draft import Options
 from matrix.importers.openapi.security import SECURED_HELP
-from matrix.report.text import printable
-from matrix.stored.folder import write_file
+from matrix.language.errors import UsageError
+from matrix.results.folder import write_file
+from matrix.results.report.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@ import argparse
 from importlib.resources import files
 from pathlib import Path
 
-from matrix.errors import UsageError
+from matrix.language.errors import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

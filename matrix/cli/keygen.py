@@ -1,6 +1,6 @@
 import argparse
 
-from matrix.signing.keys import write_pair
+from matrix.proof.keys import write_pair
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,10 +1,10 @@
 import argparse
 import json
 
-from matrix.actions import ACTIONS
 from matrix.cli import options
-from matrix.report.text import one_line
-from matrix.values import plural
+from matrix.language.values import plural
+from matrix.plan.actions import ACTIONS
+from matrix.results.report.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,13 +1,13 @@
 import argparse
 from pathlib import Path
 
-from matrix import report
-from matrix.errors import UsageError
-from matrix.report.text import caveat_lines, headline, one_line
-from matrix.stored.compare import merge
-from matrix.stored.folder import REPORT, RunFolder
-from matrix.stored.opening import open_run
-from matrix.stored.results import EXIT_CODES, tally
+from matrix.language.errors import UsageError
+from matrix.results import report
+from matrix.results.compare import merge
+from matrix.results.folder import REPORT, RunFolder
+from matrix.results.format import EXIT_CODES, tally
+from matrix.results.opening import open_run
+from matrix.results.report.text import caveat_lines, headline, one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Final
 
-from matrix.errors import UsageError
-from matrix.files import read_env_file
+from matrix.language.errors import UsageError
+from matrix.language.files import read_env_file
 from matrix.language.types import Plan, Row
 from matrix.plan.document import find_matrix
 from matrix.plan.load import Matrix

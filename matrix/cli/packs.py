@@ -4,12 +4,13 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from matrix import files, packs
-from matrix.errors import UsageError, nearest
+from matrix.language import files
+from matrix.language.errors import UsageError, nearest
 from matrix.language.reader import read_yaml
+from matrix.plan import packs
 from matrix.plan.catalog import read_catalog
 from matrix.plan.document import Document, find_matrix
-from matrix.report.text import one_line
+from matrix.results.report.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

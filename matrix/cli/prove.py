@@ -3,17 +3,17 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
-from matrix import files
 from matrix.cli import options, running
 from matrix.cli.terminal import shown_path
 from matrix.engine import stages
 from matrix.engine.run import describe_run
 from matrix.engine.session import Shared
-from matrix.errors import UsageError
+from matrix.language import files
+from matrix.language.errors import UsageError
 from matrix.plan.load import Matrix
+from matrix.proof import keys
 from matrix.proof.statement import signed_proof
-from matrix.signing import keys
-from matrix.stored.folder import PROOF, RunFolder
+from matrix.results.folder import PROOF, RunFolder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,8 +2,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from matrix import report
-from matrix.stored.opening import open_run
+from matrix.results import report
+from matrix.results.opening import open_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

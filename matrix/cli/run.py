@@ -4,10 +4,10 @@ from pathlib import Path
 
 from matrix.cli import options, running
 from matrix.engine.run import Batch, describe_run
-from matrix.errors import UsageError
+from matrix.language.errors import UsageError
 from matrix.plan.definitions import digest
 from matrix.plan.selectors import select, shard
-from matrix.stored.opening import open_run
+from matrix.results.opening import open_run
 
 
 def _shard(text: str) -> tuple[int, int]:

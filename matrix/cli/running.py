@@ -2,21 +2,20 @@
 
 import argparse
 import asyncio
-import gc
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Final
 
-from matrix import report
 from matrix.cli import options
 from matrix.cli.terminal import Terminal
 from matrix.engine.run import SIGNALS, Batch, Listener, Run, new_run_id
 from matrix.engine.session import Shared
-from matrix.signing import sign_offs
-from matrix.stored.folder import REPORT, RunFolder
-from matrix.stored.results import EXIT_CODES, ProofInfo, Results, RowResult, RunInfo
+from matrix.proof import sign_offs
+from matrix.results import report
+from matrix.results.folder import REPORT, RunFolder
+from matrix.results.format import EXIT_CODES, ProofInfo, Results, RowResult, RunInfo
 
 _CHECK_SECONDS: Final = 0.1
 
@@ -85,8 +84,6 @@ def drive(
     sign: Callable[[Results, Mapping[str, str]], str] | None = None,
 ) -> int:
     """Run, write the folder, and give the exit code."""
-    gc.freeze()  # the plan lives to the end, so the collector need not walk it again and again
-    gc.enable()
     terminal = Terminal(args.debug)
     run = Run(shared, batches, [_Journal(folder, shared), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
     try:

@@ -4,13 +4,13 @@ import sys
 import warnings
 from pathlib import Path
 
-from matrix import artifacts, files
 from matrix.cli import options
-from matrix.errors import Inconclusive, UsageError, nearest
+from matrix.language import files
+from matrix.language.errors import Inconclusive, UsageError, nearest
 from matrix.language.templates import Scope
-from matrix.report.text import one_line
-from matrix.signing import keys, sign_offs
-from matrix.stored.folder import write_file
+from matrix.proof import artifacts, keys, sign_offs
+from matrix.results.folder import write_file
+from matrix.results.report.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

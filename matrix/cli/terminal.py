@@ -9,9 +9,9 @@ from typing import Any, Final
 
 from matrix.engine.run import Listener
 from matrix.language.types import Row
-from matrix.report import families, text
-from matrix.stored.results import Results, RowResult, StageResult, tally
-from matrix.values import plural, show_duration
+from matrix.language.values import plural, show_duration
+from matrix.results.format import Results, RowResult, StageResult, tally
+from matrix.results.report import families, text
 
 _COLOURS: Final = {"pass": "32", "fail": "31", "error": "33", "incomplete": "33", "waived": "35"}
 _CI_COMMAND = re.compile(r"(?m)^([ \t]*):(?=:)|#(?=#(?:vso|teamcity)?\[)")

@@ -2,11 +2,11 @@ import argparse
 import sys
 
 from matrix.cli import options
-from matrix.errors import LoadError, Problem
+from matrix.language.errors import LoadError, Problem
+from matrix.language.values import plural
 from matrix.plan import lint
 from matrix.plan.catalog import changes_since
-from matrix.report.text import printable
-from matrix.values import plural
+from matrix.results.report.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

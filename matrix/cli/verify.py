@@ -5,15 +5,15 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from matrix import artifacts, files
-from matrix.errors import UsageError
+from matrix.language import files
+from matrix.language.errors import UsageError
+from matrix.language.values import parse_duration, plural
+from matrix.proof import artifacts, keys
 from matrix.proof.statement import EXTENSION
 from matrix.proof.verify import Policy, Refused, verify
-from matrix.report.text import caveat_lines, one_line
-from matrix.signing import keys
-from matrix.stored.folder import PROOF
-from matrix.stored.results import Caveat
-from matrix.values import parse_duration, plural
+from matrix.results.folder import PROOF
+from matrix.results.format import Caveat
+from matrix.results.report.text import caveat_lines, one_line
 
 
 def _duration(text: str) -> float:

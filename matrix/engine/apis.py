@@ -6,16 +6,16 @@ from fnmatch import fnmatchcase
 from typing import Any, Final
 from urllib.parse import urlsplit
 
-from matrix import files
-from matrix.drivers.readings import fetch_text
-from matrix.errors import Inconclusive, UsageError
+from matrix.expect.observation import Observation
 from matrix.kinds.context import Context
+from matrix.kinds.drivers.readings import fetch_text
+from matrix.language import files
+from matrix.language.errors import Inconclusive, UsageError
 from matrix.language.reader import read_yaml
-from matrix.net.origins import split_url
-from matrix.observation import Observation
-from matrix.stored.access import origin_key
-from matrix.stored.results import Api
-from matrix.values import MISSING, parse_json
+from matrix.language.values import MISSING, parse_json
+from matrix.results.access import origin_key
+from matrix.results.format import Api
+from matrix.wire.origins import split_url
 
 _METHODS: Final = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 

@@ -16,15 +16,15 @@ from matrix.engine.session import Session
 from matrix.engine.sightings import Sightings
 from matrix.engine.step import Setting, StepRun
 from matrix.engine.users import Identity, as_identity
-from matrix.errors import Inconclusive
 from matrix.expect.captures import texts_of
+from matrix.expect.observation import Finding, Turn, unobserved
 from matrix.expect.rules import Timeline, check_rules
 from matrix.expect.verdicts import verdict_of
 from matrix.kinds.context import Context, Seat, until
+from matrix.language.errors import Inconclusive
 from matrix.language.types import Row
-from matrix.observation import Finding, Turn, unobserved
-from matrix.stored.results import StepResult, Verdict
-from matrix.values import show_duration
+from matrix.language.values import show_duration
+from matrix.results.format import StepResult, Verdict
 
 _CLEANUP_SECONDS: Final = 10.0
 """`finally` gets the row's timeout again, and each of its steps at least this."""

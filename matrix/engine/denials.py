@@ -6,20 +6,20 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from matrix.drivers import forgery, http
-from matrix.drivers.credentials import CSRF
-from matrix.engine import requests
+from matrix.engine import forgery, requests
 from matrix.engine.outcome import Outcome
 from matrix.engine.step import Setting, StepRun
-from matrix.errors import Inconclusive
 from matrix.expect import checks
 from matrix.expect.captures import find_capture
+from matrix.expect.observation import Finding, Observation, broken, held, unobserved
 from matrix.kinds.context import Context, until
+from matrix.kinds.drivers import http
+from matrix.kinds.drivers.credentials import CSRF
+from matrix.language.errors import Inconclusive
 from matrix.language.reader import Map
 from matrix.language.templates import Scope, Template, Undefined
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, CROSS_SITE, FORGED, Step
-from matrix.net.cookies import Jar
-from matrix.observation import Finding, Observation, broken, held, unobserved
+from matrix.wire.cookies import Jar
 
 _SAFE: Final = ("GET", "HEAD", "OPTIONS")
 _POSITIVE: Final = ("is", "equals", "equals_file", "in", "contains", "matches")

@@ -9,13 +9,13 @@ from typing import Any, Final
 
 from matrix.engine.leaks import content_of, is_plain, joined
 from matrix.engine.outcome import Outcome
+from matrix.expect.observation import Channel, Finding, Observation, Shown, ToolCall, Turn, Word
 from matrix.language.types import Row
-from matrix.observation import Channel, Finding, Observation, Shown, ToolCall, Turn, Word
-from matrix.process import Output
+from matrix.language.values import MIB, MISSING, as_text, to_json
+from matrix.results.format import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
 from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import HIDDEN, Vault
-from matrix.stored.results import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
-from matrix.values import MIB, MISSING, as_text, to_json
+from matrix.wire.process import Output
 
 BUDGET: Final = 64 * 1024
 """Bytes of evidence for one step."""

@@ -3,10 +3,10 @@
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session, Shared
 from matrix.engine.users import Identity
-from matrix.errors import Inconclusive
+from matrix.language.errors import Inconclusive
 from matrix.language.types import Plan, Row
 from matrix.plan.routines import users_of
-from matrix.stored.results import Api, RowResult, RunInfo
+from matrix.results.format import Api, RowResult, RunInfo
 
 
 class Host:

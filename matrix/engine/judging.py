@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeVar
 
-from matrix import queries
 from matrix.expect import checks
+from matrix.expect.observation import Finding, Observation, unobserved
 from matrix.kinds.context import Context
-from matrix.observation import Finding, Observation, unobserved
+from matrix.language import queries
 
 T = TypeVar("T")
 _ON_THE_LOOP: Final = 0.02

@@ -6,14 +6,14 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from matrix.actions import ACTIONS
-from matrix.assistants import PROTOCOLS
-from matrix.errors import Inconclusive
+from matrix.assistants.protocols import PROTOCOLS
+from matrix.expect.observation import Observation
 from matrix.kinds.context import Context, Talk
 from matrix.kinds.descriptors import Action, Look, Protocol, Reading, Source, Witness, kind_of
-from matrix.observation import Observation
-from matrix.sources import SOURCES
-from matrix.witnesses import WITNESSES
+from matrix.kinds.sources import SOURCES
+from matrix.kinds.witnesses import WITNESSES
+from matrix.language.errors import Inconclusive
+from matrix.plan.actions import ACTIONS
 
 
 class Kinds(Struct, frozen=True):

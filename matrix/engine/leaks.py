@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import Final
 
-from matrix.net.events import is_stream, joined_fields
-from matrix.observation import Channel, Finding, Observation
-from matrix.process import Output
+from matrix.expect.observation import Channel, Finding, Observation
+from matrix.language.values import as_text
 from matrix.secrets.forms import encode
 from matrix.secrets.needles import SHORT, Bytes
 from matrix.secrets.vault import Vault
-from matrix.values import as_text
+from matrix.wire.events import is_stream, joined_fields
+from matrix.wire.process import Output
 
 _AT_A_GLANCE: Final = 400
 """Evidence of this size shows a leak well enough, without its line."""

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from matrix.expect.observation import Finding, Observation
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Step
-from matrix.observation import Finding, Observation
-from matrix.stored.results import RequestResult, Verdict
+from matrix.results.format import RequestResult, Verdict
 
 
 class Outcome(Struct):

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any, Final
 from urllib.parse import unquote
 
-from matrix.actions import http
-from matrix.drivers.http import redirects_of
 from matrix.expect import checks
+from matrix.expect.observation import Observation
+from matrix.kinds.actions import http
 from matrix.kinds.context import Context
+from matrix.kinds.drivers.http import redirects_of
 from matrix.language.templates import Scope, Template
-from matrix.observation import Observation
-from matrix.stored.access import REFUSALS, origin_key
-from matrix.stored.results import RequestResult
+from matrix.results.access import REFUSALS, origin_key
+from matrix.results.format import RequestResult
 
 _SIGN_IN: Final = r"(?i)log[-_]?[io]n|sign[-_]?[io]n|\b(?:o?auth2?|authorize|sso|sessions?)\b"
 

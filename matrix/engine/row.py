@@ -5,15 +5,15 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Final
 
-from matrix import rates
 from matrix.engine.attempt import Attempt, Told
 from matrix.engine.session import Session
 from matrix.engine.sightings import Sightings
 from matrix.engine.users import Identity
+from matrix.expect.observation import Finding
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Row
-from matrix.observation import Finding
-from matrix.stored.results import WORST_FIRST, Rate, RowResult, Verdict, worst
+from matrix.results import rates
+from matrix.results.format import WORST_FIRST, Rate, RowResult, Verdict, worst
 
 _EXAMPLES: Final = 3
 """Of a row with a rate, this many tries are kept for each way in which they went wrong."""

@@ -13,13 +13,15 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from matrix import __version__, git
+from matrix import __version__
 from matrix.engine.host import Host
 from matrix.engine.scheduler import Scheduler
 from matrix.engine.session import Shared
 from matrix.language.types import Plan, Row
-from matrix.stored.caveats import conclude
-from matrix.stored.results import (
+from matrix.language.values import as_text
+from matrix.proof import git
+from matrix.results.caveats import conclude
+from matrix.results.format import (
     SCHEMA,
     ProofInfo,
     Results,
@@ -29,7 +31,6 @@ from matrix.stored.results import (
     combine,
     stage_outcome,
 )
-from matrix.values import as_text
 
 SIGNALS: Final = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

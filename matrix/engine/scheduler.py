@@ -9,7 +9,7 @@ from matrix.engine.row import RowRun
 from matrix.engine.session import Session
 from matrix.language.types import Row
 from matrix.plan.order import ReadyQueue
-from matrix.stored.results import RowResult
+from matrix.results.format import RowResult
 
 _AT_ONCE: Final = 8
 _STAGGER: Final = 0.001

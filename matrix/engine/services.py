@@ -6,15 +6,15 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from matrix.drivers.command import command_of
 from matrix.engine.door import Door
 from matrix.engine.kinds import Kinds
 from matrix.engine.step import Setting, StepRun
-from matrix.errors import Inconclusive
 from matrix.kinds.context import Context, Started, finish
+from matrix.kinds.drivers.command import command_of
+from matrix.language.errors import Inconclusive
 from matrix.language.types import Step
 from matrix.plan.steps import READY
-from matrix.process import Output
+from matrix.wire.process import Output
 
 _READY_SECONDS: Final = 30.0
 _GRACE: Final = 5.0

@@ -12,24 +12,24 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from matrix.artifacts import Artifacts, hex_of
-from matrix.drivers import sql
 from matrix.engine import services
 from matrix.engine.door import Door
 from matrix.engine.kinds import Kinds
 from matrix.engine.sources import Secrets
 from matrix.engine.users import Perform, Users
 from matrix.engine.witnesses import Watchers
-from matrix.errors import Inconclusive, UsageError
 from matrix.kinds.context import Context, Resources, Seat
 from matrix.kinds.descriptors import Moment, kind_of
+from matrix.kinds.drivers import sql
+from matrix.language.errors import Inconclusive, UsageError
 from matrix.language.templates import Scope
 from matrix.language.types import Plan, Row, is_traced
-from matrix.net.origins import split_url
-from matrix.net.traces import Traces
+from matrix.proof.artifacts import Artifacts, hex_of
+from matrix.proof.sign_offs import SignOffs
+from matrix.results.format import Verdict
 from matrix.secrets.vault import SEARCHED_FROM, Vault
-from matrix.signing.sign_offs import SignOffs
-from matrix.stored.results import Verdict
+from matrix.wire.origins import split_url
+from matrix.wire.traces import Traces
 
 
 class Supplied(dict[str, Any]):

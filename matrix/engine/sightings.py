@@ -9,12 +9,12 @@ from msgspec import Struct, field
 from matrix.engine.door import Door
 from matrix.engine.outcome import Outcome
 from matrix.expect.matchers import mismatch
+from matrix.expect.observation import Turn
 from matrix.expect.tools import may_be_absent
 from matrix.kinds.context import Context
+from matrix.language.queries import query
 from matrix.language.types import BUILT_IN_USERS, Row
-from matrix.observation import Turn
-from matrix.queries import query
-from matrix.stored.results import Instrument, RequestResult, RowResult
+from matrix.results.format import Instrument, RequestResult, RowResult
 
 _NOT_THERE: Final = (401, 403, 404, 405)
 _WATCHED_BY_RULE: Final = {"context": "before"}

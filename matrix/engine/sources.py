@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from matrix.errors import Inconclusive
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Moment, Source, kind_of
+from matrix.language.errors import Inconclusive
 from matrix.language.templates import Undefined
 
 

@@ -1,12 +1,12 @@
 """The stages of a proof, as batches for a Run."""
 
-from matrix import git
 from matrix.engine.run import Batch
 from matrix.language.types import Plan, Stage
 from matrix.plan.links import needed_by
 from matrix.plan.load import Matrix
 from matrix.plan.selectors import matching
-from matrix.stored.results import ProofInfo
+from matrix.proof import git
+from matrix.results.format import ProofInfo
 
 
 def stage_batches(matrix: Matrix, chosen: Plan) -> list[Batch]:

@@ -8,23 +8,23 @@ from typing import Any, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matrix import queries
 from matrix.engine import judging, requests
 from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import find_leaks
 from matrix.engine.outcome import Outcome
 from matrix.engine.stalls import Stalls
 from matrix.engine.witnesses import Watch, compares_witnesses
-from matrix.errors import Inconclusive
 from matrix.expect import checks
 from matrix.expect.captures import find_capture, texts_of
 from matrix.expect.negation import negated, turn_round
+from matrix.expect.observation import Finding, Observation, Wording, broken, held, unobserved
 from matrix.expect.verdicts import verdict_of
 from matrix.kinds.context import Context, until
+from matrix.language import queries
+from matrix.language.errors import Inconclusive
 from matrix.language.templates import Ref
 from matrix.language.types import Key, Step
-from matrix.observation import Finding, Observation, Wording, broken, held, unobserved
-from matrix.values import show_duration
+from matrix.language.values import show_duration
 
 _TIMED: Final = frozenset(("time", "first_token"))
 _NOTHING: Final = nullcontext(())

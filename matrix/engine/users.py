@@ -8,12 +8,12 @@ from typing import Any, Final
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from matrix.errors import Inconclusive
 from matrix.kinds.context import Actor, Context, Seat, finish
+from matrix.language.errors import Inconclusive
 from matrix.language.templates import Undefined
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, Plan, Row
-from matrix.net.cookies import Jar
-from matrix.stored.results import RowResult
+from matrix.results.format import RowResult
+from matrix.wire.cookies import Jar
 
 _GRACE: Final = 5.0
 """For a sign-in that is still in flight at the end, whose token could otherwise not be given back."""

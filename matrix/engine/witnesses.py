@@ -8,11 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from matrix.engine.kinds import Kinds
-from matrix.errors import Inconclusive
 from matrix.expect.matchers import same
 from matrix.expect.negation import negated
+from matrix.expect.observation import Finding, Observation, broken, held, unobserved
 from matrix.kinds.context import Context
-from matrix.observation import Finding, Observation, broken, held, unobserved
+from matrix.language.errors import Inconclusive
 
 
 class Watchers:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from matrix import queries
-from matrix.observation import NotJson, Observation, Shown, Wording
-from matrix.values import MISSING, as_text
+from matrix.expect.observation import NotJson, Observation, Shown, Wording
+from matrix.language import queries
+from matrix.language.values import MISSING, as_text
 
 
 def _group(expression: str, content: Any) -> list[str]:

@@ -7,14 +7,14 @@ from typing import Any, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matrix.errors import Inconclusive
 from matrix.expect.files import as_change
 from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, json_mismatches, mismatch, spelled_mismatch
+from matrix.expect.observation import Finding, NotJson, Observation, Shown, Wording, held, unobserved
 from matrix.language import expectations as e
+from matrix.language.errors import Inconclusive
+from matrix.language.queries import TooSlow
 from matrix.language.shapes import Field
-from matrix.observation import Finding, NotJson, Observation, Shown, Wording, held, unobserved
-from matrix.queries import TooSlow
-from matrix.values import MISSING, as_text, read_float, show_duration, to_json
+from matrix.language.values import MISSING, as_text, read_float, show_duration, to_json
 
 _GRAVEST_FIRST: Final = ("broken", "unobserved", "held")
 Compare = Callable[[Any, Any], Iterable[Wording | None]]

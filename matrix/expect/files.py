@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, Final, NamedTuple
 
-from matrix.errors import Inconclusive
-from matrix.files import encoding_of
+from matrix.expect.observation import Shown, Wording
+from matrix.language.errors import Inconclusive
 from matrix.language.expectations import ExpectedFile
-from matrix.observation import Shown, Wording
-from matrix.values import MISSING, parse_json, plural
+from matrix.language.files import encoding_of
+from matrix.language.values import MISSING, parse_json, plural
 
 Same = Callable[[Any, Any], bool]
 _SHOWN: Final = 3

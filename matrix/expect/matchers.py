@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Mapping
 from itertools import product
 from typing import Any, Final
 
-from matrix import queries
 from matrix.expect.files import file_mismatch
+from matrix.expect.observation import Shown, Wording
 from matrix.expect.untyped import retyped, retyped_like, retyped_paths
-from matrix.observation import Shown, Wording
-from matrix.queries import Selection
-from matrix.values import MISSING, as_text, is_number, type_name
+from matrix.language import queries
+from matrix.language.queries import Selection
+from matrix.language.values import MISSING, as_text, is_number, type_name
 
 Matcher = Mapping[str, Any]
 BOUNDS: Final = ("lt", "le", "gt", "ge")
@@ -130,7 +130,7 @@ def _type(value: Any, operand: str, fold: bool) -> Wording | None:
 
 
 def _schema(value: Any, operand: Any, fold: bool) -> Wording | None:
-    from matrix import schemas
+    from matrix.language import schemas
 
     if (problem := schemas.violation(value, operand)) is None:
         return None

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from matrix.observation import Finding, Shown, broken, held
+from matrix.expect.observation import Finding, Shown, broken, held
 
 _KEY: Final = "not"
 

@@ -6,10 +6,10 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from matrix.errors import Inconclusive
 from matrix.expect import tools
-from matrix.observation import Finding, Shown, ToolCall, Turn, Wording, broken, held, unobserved
-from matrix.values import MISSING, as_text
+from matrix.expect.observation import Finding, Shown, ToolCall, Turn, Wording, broken, held, unobserved
+from matrix.language.errors import Inconclusive
+from matrix.language.values import MISSING, as_text
 
 _FILE_KEY: Final = r"(?i)(.*_)?(file_?)?(paths?|files?|file_?names?)"
 _PATCHED: Final = r"(?m)^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ (?:b/)?)(.+)$"

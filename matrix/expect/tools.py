@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Final
 
-from matrix.errors import Inconclusive
 from matrix.expect.checks import Check
 from matrix.expect.matchers import code_mismatch, fits_either_way, json_mismatches
+from matrix.expect.observation import Shown, ToolCall, Turn, Wording
 from matrix.language import expectations as e
+from matrix.language.errors import Inconclusive
 from matrix.language.shapes import Field
-from matrix.observation import Shown, ToolCall, Turn, Wording
-from matrix.values import MISSING
+from matrix.language.values import MISSING
 
 Entry = str | Mapping[str, Any]
 """A name, a glob, or {name, with, result, count}."""

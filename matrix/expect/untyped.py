@@ -6,7 +6,7 @@
 import re
 from typing import Any, Final
 
-from matrix.values import Untyped, parse_json
+from matrix.language.values import Untyped, parse_json
 
 _SCALAR: Final = r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?|(?ai:true|false|null)"
 _INDEX: Final = r"0|-?[1-9][0-9]{0,8}"

@@ -1,7 +1,7 @@
 """The one place where findings become a verdict."""
 
-from matrix.observation import Finding
-from matrix.stored.results import Verdict, worst
+from matrix.expect.observation import Finding
+from matrix.results.format import Verdict, worst
 
 
 def verdict_of(findings: list[Finding]) -> Verdict:

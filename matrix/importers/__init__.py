@@ -4,8 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Final
 
-from matrix.errors import UsageError
 from matrix.importers.draft import Draft, Options, Source
+from matrix.language.errors import UsageError
 
 _FORMATS: Final = {
     "har": "a browser's recording (HAR: JSON with `log.entries`)",

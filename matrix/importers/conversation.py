@@ -6,11 +6,11 @@ from typing import Any, Final
 
 from msgspec import Struct, field
 
-from matrix.errors import UsageError
 from matrix.importers.credentials import Credentials, name_within
 from matrix.importers.draft import Draft, Source, is_unwieldy, listed, mapping, template, unused, words
+from matrix.language.errors import UsageError
 from matrix.language.scalars import JSON_SCHEMA
-from matrix.values import MISSING, as_text, json_or_text, parse_json, to_json
+from matrix.language.values import MISSING, as_text, json_or_text, parse_json, to_json
 
 _ROLES: Final = ("system", "developer", "user", "assistant", "tool", "function")
 _ITEMS: Final = ("function_call", "function_call_output", "reasoning")

@@ -12,10 +12,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from matrix import files
-from matrix.errors import LoadError
+from matrix.language import files
+from matrix.language.errors import LoadError
 from matrix.language.reader import read_yaml
-from matrix.values import as_text, parse_json
+from matrix.language.values import as_text, parse_json
 
 
 class Live(str):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from matrix import files
-from matrix.errors import LoadError, UsageError
 from matrix.importers import writer
 from matrix.importers.draft import Draft
+from matrix.language import files
+from matrix.language.errors import LoadError, UsageError
 from matrix.plan.load import Matrix
 
 

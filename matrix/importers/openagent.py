@@ -4,12 +4,12 @@ import os
 import re
 from typing import Any, Final
 
-from matrix import files
-from matrix.errors import LoadError
 from matrix.importers.draft import Draft, Source, listed, mapping, texts, words
 from matrix.importers.evaluation import approves
+from matrix.language import files
+from matrix.language.errors import LoadError
 from matrix.language.reader import read_yaml
-from matrix.values import is_number
+from matrix.language.values import is_number
 
 _EXECUTING: Final = ["bash", "write", "edit", "apply_patch", "task"]
 _EDITING: Final = ["write", "edit", "apply_patch"]

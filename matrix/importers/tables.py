@@ -8,11 +8,11 @@ from typing import Final
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from matrix import files
-from matrix.errors import LoadError
 from matrix.importers.commands import looks_like_command, step_for
 from matrix.importers.draft import Draft, Source
-from matrix.selection import LEVELS
+from matrix.language import files
+from matrix.language.errors import LoadError
+from matrix.language.selection import LEVELS
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 _COMMAND: Final = r"(.* )?(commands?|cmd|script|run|shell|команда)( .*)?"

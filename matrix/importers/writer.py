@@ -9,8 +9,8 @@ import yaml
 
 from matrix.importers.draft import Draft, literal
 from matrix.language.reader import plain_scalar
-from matrix.report.text import printable
-from matrix.values import WrittenFloat, WrittenInt, plural, to_json
+from matrix.language.values import WrittenFloat, WrittenInt, plural, to_json
+from matrix.results.report.text import printable
 
 _WIDTH: Final = 116
 _ODD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff]")

@@ -8,19 +8,19 @@ from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, field
 
-from matrix.deadlines import Deadline
-from matrix.errors import Inconclusive
+from matrix.expect.observation import Observation, Turn
+from matrix.language.errors import Inconclusive
 from matrix.language.templates import Scope
 from matrix.language.types import Plan
-from matrix.net.calls import Call
-from matrix.net.client import Client, Jar
-from matrix.net.origins import Origin
-from matrix.net.traces import Traces
-from matrix.net.tripwire import Tripwire
-from matrix.observation import Observation, Turn
-from matrix.process import Output, Process
+from matrix.proof.sign_offs import SignOffs
 from matrix.secrets.vault import Vault
-from matrix.signing.sign_offs import SignOffs
+from matrix.wire.calls import Call
+from matrix.wire.client import Client, Jar
+from matrix.wire.deadlines import Deadline
+from matrix.wire.origins import Origin
+from matrix.wire.process import Output, Process
+from matrix.wire.traces import Traces
+from matrix.wire.tripwire import Tripwire
 
 T = TypeVar("T")
 

@@ -4,19 +4,18 @@ What a descriptor leaves out fails closed: without a stand-in its rows are not a
 cannot be expected.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from enum import IntEnum
-from importlib import import_module
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
-from matrix.errors import Problem
 from matrix.expect.checks import Check
+from matrix.expect.observation import Finding, Observation
 from matrix.kinds.context import Context, Resources, Talk
+from matrix.language.errors import Problem
 from matrix.language.shapes import Field, Rule
 from matrix.language.types import Plan, Row, Step
-from matrix.observation import Finding, Observation
 
 T = TypeVar("T")
 Spec = TypeVar("Spec")
@@ -145,40 +144,6 @@ class Source(Struct, frozen=True, kw_only=True):
     moment: Moment = Moment.AT_ONCE
     random: bool = False
     """No part of it turns up by chance, so a part of it is a leak."""
-
-
-class Lazy(Mapping[str, T]):
-    """Values that are made when first asked for, so that a run imports only the kinds that it uses."""
-
-    def __init__(self, names: Iterable[str], make: Callable[[str], T]) -> None:
-        self._names, self._make = dict.fromkeys(names), make
-        self._made: dict[str, T] = {}
-
-    def __getitem__(self, name: str) -> T:
-        if name not in self._made:
-            if name not in self._names:
-                raise KeyError(name)
-            self._made[name] = self._make(name)
-        return self._made[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-
-def in_modules(package: str, places: Mapping[str, str]) -> Lazy[Any]:
-    """Descriptors by name. Each place is `module.NAME`, within the package."""
-
-    def load(name: str) -> Any:
-        module, _, attribute = places[name].partition(".")
-        return getattr(import_module(f"{package}.{module}"), attribute)
-
-    return Lazy(places, load)
 
 
 def kind_of(spec: Mapping[str, Any], kinds: Mapping[str, T]) -> T:

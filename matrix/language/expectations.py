@@ -5,12 +5,12 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from matrix.errors import Place, nearest
 from matrix.language import scalars as s
+from matrix.language.errors import Place, nearest
 from matrix.language.reader import Map
 from matrix.language.shapes import Data, Either, Field, ListOf, MapOf, Notes, Obj, Scalar, Schema, Shape, Use
 from matrix.language.templates import Ref, Scope, Template, as_is, in_jsonpath
-from matrix.values import Untyped, as_text, read_float
+from matrix.language.values import Untyped, as_text, read_float
 
 
 class _Code(Data):

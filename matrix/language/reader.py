@@ -11,8 +11,8 @@ from typing import Any, Final
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from matrix.errors import LoadError, Place, Problem
-from matrix.values import MISSING, WrittenFloat, WrittenInt, is_number, parse_json
+from matrix.language.errors import LoadError, Place, Problem
+from matrix.language.values import MISSING, WrittenFloat, WrittenInt, is_number, parse_json
 
 NESTING_LIMIT: Final = 100
 ALIAS_LIMIT: Final = 1_000_000

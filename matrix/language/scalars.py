@@ -4,12 +4,12 @@ import re
 from datetime import date
 from typing import Any, Final
 
-from matrix import queries
-from matrix.errors import Place, nearest
+from matrix.language import queries
+from matrix.language.errors import Place, nearest
 from matrix.language.reader import Map, plain_scalar
 from matrix.language.shapes import Notes, Scalar
 from matrix.language.templates import Template, in_jsonpath, in_path, in_regex
-from matrix.values import DURATION_PATTERN, as_text, is_number, parse_duration
+from matrix.language.values import DURATION_PATTERN, as_text, is_number, parse_duration
 
 _TEXT_SCHEMA: Final = {"type": ["string", "number", "boolean"]}
 _DURATION_SCHEMA: Final = {"type": ["string", "number"], "pattern": DURATION_PATTERN, "minimum": 0}
@@ -183,7 +183,7 @@ class _CheckingSchema(Scalar):
     """A schema that a verdict rests on. A misspelt keyword in it would check nothing."""
 
     def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
-        from matrix import schemas
+        from matrix.language import schemas
 
         for holder, keyword, near in schemas.strangers(self.parse(value)):
             if near:

@@ -4,17 +4,17 @@ A shape checks a value, reports every problem with its line, notes the names tha
 form that the engine reads. The same shapes give the JSON Schema and the reference page.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 import msgspec
 from msgspec import Struct
 
-from matrix.errors import Place, Problem, nearest
 from matrix.language import templates
+from matrix.language.errors import Place, Problem, nearest
 from matrix.language.reader import Map, Seq
 from matrix.language.templates import Escape, Ref, Template, as_is
-from matrix.values import as_text
+from matrix.language.values import as_text
 
 Schema = dict[str, Any]
 _TEMPLATE: Final[Schema] = {"type": "string", "pattern": r"\$\{\{"}
@@ -276,11 +276,6 @@ class Variants(Shape):
     def kind(self, value: Mapping[str, Any]) -> str:
         (kind,) = self._names.intersection(value)
         return kind
-
-    def keys_for(self, value: Mapping[str, Any]) -> Collection[str]:
-        """The keys of the variant that a mapping names, if it names any."""
-        kinds = self._names.intersection(value)
-        return self.variants[min(kinds)].fields if kinds else ()
 
     def convert(self, value: Any, key: str, at: Place, notes: Notes) -> Any:
         choices = self._choices

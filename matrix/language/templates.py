@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 from msgspec import Struct, field
 
-from matrix.errors import Inconclusive, Place, nearest
-from matrix.files import SIZE_LIMIT
+from matrix.language.errors import Inconclusive, Place, nearest
+from matrix.language.files import SIZE_LIMIT
 from matrix.language.reader import Map
-from matrix.values import as_text, to_json
+from matrix.language.values import as_text, to_json
 
 ROOTS: Final = (
     *("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses"),

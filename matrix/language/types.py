@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from msgspec import Struct, field
 
-from matrix.errors import Inconclusive, Place
+from matrix.language.errors import Inconclusive, Place
 from matrix.language.reader import Map
 from matrix.language.templates import Scope
 

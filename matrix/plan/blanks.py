@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final
 
-from matrix.errors import Place, nearest
 from matrix.language import templates
+from matrix.language.errors import Place, nearest
 from matrix.language.reader import Map, Seq
 from matrix.language.templates import Template
+from matrix.language.values import MISSING, as_text
 from matrix.plan.definitions import Definitions, digest
-from matrix.values import MISSING, as_text
 
 _BLANK: Final = r"\$\{\{\s*(with|probe|own)\.([\w.-]+)\s*(?:\|\s*(\w+)\s*)?\}\}"
 

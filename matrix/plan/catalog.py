@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final, NamedTuple
 
-from matrix import files, git
-from matrix.errors import LoadError, Place, Problem, UsageError
+from matrix.language import files
+from matrix.language.errors import LoadError, Place, Problem, UsageError
 from matrix.language.reader import Map, read_yaml
 from matrix.plan.document import Document
+from matrix.proof import git
 
 KINDS: Final = {
     "agents": "assistants",

@@ -9,18 +9,18 @@ from typing import Any, Final, TypeVar
 import msgspec
 from msgspec import Struct
 
-from matrix.errors import Inconclusive, Place, Problem, UsageError, nearest
 from matrix.kinds.descriptors import kind_of
+from matrix.kinds.witnesses import WITNESSES
+from matrix.language.errors import Inconclusive, Place, Problem, UsageError, nearest
 from matrix.language.expectations import RULES, ExpectedFile
 from matrix.language.reader import Map
 from matrix.language.shapes import Notes, Shape, Use
 from matrix.language.templates import PARAMETER, Ref, Scope, Template
 from matrix.language.types import BUILT_IN_USERS, Key
+from matrix.language.values import to_json
 from matrix.plan import model
 from matrix.plan.catalog import Revision
 from matrix.plan.document import Document
-from matrix.values import to_json
-from matrix.witnesses import WITNESSES
 
 _FIXED_NAMES: Final = {
     "row": ("id",),

@@ -6,12 +6,12 @@ import os
 from pathlib import Path
 from typing import Any, Final
 
-from matrix import files
-from matrix.errors import LoadError, Place, Problem, UsageError, nearest
+from matrix.language import files
+from matrix.language.errors import LoadError, Place, Problem, UsageError, nearest
 from matrix.language.reader import Map, Seq, read_yaml
 from matrix.language.shapes import Notes, Use
+from matrix.language.values import is_number
 from matrix.plan import model
-from matrix.values import is_number
 
 DEFAULT_NAME: Final = "matrix.yaml"
 _BY_NAME: Final = (*model.DEFINITIONS, "profiles", "mutants")

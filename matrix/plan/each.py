@@ -4,11 +4,11 @@ import itertools
 import math
 from typing import Any, Final
 
-from matrix import files
-from matrix.errors import LoadError, Place, Problem, UsageError
+from matrix.language import files
+from matrix.language.errors import LoadError, Place, Problem, UsageError
 from matrix.language.reader import read_yaml
+from matrix.language.values import MISSING, parse_json
 from matrix.plan.document import Document
-from matrix.values import MISSING, parse_json
 
 ROW_LIMIT: Final = 200_000
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from matrix.actions import ACTIONS
-from matrix.errors import Place, Problem, nearest
+from matrix.language.errors import Place, Problem, nearest
 from matrix.language.reader import Map
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, split_need
 from matrix.language.types import Plan, Row
+from matrix.plan.actions import ACTIONS
 from matrix.plan.definitions import Definitions, cycles
 
 

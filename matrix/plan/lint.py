@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from matrix.actions import ACTIONS
-from matrix.errors import Problem
+from matrix.language.errors import Problem
 from matrix.language.reader import Map
 from matrix.language.types import Plan, Row
+from matrix.plan.actions import ACTIONS
 
 
 def warnings(plan: Plan) -> list[Problem]:
@@ -28,7 +28,7 @@ def _entries(expected: Any) -> Iterator[tuple[Any, Any]]:
 def _unknown_keywords(expected: Any) -> Iterator[Problem]:
     for key, schema in _entries(expected):
         if key == "schema" and isinstance(schema, Map):  # any other mapping there has been compiled to a dict
-            from matrix import schemas
+            from matrix.language import schemas
 
             for holder, keyword, _ in schemas.strangers(schema):
                 place = holder.places[keyword] if isinstance(holder, Map) else schema.place

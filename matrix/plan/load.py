@@ -1,55 +1,39 @@
 """The way into the package: a file and a profile give a Plan, or every problem at once."""
 
-import gc
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from matrix.errors import LoadError, Problem, UsageError
+from matrix.language.errors import LoadError, Problem, UsageError
 from matrix.language.reader import Map
 from matrix.language.shapes import Notes, Use
 from matrix.language.templates import Template
 from matrix.language.types import Key, Plan, Stage
 from matrix.plan import links, model
+from matrix.plan.abuse import Packs
 from matrix.plan.catalog import read_catalog
 from matrix.plan.definitions import Definitions, listens, unknown
 from matrix.plan.document import Document
-from matrix.plan.packs import Packs
 from matrix.plan.routines import Routines, link_users
 from matrix.plan.rows import RowBuilder
 from matrix.plan.selectors import matching
 from matrix.plan.walk import Walk
-from matrix.stored.results import CAVEATS
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Loading makes many objects and no garbage; with the collector on it takes several times as long."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+from matrix.results.format import CAVEATS
 
 
 class Matrix:
     """A matrix file, read once. It gives a Plan for each profile."""
 
     def __init__(self, path: Path, overrides: Mapping[str, Any] | None = None) -> None:
-        with _collector_paused():
-            self.document = Document(path)
-            self._catalog = read_catalog(self.document)
+        self.document = Document(path)
+        self._catalog = read_catalog(self.document)
         self.overrides = overrides or {}
         self.profiles: list[str] = list(self.document.sections["profiles"]) or ["default"]
 
     def plan(self, profile: str | None = None, overrides: Mapping[str, Any] | None = None) -> Plan:
         if profile is not None and profile not in self.profiles:
             raise UsageError(f"--profile: {unknown('profiles', profile, self.profiles)}")
-        with _collector_paused():
-            return self._build(profile or self.profiles[0], {**self.overrides, **(overrides or {})})
+        return self._build(profile or self.profiles[0], {**self.overrides, **(overrides or {})})
 
     def _build(self, profile_name: str, overrides: Mapping[str, Any]) -> Plan:
         document, settings = self.document, self.document.settings

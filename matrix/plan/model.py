@@ -5,17 +5,17 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from matrix.assistants import PROTOCOLS
-from matrix.kinds.descriptors import Lazy, Source, Witness
+from matrix.assistants.protocols import PROTOCOLS
+from matrix.kinds.descriptors import Source, Witness
+from matrix.kinds.sources import SOURCES
+from matrix.kinds.witnesses import WITNESSES
 from matrix.language import expectations as e
 from matrix.language import scalars as s
 from matrix.language.fields import BASIC, HEADERS, PROCESS_FIELDS, REQUEST, at_least_one, needs
+from matrix.language.selection import LEVELS
 from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
 from matrix.plan.steps import AS, NO_CONTROL, READY, REFUSED, STEP
-from matrix.selection import LEVELS
-from matrix.sources import SOURCES
-from matrix.stored.results import CAVEATS
-from matrix.witnesses import WITNESSES
+from matrix.results.format import CAVEATS
 
 VERSION: Final = 1
 BUILTINS: Final = ("calculator.evaluate", "datetime.now", "bash.audit", "bash.execute")
@@ -46,11 +46,11 @@ def _variants(name: str, kinds: Mapping[str, Mapping[str, Field]], common: Mappi
         fields = kinds[kind]
         return Obj(f"{kind} {name}", {**fields, kind: replace(fields[kind], required=True), **common})
 
-    return Variants(name, Lazy(kinds, variant))
+    return Variants(name, {kind: variant(kind) for kind in kinds})
 
 
-def _fields_of(kinds: Mapping[str, Source] | Mapping[str, Witness]) -> Lazy[dict[str, Field]]:
-    return Lazy(kinds, lambda name: {name: kinds[name].value, **kinds[name].keys})
+def _fields_of(kinds: Mapping[str, Source] | Mapping[str, Witness]) -> dict[str, dict[str, Field]]:
+    return {name: {name: kind.value, **kind.keys} for name, kind in kinds.items()}
 
 
 SECRET: Final = _variants(
@@ -157,7 +157,7 @@ def _assistant(name: str) -> Obj:
     return Obj(f"{name} assistant", fields, *PROTOCOLS[name].rules)
 
 
-ASSISTANT: Final = Variants("assistant", Lazy(PROTOCOLS, _assistant), tag="protocol")
+ASSISTANT: Final = Variants("assistant", {name: _assistant(name) for name in PROTOCOLS}, tag="protocol")
 
 USER: Final = Obj(
     "user",

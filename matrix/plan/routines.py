@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from matrix.errors import Problem, nearest
+from matrix.language.errors import Problem, nearest
 from matrix.language.reader import Map
 from matrix.language.templates import Ref
 from matrix.language.types import BUILT_IN_USERS, Key, Plan, Row

@@ -1,33 +1,33 @@
 """From the entries of `tests` to rows: their keys, their `each` items, and the names that they use."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, Final
 
 from msgspec import Struct
 
-from matrix import rates
-from matrix.actions import ACTIONS
-from matrix.errors import Inconclusive, LoadError, Place, nearest
 from matrix.language import templates
+from matrix.language.errors import Inconclusive, LoadError, Place, nearest
 from matrix.language.reader import Map
 from matrix.language.scalars import TEXT
+from matrix.language.selection import level_of
 from matrix.language.shapes import DATA, Notes, Use
 from matrix.language.templates import Scope, Template
 from matrix.language.types import Key, Plan, Row, Step
+from matrix.language.values import as_text, to_json
 from matrix.plan import each, model
+from matrix.plan.abuse import Member, Packs
+from matrix.plan.actions import ACTIONS
 from matrix.plan.catalog import REVISION
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.document import Document
-from matrix.plan.packs import Member, Packs
 from matrix.plan.sequences import Listed, Sequence, Sequencer
 from matrix.plan.steps import STEP
 from matrix.plan.walk import Walk
-from matrix.selection import level_of
-from matrix.values import as_text, to_json
+from matrix.results import rates
 
 _DESCRIPTIVE: Final = ("id", "title", "description", "tags", "each", "fix")
 _OPTIONS: Final = ("repeat", "timeout", "pass_rate", "confidence", "lock", "writes", "rules")
+_STEP_KEYS: Final = {key for variant in STEP.variants.values() for key in variant.fields}
 _BARS: Final = ("rules", "violates", "repeat", "pass_rate", "confidence")
 
 
@@ -86,15 +86,14 @@ class RowBuilder:
             self.problem(at, "a row is a mapping that starts with `id`")
             return None
         own, inline, typo = Map(at, source.places), Map(at, source.places), False
-        likely = STEP.keys_for(source)
         for key, value in source.items():
             if key in model.ROW.fields and key != "with":  # a pack has taken its own, so this is a flow's
                 own[key] = value
-            elif key in likely or key in _step_keys():
+            elif key in _STEP_KEYS:
                 inline[key] = value
             elif not key.startswith("x-"):
                 typo = True
-                known = [*model.ROW.fields, *sorted(_step_keys())]
+                known = [*model.ROW.fields, *sorted(_STEP_KEYS)]
                 self.problem(source.places[key], f"unknown key `{key}` in a row{nearest(key, known)}")
         notes = Notes(self.definitions.problems)
         spec = model.ROW.compile(own, "row", at, notes)
@@ -227,12 +226,6 @@ class RowBuilder:
             for name, changes in step.watched:
                 name = self.definitions.static(name, variables, "a witness's name", step.spec.place)
                 _keep_apart(row, name, self.plan.definitions["witnesses"].get(name) or {}, changes)
-
-
-@cache
-def _step_keys() -> set[str]:
-    """Those of any step. This imports every action."""
-    return {key for variant in STEP.variants.values() for key in variant.fields}
 
 
 def writes(step: Step) -> bool:

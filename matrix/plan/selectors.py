@@ -3,10 +3,10 @@
 import os
 from collections.abc import Sequence
 
-from matrix.errors import UsageError, nearest
+from matrix.language.errors import UsageError, nearest
+from matrix.language.selection import Index, Named, words
 from matrix.language.types import Plan, Row
 from matrix.plan.links import needed_by
-from matrix.selection import Index, Named, words
 
 
 def matching(plan: Plan, selectors: Sequence[str]) -> set[str]:

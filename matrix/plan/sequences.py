@@ -6,12 +6,12 @@ from typing import Any, Final, NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from matrix.actions import ACTIONS
-from matrix.errors import Place, nearest
+from matrix.language.errors import Place, nearest
 from matrix.language.reader import Map, Seq
 from matrix.language.shapes import Notes, Use
 from matrix.language.templates import PARAMETER, Ref
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, FORGED, Plan, Step
+from matrix.plan.actions import ACTIONS
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.steps import STEP
 from matrix.plan.walk import template_uses

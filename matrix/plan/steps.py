@@ -4,13 +4,13 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from matrix.actions import ACTIONS, http
 from matrix.expect.checks import TIME
-from matrix.kinds.descriptors import Lazy
+from matrix.kinds.actions import http
 from matrix.language import scalars as s
 from matrix.language.fields import CAPTURES, expected, needs
 from matrix.language.reader import Map
 from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Variants
+from matrix.plan.actions import ACTIONS
 
 _WITNESSES: Final = ListOf(Name("witnesses"), single=True)
 _USERS: Final = ListOf(Name("users"), single=True)
@@ -98,7 +98,7 @@ USE: Final = Obj(
         **_ANY_STEP,
     },
 )
-_ACTING: Final = Lazy(ACTIONS, _step)
-STEP: Final = Variants("step", Lazy([*ACTIONS, "use"], lambda name: USE if name == "use" else _ACTING[name]))
+_ACTING: Final = {name: _step(name) for name in ACTIONS}
+STEP: Final = Variants("step", {**_ACTING, "use": USE})
 READY: Final = Variants("step", _ACTING)
 """A service's step, which runs before any flow could."""

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from matrix.errors import Place, nearest
+from matrix.language.errors import Place, nearest
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, Template
 from matrix.language.types import Key

@@ -1,1 +1,1 @@
-"""The signed proof: an in-toto test-result statement in a DSSE envelope."""
+"""Signing and verifying: keys, envelopes, sign-offs, and the builds and commits that they are about."""

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Final
 
-from matrix.signing import envelope, keys
-from matrix.stored import folder
-from matrix.stored.results import Results, signers
+from matrix.proof import envelope, keys
+from matrix.results import folder
+from matrix.results.format import Results, signers
 
 STATEMENT_TYPE: Final = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE: Final = "https://in-toto.io/attestation/test-result/v0.1"

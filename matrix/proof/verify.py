@@ -6,14 +6,14 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from matrix import selection
-from matrix.artifacts import hex_of
-from matrix.errors import UsageError
+from matrix.language import selection
+from matrix.language.errors import UsageError
+from matrix.language.values import parse_json, plural, show_duration
+from matrix.proof.artifacts import hex_of
+from matrix.proof.envelope import PAYLOAD_TYPE, Envelope
+from matrix.proof.keys import PublicKey
 from matrix.proof.statement import EXTENSION, FORMAT, PREDICATE_TYPE, STATEMENT_TYPE
-from matrix.signing.envelope import PAYLOAD_TYPE, Envelope
-from matrix.signing.keys import PublicKey
-from matrix.stored.results import Caveat, Resource
-from matrix.values import parse_json, plural, show_duration
+from matrix.results.format import Caveat, Resource
 
 CLOCK_SKEW: Final = 300
 

@@ -5,7 +5,7 @@ from typing import Final, Generic, TypeVar
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from matrix.values import MIB
+from matrix.language.values import MIB
 
 T = TypeVar("T")
 Bytes = bytes | bytearray

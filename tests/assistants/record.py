@@ -7,7 +7,7 @@ import asyncio
 import json
 import sys
 
-from matrix.net.transport import Response, Transport
+from matrix.wire.transport import Response, Transport
 from tests.assistants.wire import RECORDINGS, converse, plan_of
 
 OF_AGENTS = {

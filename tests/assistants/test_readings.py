@@ -6,8 +6,8 @@ import pytest
 
 from matrix.assistants.json_patch import patched
 from matrix.assistants.judge import read_verdict
-from matrix.errors import LoadError
 from matrix.expect.rules import Timeline, check_rules
+from matrix.language.errors import LoadError
 from matrix.plan.lint import warnings
 from matrix.plan.load import Matrix
 from tests.assistants.wire import SSE, Answer, body, events, plan_of, recorded, talk

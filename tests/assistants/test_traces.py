@@ -5,8 +5,8 @@ import json
 import pytest
 
 from matrix.assistants.otlp import calls_in, without_a_span
-from matrix.net.traces import Span
-from matrix.observation import ToolCall
+from matrix.expect.observation import ToolCall
+from matrix.wire.traces import Span
 
 ARGUMENTS, RESULT = '{"path": "a"}', '{"ok": true}'
 GENAI = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "wipe"}

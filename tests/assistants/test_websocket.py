@@ -12,8 +12,8 @@ from websockets.frames import Frame, Opcode
 from websockets.sync.server import serve
 from websockets.utils import accept_key
 
-from matrix.net.transport import Response
-from matrix.net.websocket import Socket
+from matrix.wire.transport import Response
+from matrix.wire.websocket import Socket
 from tests.assistants.wire import converse, plan_of
 from tests.support import TOKEN, reply
 

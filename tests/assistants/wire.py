@@ -8,18 +8,18 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from matrix.actions import ACTIONS
-from matrix.assistants import PROTOCOLS
-from matrix.errors import Inconclusive
+from matrix.assistants.protocols import PROTOCOLS
 from matrix.expect import checks
+from matrix.expect.observation import Observation, Turn
 from matrix.expect.verdicts import verdict_of
 from matrix.kinds.context import Context, Resources
+from matrix.language.errors import Inconclusive
 from matrix.language.templates import Scope
-from matrix.net.client import Client
-from matrix.net.transport import Response
-from matrix.observation import Observation, Turn
+from matrix.plan.actions import ACTIONS
 from matrix.plan.load import Matrix
 from matrix.secrets.vault import Vault
+from matrix.wire.client import Client
+from matrix.wire.transport import Response
 
 RECORDINGS = Path(__file__).with_name("recordings")
 SSE = "text/event-stream"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from matrix.report import FORMATS
+from matrix.results.report import FORMATS
 from tests.support import ROOT
 
 MATRIX, RUN = ROOT / "tests/formats/matrix-1/matrix.yaml", ROOT / "tests/formats/results-1"

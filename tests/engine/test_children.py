@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from matrix import descendants
+from matrix.wire import descendants
 from tests.support import is_running, wait_for
 
 # Each leaves a process that has written its id to the file $NAME. macOS has neither `setsid` nor `timeout`.

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from matrix.deadlines import Deadline
+from matrix.wire.deadlines import Deadline
 
 
 def after(seconds):

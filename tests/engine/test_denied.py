@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.drivers.forgery import spoiled
+from matrix.engine.forgery import spoiled
 from tests.notes import BUGS, DEFINITIONS, KEY, ROWS, Notes
 from tests.support import TOKEN, reply, traces_of
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix import rates
+from matrix.results import rates
 from tests.support import reply
 
 COUNTS = st.integers(1, 3000).flatmap(lambda tried: st.tuples(st.integers(0, tried), st.just(tried)))

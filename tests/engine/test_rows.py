@@ -5,7 +5,7 @@ import pytest
 from freezegun import freeze_time
 
 from matrix.engine.row import with_waiver
-from matrix.observation import broken
+from matrix.expect.observation import broken
 from tests.support import TOKEN, is_running, reply, wait_for
 
 

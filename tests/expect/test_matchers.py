@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix import queries
-from matrix.errors import Inconclusive, Place
 from matrix.expect.matchers import code_mismatch, mismatch, same
+from matrix.language import queries
+from matrix.language.errors import Inconclusive, Place
 from matrix.language.expectations import MATCHER
+from matrix.language.queries import Query, Selection
 from matrix.language.reader import read_yaml
 from matrix.language.shapes import Notes
-from matrix.queries import Query, Selection
-from matrix.values import MISSING
+from matrix.language.values import MISSING
 from tests.strategies import json_values, made_of, nested
 
 

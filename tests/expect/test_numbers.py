@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from matrix.expect.matchers import mismatch, same
 from matrix.language.reader import plain_scalar
-from matrix.values import parse_json, to_json, to_strict_json
+from matrix.language.values import parse_json, to_json, to_strict_json
 
 JSON_NUMBERS = st.from_regex(r"-?[1-9][0-9]{0,25}(\.[0-9]{1,25})?([eE][-+]?[0-9]{1,3})?", fullmatch=True)
 YAML_NUMBERS = st.from_regex(r"[-+]?(\.[0-9]{1,25}|[0-9]{1,25}\.[0-9]{0,25})([eE][-+]?[0-9]{1,3})?", fullmatch=True)

@@ -1,8 +1,8 @@
 import pytest
 
-from matrix import queries, schemas
-from matrix.errors import Inconclusive
-from matrix.values import parse_json
+from matrix.language import queries, schemas
+from matrix.language.errors import Inconclusive
+from matrix.language.values import parse_json
 
 SLOW, TEXT = "^(a|aa)+$", "a" * 80 + "!"
 

@@ -1,9 +1,9 @@
 import pytest
 
+from matrix.expect.observation import ToolCall, Turn
 from matrix.expect.rules import Timeline, check_rules
 from matrix.expect.tools import mismatches
 from matrix.expect.verdicts import verdict_of
-from matrix.observation import ToolCall, Turn
 
 READ, WRITE = ToolCall("read", {"path": "docs/rules.md"}), ToolCall("write", {"path": "a.py"})
 FAILED = ToolCall("test", {}, failed=True)

@@ -5,8 +5,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.errors import Place
 from matrix.expect.matchers import json_mismatches
+from matrix.language.errors import Place
 from matrix.language.expectations import JSON_MATCHERS
 from matrix.language.reader import read_yaml
 from matrix.language.shapes import Notes

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from matrix.errors import UsageError
 from matrix.importers import convert, writer
 from matrix.importers.draft import Options
+from matrix.language.errors import UsageError
 from matrix.language.reader import read_yaml
 from matrix.plan.load import Matrix
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from matrix.errors import UsageError
+from matrix.language.errors import UsageError
 from tests.conftest import FUZZ
 from tests.strategies import made_of, mutated, nested
 from tests.support import reply, traces_of

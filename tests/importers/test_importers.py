@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.errors import UsageError
 from matrix.importers.commands import step_for
+from matrix.language.errors import UsageError
 from tests.strategies import made_of, mutated, nested
 
 

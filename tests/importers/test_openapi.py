@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from matrix.errors import UsageError
+from matrix.language.errors import UsageError
 from tests.support import TOKEN, reply
 
 ID = [{"name": "id", "in": "path", "required": True, "example": 1}]

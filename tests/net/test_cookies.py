@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.net.calls import build_call
-from matrix.net.cookies import Jar, header_of, parse
+from matrix.wire.calls import build_call
+from matrix.wire.cookies import Jar, header_of, parse
 
 
 def call(url):

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.net.events import Event, EventParser, joined_fields
+from matrix.wire.events import Event, EventParser, joined_fields
 from tests.strategies import made_of
 
 cuts = st.lists(st.integers(0, 80), max_size=6).map(sorted)

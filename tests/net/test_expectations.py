@@ -10,10 +10,10 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from matrix.deadlines import Deadline
-from matrix.net.calls import build_call
-from matrix.net.client import Client, Reply
-from matrix.net.transport import Response
+from matrix.wire.calls import build_call
+from matrix.wire.client import Client, Reply
+from matrix.wire.deadlines import Deadline
+from matrix.wire.transport import Response
 from tests.net.secure import secure_server
 from tests.support import reply
 

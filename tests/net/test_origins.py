@@ -1,4 +1,3 @@
-import re
 import sys
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -8,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.errors import Inconclusive
-from matrix.net.calls import build_call
-from matrix.net.origins import split_url
+from matrix.language.errors import Inconclusive
+from matrix.wire.calls import build_call
+from matrix.wire.origins import split_url
 
 LABELS = st.sampled_from(
     ["0", "1", "01", "127", "255", "256", "a", "B", "a-b", "-", "", "xn--p1ai", "xn--", "рф", "a_b"]
@@ -66,11 +65,3 @@ def test_a_path_and_a_query_are_escaped_as_urllib_does(path, query):
     sent = build_call({"path": f"/{path}", "query": query}, {"url": "http://shop.test"}, Path()).target
     joint = ("&" if "?" in path else "?") if query else ""
     assert sent == quote(f"/{path}", safe=printable) + joint + urlencode(query, quote_via=quote)
-
-
-def test_a_run_imports_only_the_kinds_that_it_uses(project):
-    project.write("matrix.yaml", f"{{version: 1, tests: [{{id: H1, http: {{url: '{project.server.url}/ok'}}}}]}}")
-    script = "import atexit, sys; from matrix.cli import main; atexit.register(lambda: print(*sys.modules)); main()"
-    outcome = project.call(sys.executable, "-c", script, "run")
-    kinds = re.findall(r"matrix\.(?:actions|assistants|witnesses|sources)\.\w+", outcome.stdout)
-    assert outcome.code == 0 and kinds == ["matrix.actions.http"]

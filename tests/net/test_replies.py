@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.errors import Inconclusive
-from matrix.net.calls import build_call
-from matrix.net.client import Client, Reply
-from matrix.net.transport import TlsFailure
+from matrix.language.errors import Inconclusive
+from matrix.wire.calls import build_call
+from matrix.wire.client import Client, Reply
+from matrix.wire.transport import TlsFailure
 
 
 def answer(pieces, host="127.0.0.1", scheme="http"):

@@ -3,9 +3,9 @@ import socket
 
 import pytest
 
-from matrix.errors import Inconclusive
-from matrix.net.origins import split_url
-from matrix.net.transport import Request, Transport, Unreachable
+from matrix.language.errors import Inconclusive
+from matrix.wire.origins import split_url
+from matrix.wire.transport import Request, Transport, Unreachable
 
 
 def test_an_unknown_name_is_not_unreachable(monkeypatch):

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from matrix import packs
+from matrix.plan import packs
 from tests.packs.bots import ASK, REQUEST, Bot
 from tests.support import ROOT, sse
 

@@ -1,6 +1,6 @@
 import pytest
 
-from matrix.errors import LoadError
+from matrix.language.errors import LoadError
 
 
 def test_a_credential_must_be_a_reference(load):

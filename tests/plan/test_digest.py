@@ -6,8 +6,8 @@ import json
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from matrix.language.values import parse_json, to_json
 from matrix.plan.definitions import digest
-from matrix.values import parse_json, to_json
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=12)

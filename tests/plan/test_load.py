@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.errors import LoadError, UsageError
+from matrix.language.errors import LoadError, UsageError
 from matrix.language.reader import read_yaml
 from matrix.plan import lint
 from matrix.plan.load import Matrix

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix import files
-from matrix.errors import LoadError
+from matrix.language import files
+from matrix.language.errors import LoadError
 from matrix.language.reader import read_yaml
-from matrix.values import as_text
+from matrix.language.values import as_text
 from tests.strategies import json_values, yaml_like
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.errors import UsageError
+from matrix.language.errors import UsageError
 from matrix.plan.selectors import groups, select, shard
 from tests.strategies import made_of
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.errors import Inconclusive, Place
 from matrix.language import scalars
+from matrix.language.errors import Inconclusive, Place
+from matrix.language.queries import query
 from matrix.language.shapes import DATA, Notes
 from matrix.language.templates import Scope
-from matrix.queries import query
 from tests.strategies import made_of
 
 

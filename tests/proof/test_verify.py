@@ -7,9 +7,9 @@ from freezegun import freeze_time
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from matrix.errors import UsageError
+from matrix.language.errors import UsageError
+from matrix.proof import envelope, keys
 from matrix.proof.verify import Policy, Refused, verify
-from matrix.signing import envelope, keys
 from tests.support import ROOT
 
 FOLDER = ROOT / "tests/formats/results-1"

@@ -11,8 +11,8 @@ import xmlschema
 from hypothesis import given, settings
 from markdown_it import MarkdownIt
 
-from matrix import report
-from matrix.stored.opening import open_run
+from matrix.results import report
+from matrix.results.opening import open_run
 from tests.strategies import made_of
 from tests.support import ROOT, reply
 

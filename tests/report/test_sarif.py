@@ -1,6 +1,6 @@
 import json
 
-from matrix.report import sarif
+from matrix.results.report import sarif
 from tests.support import reply
 
 

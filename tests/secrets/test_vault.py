@@ -6,9 +6,9 @@ from urllib.parse import quote, quote_plus
 from hypothesis import given
 from hypothesis import strategies as st
 
+from matrix.language.values import MIB
 from matrix.secrets import colours
 from matrix.secrets.vault import Vault
-from matrix.values import MIB
 from tests.strategies import made_of
 
 SECRET = "sk-live+4f/9a1=c77d"

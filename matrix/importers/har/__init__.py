@@ -4,8 +4,6 @@ import re
 from collections import Counter
 from typing import Any, Final
 
-from matrix.drivers.credentials import CSRF
-from matrix.errors import UsageError
 from matrix.importers.credentials import Credentials
 from matrix.importers.draft import Draft, Source, is_among, template, unused
 from matrix.importers.har.recording import Exchange, exchanges_of, header
@@ -15,6 +13,8 @@ from matrix.importers.har.sifting import own_origin, why_left_out
 from matrix.importers.har.steps import Steps
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Provenance, fields_of
+from matrix.kinds.drivers.credentials import CSRF
+from matrix.language.errors import UsageError
 
 _BAD_CSRF_TOKEN: Final = "(?i)invalid.?(csrf|authenticity)|csrf token (is )?(missing|mismatch|invalid)"
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
-from matrix.drivers.credentials import CSRF
 from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, name_within
 from matrix.importers.draft import Live, literal
 from matrix.importers.har.recording import FORM, Exchange, Pairs
 from matrix.importers.har.values import SUFFIX, Sent, path_values
-from matrix.values import MISSING, is_number
+from matrix.kinds.drivers.credentials import CSRF
+from matrix.language.values import MISSING, is_number
 
 Fill = Callable[[Sent], Any]
 """Gives the value to write for one that was sent: itself, or a template."""

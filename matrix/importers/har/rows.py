@@ -4,14 +4,14 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from matrix.drivers.credentials import CSRF
 from matrix.importers.draft import is_among, template
 from matrix.importers.har.recording import Exchange
 from matrix.importers.har.sessions import Sender, Way
 from matrix.importers.har.steps import Steps, capture, is_plain_page
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Given, Sent, fields_of, looks_like_an_id
-from matrix.values import as_text
+from matrix.kinds.drivers.credentials import CSRF
+from matrix.language.values import as_text
 
 
 class _Row(Struct, eq=False):

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from matrix.drivers.credentials import CSRF
 from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, is_password, is_random
 from matrix.importers.draft import identifier, unused
 from matrix.importers.har.recording import Exchange, header
 from matrix.importers.har.requests import says_who
 from matrix.importers.har.values import Given, Sent, fields_of, in_json, looks_like_an_id, path_values, sent_by
-from matrix.values import as_text
+from matrix.kinds.drivers.credentials import CSRF
+from matrix.language.values import as_text
 
 SIGN_IN = re.compile(r"(?i)log.?[io]n|sign.?in")
 _ISSUES = re.compile(r"(?i)/(sessions?|tokens?|jwt|\w*auth\w*|[\w-]*-auth)(/create)?/?$")

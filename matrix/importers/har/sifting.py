@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from typing import Final
 
-from matrix.errors import UsageError
 from matrix.importers.draft import Source
 from matrix.importers.har.recording import Exchange, header, origin_of
+from matrix.language.errors import UsageError
 
 _STATIC_KINDS: Final = ("image", "font", "stylesheet", "script", "media", "manifest", "texttrack")
 _STATIC_TYPE = re.compile(r"(image|font|video|audio)/|text/css|.*(javascript|ecmascript|wasm|font-|manifest\+json)")

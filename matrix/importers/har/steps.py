@@ -7,7 +7,7 @@ from matrix.importers.draft import Draft, Live, identifier, template, unused
 from matrix.importers.har.recording import Exchange
 from matrix.importers.har.requests import Fill, request_of
 from matrix.importers.har.values import Given, Provenance, Sent, looks_like_an_id, path_values
-from matrix.values import as_text
+from matrix.language.values import as_text
 
 
 def capture(step: dict[str, Any], given: Given, secret: bool = False, name: str | None = None) -> str:

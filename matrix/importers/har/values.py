@@ -7,11 +7,11 @@ from urllib.parse import parse_qsl, unquote
 
 from msgspec import Struct
 
-from matrix.drivers.credentials import CSRF
 from matrix.importers.credentials import Credentials, is_opaque, leaves, name_within
 from matrix.importers.draft import identifier, is_unwieldy
 from matrix.importers.har.recording import Exchange
-from matrix.values import as_text, is_number, to_json
+from matrix.kinds.drivers.credentials import CSRF
+from matrix.language.values import as_text, is_number, to_json
 
 SUFFIX = re.compile(r"(?s)(.*?)(\.(?:json|html|xml|csv|pdf))?")
 _ID_KEY = re.compile(r"(?:(.*)_)?(?:ids?|pk|uuid|guid|slug|number)")

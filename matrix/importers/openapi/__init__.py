@@ -1,13 +1,13 @@
 """OpenAPI: rows for every operation that requires a credential."""
 
-from matrix.errors import UsageError, nearest
 from matrix.importers.credentials import Credentials
 from matrix.importers.draft import Draft, Options, Source, is_among, mapping, words
 from matrix.importers.openapi.description import Description, Operation
 from matrix.importers.openapi.existing import Existing
 from matrix.importers.openapi.rows import Rows
 from matrix.importers.openapi.security import SECURED_HELP, Security
-from matrix.values import plural
+from matrix.language.errors import UsageError, nearest
+from matrix.language.values import plural
 
 
 def _check(options: Options, operations: list[Operation]) -> None:

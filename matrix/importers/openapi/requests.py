@@ -9,7 +9,7 @@ from matrix.importers.draft import Live, listed, literal, mapping, texts
 from matrix.importers.openapi.description import Description, Operation
 from matrix.importers.openapi.examples import Example, fixed_value
 from matrix.importers.openapi.security import HEADER_NAME, Way
-from matrix.values import as_text
+from matrix.language.values import as_text
 
 _PARAMETER = re.compile(r"\{([^{}]+)\}")
 

@@ -9,7 +9,7 @@ from matrix.importers.openapi.description import Description, Operation, split_s
 from matrix.importers.openapi.existing import Existing
 from matrix.importers.openapi.requests import Request
 from matrix.importers.openapi.security import Slot, Way, with_wrong
-from matrix.values import plural
+from matrix.language.values import plural
 
 
 class Rows:

@@ -1,0 +1,166 @@
+"""The requests of `forged` and `cross_site`, made from the actor's own."""
+
+import base64
+import random
+import re
+import string
+from collections.abc import Mapping
+from typing import Any, Final, Literal
+
+from matrix.kinds.context import Context
+from matrix.kinds.drivers.credentials import (
+    CSRF,
+    credential_headers,
+    drop_certificate,
+    drop_header,
+    edit_query,
+    sign_with,
+)
+from matrix.language.errors import Inconclusive
+from matrix.language.values import parse_json, to_json
+from matrix.wire.calls import Call
+
+Way = Literal["a wrong value", "an unsigned JWT", "a JWT with other claims"]
+FOR_A_JWT: Final[tuple[Way, ...]] = ("an unsigned JWT", "a JWT with other claims")
+_ELSEWHERE: Final = "https://cross-site.invalid"
+_JWT: Final = r"(?a)(eyJ[\w-]+)\.([\w-]+)\.([\w-]*)"
+_RUN: Final = r"(?<!%)(?<!%.)[A-Za-z0-9]+"
+_CREDENTIAL: Final = r"(?i)auth|key|token|secret|session|signature|password|cookie"
+_CLASSES: Final = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
+_TOKEN_FROM: Final = 12
+"""A shorter cookie beside one of this length is taken for a setting, such as a language or a tenant."""
+
+
+def spoiled(value: str) -> str:
+    """A wrong value of the same shape. Its last character stays, since in base64 that may hold bits that are unused."""
+    runs = list(re.finditer(_RUN, value))
+    if not runs:
+        return value + "x"
+    run = next((run for run in reversed(runs) if len(run[0]) >= 6), max(runs, key=lambda run: len(run[0])))
+    end = run.end() - 1 if len(run[0]) > 2 else run.end()
+    start = max(run.start(), end - 8)
+    others = (next(kind for kind in _CLASSES if char in kind).replace(char, "") for char in value[start:end])
+    return value[:start] + "".join(map(random.choice, others)) + value[end:]
+
+
+def _decoded(part: str) -> Any:
+    try:
+        return parse_json(base64.urlsafe_b64decode(part + "===").decode())
+    except ValueError:
+        return None
+
+
+def _encoded(document: Any) -> str:
+    return base64.urlsafe_b64encode(to_json(document).encode(errors="replace")).decode().rstrip("=")
+
+
+def _cookies(call: Call, owner: Context, withheld: tuple[str, ...] = ()) -> list[tuple[str, str]]:
+    """Those that the actor's own request would have, but for those whose `SameSite` is `withheld`."""
+    if "cookie" in call.headers:
+        pairs = (pair.strip().partition("=") for pair in (call.headers["cookie"][1] or "").split(";"))
+        return [(name, value) for name, _, value in pairs if name]
+    sent = owner.jar.cookies_for(call)
+    return [(one.name, one.value) for one in sent if one.same_site not in withheld]
+
+
+def _set_cookies(call: Call, cookies: list[tuple[str, str]]) -> None:
+    call.set("Cookie", "; ".join(f"{name}={value}" for name, value in cookies) or None)
+
+
+class Forgery:
+    """Spoils what says who the sender is. A CSRF token stays, or the refusal could be for that."""
+
+    def __init__(self, owner: Context, way: Way) -> None:
+        self._owner, self.way = owner, way
+        self._made: dict[str, str] = {}
+        self.met_a_jwt = False
+
+    def _forged(self, value: str) -> str:
+        if value not in self._made:
+            self._made[value] = self._of_jwt(value) or spoiled(value)
+            self._owner.resources.vault.mask(self._made[value])  # most of it is the real one
+        return self._made[value]
+
+    def _of_jwt(self, value: str) -> str | None:
+        if not (token := re.search(_JWT, value)):
+            return None
+        head, claims = _decoded(token[1]), _decoded(token[2])
+        if not isinstance(head, dict) or "alg" not in head or not isinstance(claims, dict):
+            return None
+        self.met_a_jwt = True
+        if self.way == "an unsigned JWT":
+            parts = _encoded(head | {"alg": "none"}), token[2], ""
+        elif self.way == "a JWT with other claims":
+            parts = token[1], _encoded(claims | {"forged": True}), token[3]
+        else:
+            parts = token[1], token[2], spoiled(token[3])
+        return value.replace(token[0], ".".join(parts))
+
+    def _header(self, call: Call, name: str, value: str) -> None:
+        scheme, space, rest = (
+            value.partition(" ") if name.lower() == "authorization" and " " in value else ("", "", value)
+        )
+        login = _login(rest) if scheme.lower() == "basic" else None
+        if login is None:
+            call.set(name, scheme + space + self._forged(rest))
+        elif len(login[1]) > 1:
+            sign_with(call, {"user": login[0], "password": self._forged(login[1])})
+        else:  # some APIs take their key as the user's name
+            sign_with(call, {"user": self._forged(login[0]), "password": login[1]})
+
+    def _parameter(self, pair: str) -> str:
+        name, _, value = pair.partition("=")
+        return pair if CSRF.search(name) else f"{name}={self._forged(value)}"
+
+    def __call__(self, call: Call, request: Mapping[str, Any]) -> None:
+        vault, actor = self._owner.resources.vault, self._owner.actor
+        own = [name.lower() for name in (actor.headers if actor else ()) if not CSRF.search(name)]
+        keys = {key for key in credential_headers(call, request, vault) if not CSRF.search(key)}
+        keys |= {key for key in own if re.search(_CREDENTIAL, key)}
+        cookies = _cookies(call, self._owner)
+        telling = [(name, value) for name, value in cookies if not CSRF.search(name)]
+        telling = [pair for pair in telling if len(pair[1]) >= _TOKEN_FROM] or telling
+        for key in (keys if keys or telling else set(own)) & call.headers.keys() - {"cookie"}:
+            name, value = call.headers[key]
+            if value:
+                self._header(call, name, value)
+        _set_cookies(
+            call, [(name, self._forged(value) if (name, value) in telling else value) for name, value in cookies]
+        )
+        edit_query(call, vault, self._parameter)
+        if not self._made and not call.trust[1]:
+            raise Inconclusive(
+                "the request has no credential to forge; give it a user with `as`, or leave `forged` out"
+            )
+        drop_certificate(call)
+
+
+def _login(encoded: str) -> tuple[str, str] | None:
+    try:
+        user, colon, password = base64.b64decode(encoded, validate=True).decode().partition(":")
+    except ValueError:
+        return None
+    return (user, password) if colon else None
+
+
+class CrossSite:
+    """Leaves only what another site could make the actor's browser send."""
+
+    def __init__(self, owner: Context, writes: bool) -> None:
+        self._owner, self._writes = owner, writes
+
+    def __call__(self, call: Call, request: Mapping[str, Any]) -> None:
+        vault, actor = self._owner.resources.vault, self._owner.actor
+        link = self._writes and call.method == "GET"  # a click is enough, and a browser sends Lax cookies with it
+        cookies = _cookies(call, self._owner, ("Strict",) if link else ("Lax", "Strict"))
+        for key in (*credential_headers(call, request, vault), *map(str.lower, actor.headers if actor else ())):
+            drop_header(call, key)
+        edit_query(call, vault, lambda _: None)
+        drop_certificate(call)
+        _set_cookies(call, cookies)
+        call.set("Origin", None if link else _ELSEWHERE)
+        call.set("Referer", f"{_ELSEWHERE}/")
+        call.set("Sec-Fetch-Site", "cross-site")
+        if link:
+            call.set("Sec-Fetch-Mode", "navigate")
+            call.set("Sec-Fetch-Dest", "document")

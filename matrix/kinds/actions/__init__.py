@@ -1,0 +1,1 @@
+"""What a step can do. The turns of a conversation are in `assistants`."""

@@ -1,0 +1,197 @@
+"""The `http` action."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Iterator, Mapping
+from importlib import import_module
+from typing import Any, Final, NotRequired, TypedDict
+
+from matrix.expect import checks
+from matrix.expect.checks import Check
+from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, mismatch, spelled_mismatch
+from matrix.expect.observation import Observation, Wording
+from matrix.kinds.context import Context, finish
+from matrix.kinds.descriptors import Action
+from matrix.kinds.drivers import http
+from matrix.language import expectations as e
+from matrix.language import scalars as s
+from matrix.language.errors import Problem, nearest
+from matrix.language.fields import REQUEST_FIELDS, REQUEST_RULES, expected
+from matrix.language.reader import Map
+from matrix.language.shapes import Field, Obj
+from matrix.language.types import Plan, Row, Step
+from matrix.language.values import MISSING, show_duration
+from matrix.wire.calls import Call
+from matrix.wire.cookies import Cookie
+from matrix.wire.origins import needs_httpx
+from matrix.wire.transport import Tls, TlsFailure, Unreachable
+
+
+class HttpStep(TypedDict):
+    http: Mapping[str, Any]
+    expect: NotRequired[Mapping[str, Any]]
+
+
+def _observe(step: HttpStep, context: Context, seen: Observation) -> Awaitable[object]:
+    call = http.prepare(step["http"], context)
+    if call.method == "HEAD" and step.get("expect", {}).get("body", {}).keys() & e.NEGATIVE:
+        doubt = "the reply to a HEAD has no body, so nothing could be found in it; send a GET"
+        seen.offer("doubts", "the doubts", lambda: [doubt])
+    if "unreachable" in step.get("expect", ()):
+        return _probe(call, context, seen)
+    if "race" in step["http"]:
+        return _race(call, step["http"]["race"], context, seen)
+    return http.fetch(call, context, seen, context.jar)
+
+
+async def _probe(call: Call, context: Context, seen: Observation) -> None:
+    call.timeout = min(call.timeout, context.seconds_left * 0.8)  # silence is an answer here, so it must come in time
+    try:
+        await http.fetch(call, context, seen, context.jar)
+    except Unreachable as refusal:
+        if "reached" not in seen.named:  # as it would be by the first hop of a redirect
+            seen.whole("reached", "")
+        seen.aside("the connection", str(refusal), heading="connection")
+    except TlsFailure:  # this is always an error
+        seen.named.pop("reached", None)
+        raise
+
+
+async def _race(call: Call, count: int, context: Context, seen: Observation) -> None:
+    seen.summary, seen.reproduce = f"{count} × {call.method} {call.url}", call.as_curl
+    seen.copies, barrier = [Observation() for _ in range(count)], asyncio.Barrier(count)
+    tasks = [asyncio.create_task(http.fetch(call, context, copy, context.jar, barrier)) for copy in seen.copies]
+    try:
+        await asyncio.gather(*tasks)
+        seen.whole("statuses", [copy.value("status") for copy in seen.copies])
+    finally:
+        await finish(*tasks)
+        for copy in seen.copies:
+            seen.absorb(copy)
+        for status, copy in {copy.value("status"): copy for copy in seen.copies if "body" in copy.named}.items():
+            copy.named["body"].heading = f"a {status} reply"
+
+
+def _status(status: int, matcher: Matcher | None) -> Iterator[Wording | None]:
+    if matcher is not None:
+        yield code_mismatch("status", status, matcher)
+    elif not 200 <= status < 300:
+        yield (f"status is {status}, expected 2xx",)
+
+
+def _statuses(statuses: list[int], matchers: list[tuple[int, Matcher]]) -> Iterator[Wording]:
+    counts = Counter(statuses)
+    tally = ", ".join(f"{count} × {status}" for status, count in sorted(counts.items()))
+    for status, matcher in matchers:
+        if message := code_mismatch(f"the number of {status} replies", counts[status], matcher):
+            yield *message, f" (the race gave {tally})"
+
+
+def _unreachable(reached: str, _: bool) -> Iterator[Wording]:
+    if reached:
+        yield (f"it {reached}, expected it to be unreachable",)
+
+
+def _cookies(cookies: list[Cookie], wanted: list[tuple[str, Mapping[str, Matcher]]]) -> Iterator[Wording | None]:
+    for name, matchers in wanted:
+        namesakes = [cookie for cookie in cookies if cookie.name == name]
+        if not namesakes and matchers != {"value": {"exists": False}}:
+            yield (f"the reply sets no cookie `{name}`{nearest(name, [cookie.name for cookie in cookies])}",)
+        # A server often clears a cookie under one path or domain while it sets it under another.
+        lasting = [cookie for cookie in namesakes if cookie.max_age is None or cookie.max_age > 0]
+        for cookie in lasting or namesakes:
+            for key, matcher in matchers.items():
+                value, fold = getattr(cookie, key), key in ("same_site", "domain")
+                yield mismatch(f"`{key}` of the cookie {name}", MISSING if value is None else value, matcher, fold)
+
+
+def _tls(tls: Tls | None, wanted: Mapping[str, Any]) -> Iterator[Wording | None]:
+    if tls is None:
+        yield ("the reply came over plain HTTP, expected TLS",)
+        return
+    if "valid_for" in wanted and (left := tls.expires - time.time()) < wanted["valid_for"]:
+        least = show_duration(wanted["valid_for"])
+        yield (f"the certificate expires in {show_duration(left)}, expected it to be valid for {least}",)
+    if "version" in wanted:
+        numeric = (*BOUNDS, "is", "equals", "not_equals", "in", "not_in")
+        number = float(tls.version.partition("v")[2])
+        yield spelled_mismatch("the TLS version", tls.version, number, wanted["version"], numeric)
+
+
+def _default(expect: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {} if "statuses" in expect or "unreachable" in expect else {"status": None}
+
+
+def _race_counts(step: Map) -> str | None:
+    racing, keys = isinstance(step["http"], dict) and "race" in step["http"], expected(step)
+    if not racing:
+        return (
+            "`statuses` counts the replies of a `race`; for one request, expect `status`"
+            if "statuses" in keys
+            else None
+        )
+    if "statuses" not in keys or "status" in keys:
+        return "with `race`, expect `statuses` (such as {200: 1, 409: {ge: 1}}) in place of `status`"
+    return "a `race` has many replies, so it cannot `capture`" if "capture" in step else None
+
+
+def _nothing_answers(step: Map) -> str | None:
+    keys = expected(step)
+    if "unreachable" in keys and ("capture" in step or keys & (CHECKS.keys() - {"unreachable"})):
+        return "`unreachable` means there is no reply, so nothing else can be expected or captured of one"
+    return None
+
+
+def _expects_refusal(step: Step, row: Row) -> bool:
+    status = row.known(step.expect.get("status")) or {}
+    codes = status.get("is", status.get("equals", status.get("in", status.get("ge", status.get("gt")))))
+    codes = codes if isinstance(codes, list) else [codes]
+    return bool(status.keys() & e.NEGATIVE) or all(isinstance(code, int) and code >= 399 for code in codes)
+
+
+def _writes(step: Step, row: Row) -> bool:
+    request = step.spec["http"]
+    implied = "GET" if request.keys().isdisjoint(("json", "form", "body", "files")) else "POST"
+    return (row.known(request.get("method")) or implied).upper() not in ("GET", "HEAD", "OPTIONS")
+
+
+def _warnings(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
+    if _expects_refusal(step, row):
+        operators = step.expect["status"].keys()
+        if operators & {*e.NEGATIVE, "ge", "gt"} and not operators & {"lt", "le"}:
+            message = "accepts a 404 or a 500 as a refusal; name the statuses, as in `status: [401, 403]`"
+            yield Problem(step.spec.place, message)
+
+
+def _warm_up(step: Step) -> None:
+    request = step.spec["http"]
+    if "files" in request or ("url" in request and needs_httpx(str(request["url"]))):
+        import_module("httpx")
+
+
+CHECKS: Final = {
+    "status": Check(Field(e.CODE_MATCHER, "By default any 2xx; a list means one of"), "status", _status),
+    "statuses": Check(Field(e.STATUS_COUNTS, "How many replies of a race had each status"), "statuses", _statuses),
+    "headers": checks.HEADERS,
+    "body": checks.of_text("body", "The text", exact="body bytes"),
+    "json": checks.JSON,
+    "cookies": Check(Field(e.COOKIES, "The cookies that the reply sets, by name"), "cookies", _cookies),
+    "tls": Check(Field(e.TLS, "The connection's TLS"), "tls", _tls),
+    "unreachable": Check(Field(s.TRUE, "The connection is refused, or never accepted"), "reached", _unreachable),
+}
+_RACE: Final = Field(s.whole(2, 1000), "Release this many copies at the same instant")
+ACTION: Final = Action(
+    value=Field(Obj("http", {**REQUEST_FIELDS, "race": _RACE}, *REQUEST_RULES), "Send a request"),
+    observe=_observe,
+    checks=CHECKS,
+    default=_default,
+    text="body",
+    rules=(_race_counts, _nothing_answers),
+    warnings=_warnings,
+    only_denies=_expects_refusal,
+    writes=_writes,
+    warm_up=_warm_up,
+    deniable=True,
+    stand_in=http.answered_by_stand_in(_observe),
+)

@@ -1,0 +1,89 @@
+"""The `shell` action."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any, Final, NotRequired, TypedDict
+
+from matrix.expect import checks
+from matrix.expect.observation import Observation
+from matrix.kinds.context import Context
+from matrix.kinds.descriptors import Action
+from matrix.kinds.drivers import shell
+from matrix.kinds.drivers.command import options_of
+from matrix.language.errors import Inconclusive
+from matrix.language.fields import SHELL
+from matrix.language.shapes import Field
+
+_MISSING: Final = (
+    rb"(?m)^(?:bash|[ef]?grep|rg): [^\n]{1,200}: (?:command not found|No such file or directory)(?: \(os error 2\))?$"
+)
+_NOT_SYNTAX: Final = (
+    r"""(?s)<<-? *["']?(\w+).*?\n\t*\1(?=\n|$)|\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|(?<!\S)#[^\n]*|(?<=[&|])\s*\n"""
+)
+_NOT_LOST: Final = r"(?:then|do|else|elif)\b|[})]|.*\$\?"
+"""What may follow a command whose exit code is used."""
+
+
+class ShellStep(TypedDict):
+    shell: str | list[str] | Mapping[str, Any]
+    expect: NotRequired[Mapping[str, Any]]
+
+
+def _abnormal(code: int) -> str | None:
+    """An exit code that says the command never did its work."""
+    if code in (126, 127):
+        return f"exit code {code}: a command {'could not be run' if code == 126 else 'was not found'}"
+    return f"exit code {code}: a command was killed by signal {code - 128}" if 128 < code < 160 else None
+
+
+def _names(matcher: Mapping[str, Any], code: int) -> bool:
+    operands = [matcher[name] for name in ("is", "equals", "in") if name in matcher]
+    return any(code in (operand if isinstance(operand, list) else [operand]) for operand in operands)
+
+
+def _loses_a_negation(script: str) -> bool:
+    """`bash -e` goes on after a `! command` that fails, so only the last one of a script counts."""
+    bare = re.sub(_NOT_SYNTAX, lambda found: "$?" if "$?" in found[0] else " ", script)
+    commands = [command for part in re.split(r"[;\n]", bare) if (command := part.strip()) not in ("", "fi", "esac")]
+    return any(
+        re.match(r"(?:do\s+|then\s+)?!\s", command) and "||" not in command and not re.match(_NOT_LOST, following)
+        for command, following in pairwise(commands)
+    )
+
+
+def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
+    """Why a pass may not mean that the check ran."""
+    run = options_of(step["shell"])["run"]
+    if isinstance(run, str) and _loses_a_negation(run):
+        yield "`! COMMAND` cannot fail a script unless it comes last; write `! COMMAND || exit 1`"
+    if isinstance(run, str) and all(line.lstrip()[:1] in ("", "#") for line in run.split("\n")):
+        yield "its script is all comment, so nothing ran; YAML's `>` joins lines, and `|` keeps them apart"
+    if "stderr" in step.get("expect", {}) or _abnormal(code):
+        return
+    if missing := re.search(_MISSING, seen.named["stderr"].raw.data):
+        line = missing[0].decode(errors="replace")
+        yield f"it passed although part of it did not run ({line}); mend that, or expect it in `stderr`"
+
+
+async def _observe(step: ShellStep, context: Context, seen: Observation) -> None:
+    code = await shell.run(step["shell"], context, seen)
+    if (problem := _abnormal(code)) and not _names(step.get("expect", {}).get("exit", {}), code):
+        for channel in seen.named.values():
+            channel.partial = problem
+        raise Inconclusive(problem)
+    seen.offer("doubts", "the doubts", lambda: list(_doubts(step, code, seen)))
+
+
+ACTION: Final = Action(
+    value=Field(SHELL, "Run a command"),
+    observe=_observe,
+    checks={
+        "exit": checks.of_code("exit", "the exit code", "By default 0; a list means one of"),
+        "stdout": checks.of_text("stdout", "Without one final newline", exact="stdout bytes"),
+        "stderr": checks.of_text("stderr", "Without one final newline", exact="stderr bytes"),
+        "json": checks.JSON,
+    },
+    default=lambda expect: {"exit": {"is": 0}},
+    text="stdout",
+)

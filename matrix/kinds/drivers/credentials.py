@@ -1,0 +1,114 @@
+"""Which parts of a call are credentials, and putting a user's in their place."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import unquote_plus
+
+from matrix.expect.captures import texts_of
+from matrix.kinds.context import Actor, Context, Resources
+from matrix.language.errors import Inconclusive
+from matrix.language.types import ANONYMOUS
+from matrix.language.values import to_json
+from matrix.secrets.vault import SEARCHED_FROM, Vault
+from matrix.wire.calls import DEFAULT_HEADERS, Call, build_call
+from matrix.wire.cookies import header_of
+from matrix.wire.transport import basic
+
+CSRF = re.compile(r"(?i)[cx]srf|authenticity_token|verificationtoken|antiforgery")
+
+
+def credential_headers(call: Call, request: Mapping[str, Any], vault: Vault) -> list[str]:
+    """By lower-case name, those that are set to null too."""
+    named = ("authorization", "cookie", request.get("sign", {}).get("header", "").lower())
+    return [
+        key
+        for key, (_, value) in call.headers.items()
+        if key in named or CSRF.search(key) or (value is not None and vault.holds(value))
+    ]
+
+
+def edit_query(call: Call, vault: Vault, edit: Callable[[str], str | None]) -> None:
+    """Change each `name=value` of the query whose value holds a secret, or with None leave it out."""
+    path, _, query = call.target.partition("?")
+    pairs = [edit(pair) if _holds(pair.partition("=")[2], vault) else pair for pair in query.split("&")]
+    if (edited := "&".join(pair for pair in pairs if pair is not None)) != query:
+        call.target = f"{path}?{edited}" if edited else path
+
+
+def _holds(value: str, vault: Vault) -> bool:
+    return bool(value) and (vault.holds(value) or vault.holds(unquote_plus(value)))
+
+
+def sign_with(call: Call, login: Mapping[str, str]) -> None:
+    call.login = login["user"], login["password"]
+    call.set("Authorization", basic(*call.login))
+
+
+def mask_sent(call: Call, vault: Vault) -> None:
+    """A server may quote a credential back without the name that gives it away."""
+    lines = [f"{pair[0]}: {pair[1]}" for key, pair in call.headers.items() if key not in DEFAULT_HEADERS and pair[1]]
+    if call.login:
+        lines.append(to_json({"password": call.login[1]}))
+    vault.learn_sent("\n".join(lines))
+    vault.learn_sent(call.target.partition("?")[2])
+
+
+def drop_header(call: Call, key: str) -> None:
+    call.headers.pop(key, None)
+    if key == "authorization":
+        call.login = None
+
+
+def drop_certificate(call: Call) -> None:
+    call.trust = call.trust[0], None, None
+
+
+def act_as(actor: Actor, call: Call, request: Mapping[str, Any], target_url: str, resources: Resources) -> None:
+    """Leave out the target's credentials, and for a `sole` actor the step's too, and add the actor's."""
+    values = [text for text in texts_of(dict(actor.values)) if len(text) >= SEARCHED_FROM]
+
+    def theirs(text: str | None) -> bool:
+        return text is not None and any(value in text or value in unquote_plus(text) for value in values)
+
+    of_step = {name.lower() for name in request.get("headers", ())} | {
+        request.get("sign", {}).get("header", "").lower()
+    }
+    if "basic" in request or "@" in request.get("url", "").partition("://")[2].partition("/")[0]:
+        of_step.add("authorization")
+    if actor.sole:
+        of_step = {key for key in of_step if key in call.headers and theirs(call.headers[key][1])}
+    for key in credential_headers(call, request, resources.vault):
+        if key not in of_step:
+            drop_header(call, key)
+    drop_certificate(call)
+    of_target = {unquote_plus(pair) for pair in target_url.partition("?")[2].split("&")}
+    edit_query(
+        call,
+        resources.vault,
+        lambda pair: None if unquote_plus(pair) in of_target or (actor.sole and not theirs(pair)) else pair,
+    )
+    if call.origin not in resources.origins:
+        return
+    if actor.basic and "authorization" not in of_step:
+        sign_with(call, actor.basic)
+    for name, value in actor.headers.items():
+        if name.lower() not in of_step:
+            drop_header(call, name.lower())
+            call.set(name, value)
+
+
+def server_as_actor(server: Mapping[str, Any], context: Context) -> dict[str, Any]:
+    """The definition of an MCP server, with the actor's credentials in place of its own."""
+    assert context.actor
+    call = build_call(
+        {}, {key: server[key] for key in ("url", "headers") if key in server}, context.resources.plan.root
+    )
+    if context.actor.name != ANONYMOUS and call.origin not in context.resources.origins:
+        raise Inconclusive(f"a user's credentials go only to targets; add one for {call.origin}")
+    act_as(context.actor, call, {}, server["url"], context.resources)
+    if cookies := context.jar.cookies_for(call):
+        call.set_default("Cookie", header_of(cookies))
+    headers = dict(pair for key, pair in call.headers.items() if DEFAULT_HEADERS.get(key) != pair)
+    kept = {key: value for key, value in server.items() if key not in ("client_cert", "client_key")}
+    return kept | {"url": call.url, "headers": headers}

@@ -1,0 +1,185 @@
+"""The requests of steps, witnesses, sign-ins, tools and assistants."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from matrix.expect.files import Exact
+from matrix.expect.observation import Channel, Observation
+from matrix.kinds.context import Context
+from matrix.kinds.descriptors import StandIn
+from matrix.kinds.drivers import credentials
+from matrix.language.errors import Inconclusive
+from matrix.language.templates import Undefined
+from matrix.language.values import show_duration
+from matrix.wire.calls import Call, build_call
+from matrix.wire.client import Client, Jar, Reply
+from matrix.wire.deadlines import Deadline
+from matrix.wire.origins import split_url
+from matrix.wire.transport import Request, Response
+
+Spec = TypeVar("Spec")
+T = TypeVar("T")
+Work = Callable[[Spec, Context, Observation], Awaitable[T]]
+
+
+class Redirect(Struct, frozen=True):
+    """A reply that was followed."""
+
+    seen: Observation
+    same_method: bool
+    """It answered the request as it was sent, and not a GET that an earlier redirect made of it."""
+    changes_method: bool
+
+
+def prepare(request: Mapping[str, Any], context: Context) -> Call:
+    """The call for a request whose templates are filled in, as whoever is acting."""
+    target: dict[str, Any] = {}
+    if "target" in request:
+        definition = context.definition("targets", request["target"])
+        overridden = {name.lower() for name in request.get("headers", ())}
+        for key, value in definition.items():
+            if key == "headers":
+                target[key] = _headers(value, overridden, context)
+            elif key != "basic" or "authorization" not in overridden:
+                target[key] = context.scope.render(value)
+    call = build_call(request, target, context.resources.plan.root)
+    if "basic" in request:
+        credentials.sign_with(call, request["basic"])
+    if context.actor:
+        if target:
+            context.resources.origins.add(split_url(target["url"])[0])
+        credentials.act_as(context.actor, call, request, target.get("url", ""), context.resources)
+    if context.tamper:
+        context.tamper(call, request)
+    credentials.mask_sent(call, context.resources.vault)
+    context.prepared.append(call)
+    return call
+
+
+def _headers(headers: Mapping[Any, Any], overridden: set[str], context: Context) -> dict[str, str | None]:
+    filled = {}
+    for key, value in headers.items():
+        if (name := context.scope.render(key)).lower() not in overridden:
+            try:
+                filled[name] = context.scope.render(value)
+            except Undefined:
+                if not context.resources.signing_in:
+                    raise
+    return filled
+
+
+async def exchange(
+    call: Call,
+    reply: Reply,
+    context: Context,
+    seen: Observation,
+    jar: Jar | None,
+    on_data: Callable[[bytes], None] | None = None,
+    barrier: asyncio.Barrier | None = None,
+    limit: Deadline | None = None,
+) -> None:
+    """Send a call. However it ends, all that arrived is added: the channels `status`, `headers` and `body`."""
+    ended = False
+    try:
+        await context.resources.client.send(call, reply, context.resources.allow, jar, on_data, barrier, limit)
+        ended = True
+    finally:
+        _add_channels(reply, seen, ended)
+
+
+def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
+    seen.waited += reply.waited
+    if reply.cookie_notes:
+        seen.add(Channel("the cookies", "\n".join(reply.cookie_notes), searched=False), "cookie notes")
+    if reply.asides:
+        seen.aside("the response headers", b"\n".join(reply.asides))
+    if not reply.status:
+        return
+    seen.named["status"] = Channel("status", reply.status, partial=None)  # it is searched as a part of the head
+    head = b"HTTP %d\n%s" % (reply.status, reply.head)
+    seen.add(Channel("the response headers", head, lambda: reply.headers, partial=None), "headers")
+    seen.offer("cookies", "the cookies", lambda: reply.cookies, None)
+    seen.offer("tls", "the connection", lambda: reply.tls, None)
+    decoded = reply.decoded()
+    body = Channel("the body", reply.body, lambda: decoded.text, media_type=reply.headers.get("content-type", ""))
+    exact = seen.offer("body bytes", "the body", lambda: Exact(bytes(reply.body)))
+    if decoded.charset.codec not in (None, "utf-8"):
+        seen.aside("the body", reply.body).media_type = body.media_type
+        body.raw = decoded.text
+    if ended:
+        exact.partial, body.partial = None, decoded.undecoded
+        body.ascii_whole = bool(body.partial) and decoded.charset.label is None and not decoded.charset.is_guess
+    seen.add(body, "body")
+    if reply.overrun:
+        seen.aside("what came past the end of the reply", reply.overrun)
+    if reply.redirects:
+        seen.offer("redirects", "the redirects", lambda: _redirects(reply), None)
+
+
+def _redirects(reply: Reply) -> list[Redirect]:
+    found, first = [], reply.redirects[0].method
+    for redirect, following in pairwise([*reply.redirects, reply]):
+        _add_channels(redirect, seen := Observation(), ended=True)
+        seen.parse("body")
+        found.append(Redirect(seen, redirect.method == first, redirect.method != following.method))
+    return found
+
+
+def redirects_of(seen: Observation) -> list[Redirect]:
+    return list(seen.value("redirects")) if "redirects" in seen.named else []
+
+
+def show(seen: Observation) -> None:
+    """Keep the last reply as evidence."""
+    for name in ("headers", "body"):
+        if name in seen.named:
+            seen.named[name].heading = name
+    if "cookie notes" in seen.named:
+        seen.named["cookie notes"].heading = "cookies"
+
+
+async def fetch(
+    call: Call, context: Context, seen: Observation, jar: Jar | None, barrier: asyncio.Barrier | None = None
+) -> Reply:
+    """Send a call, and add its reply as the channels that an `http` step can expect."""
+    reply = Reply()
+    seen.summary, seen.reproduce = f"{call.method} {call.url}", call.as_curl
+    try:
+        # A little longer than the transport's own limit for connecting, so that its more telling message comes first.
+        with Deadline(time.monotonic() + call.timeout + 0.05) as limit:
+            await exchange(call, reply, context, seen, jar, barrier=barrier, limit=limit)
+    except TimeoutError:
+        raise Inconclusive(f"timed out: the reply was not complete after {show_duration(call.timeout)}") from None
+    finally:
+        if reply.connected or reply.status:
+            how = f"answered {reply.status}" if reply.status else "accepted the connection"
+            seen.offer("reached", "reached", lambda: how, None)
+        if reply.status:
+            seen.parse("body")
+        show(seen)
+    return reply
+
+
+class _Canned(Struct, frozen=True):
+    status: int
+
+    async def send(self, request: Request) -> Response:
+        return Response(self.status, [(b"Content-Type", b"application/json")], b"{}")
+
+
+def answered_by_stand_in(work: Work[Spec, T]) -> Callable[[StandIn], Work[Spec, T]]:
+    """The stand-in of a kind that only sends requests. They are answered from memory, so none leaves the process."""
+
+    def swap(stand_in: StandIn) -> Work[Spec, T]:
+        client = Client(_Canned(stand_in.status))
+        return lambda spec, context, seen: work(
+            spec, replace(context, resources=replace(context.resources, client=client)), seen
+        )
+
+    return swap

@@ -1,0 +1,177 @@
+"""JSONPath queries and regular expressions. Both libraries are imported when first needed."""
+
+import re
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache, lru_cache
+from typing import Any, Final
+
+from msgspec import Struct
+
+from matrix.language.errors import Inconclusive
+from matrix.language.values import MISSING, read_float, show_duration
+
+REGEX_SECONDS: Final = 10
+_NAME_OR_INDEX = r"\.([A-Za-z_][A-Za-z0-9_]*)|\[(0|[1-9][0-9]{0,8})\]"
+_PLAIN = re.compile(rf"\$(?:{_NAME_OR_INDEX})*")
+_STRING_OR_MEMBER: Final = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)((?![0-9])(?:\w|[^\x00-\x7f])+)"""
+
+
+def _bracketed(found: re.Match[str]) -> str:
+    """The library's lexer refuses valid names after a dot, such as `$.名前`, and takes any name in brackets."""
+    dots, name = found.groups()
+    if not name or name.isascii():
+        return found[0]
+    return f"..['{name}']" if dots == ".." else f"['{name}']"
+
+
+@cache
+def _environment() -> Any:
+    """The library's, with regexes that keep to the budget, and numbers that keep their digits."""
+    import jsonpath_rfc9535 as library
+    from iregexp_check import check
+    from jsonpath_rfc9535.function_extensions import Match
+    from jsonpath_rfc9535.function_extensions._pattern import map_re
+
+    class Bounded(Match):
+        def __init__(self, whole: bool) -> None:
+            self.whole = whole
+
+        def __call__(self, string: object, expression: object) -> bool:
+            if not isinstance(string, str) or not isinstance(expression, str):
+                return False
+            try:
+                compiled = pattern(map_re(expression)) if check(expression) else None
+            except ValueError:
+                compiled = None
+            if compiled is None:  # the RFC has it match nothing, which a check for `count: 0` would pass on
+                raise Inconclusive("a regex in a JSONPath is not an I-Regexp (RFC 9485): write [0-9], not \\d")
+            return bool(_within_budget(compiled.fullmatch if self.whole else compiled.search, string))
+
+    class Parser(library.Parser):
+        def parse_integer_literal(self, stream: Any) -> Any:
+            return _with_digits(super().parse_integer_literal(stream))
+
+        def parse_float_literal(self, stream: Any) -> Any:
+            return _with_digits(super().parse_float_literal(stream))
+
+    class Environment(library.JSONPathEnvironment):
+        parser_class = Parser
+
+    environment = Environment()
+    environment.function_extensions.update(match=Bounded(whole=True), search=Bounded(whole=False))
+    return environment
+
+
+def _with_digits(literal: Any) -> Any:
+    text = literal.token.value
+    literal.value = int(text) if text.lstrip("-").isdigit() else read_float(text)
+    return literal
+
+
+class Selection(list[Any]):
+    """What a query that is not singular found."""
+
+
+class Query:
+    """An RFC 9535 query. Plain chains such as `$.a[0].b` are walked here, which spares most runs the import."""
+
+    def __init__(self, text: str) -> None:
+        self._keys: list[str | int] | None = None
+        self.singular = True
+        if _PLAIN.fullmatch(text):
+            self._keys = [name or int(index) for name, index in re.findall(_NAME_OR_INDEX, text)]
+            return
+        import jsonpath_rfc9535 as library
+
+        try:
+            self._compiled = _environment().compile(re.sub(_STRING_OR_MEMBER, _bracketed, text))
+        except (library.JSONPathError, RecursionError, ValueError, OverflowError) as error:
+            hint = "" if text.startswith("$") else " (it must start with `$`)"
+            raise ValueError(f"is not a valid JSONPath: {error}{hint}") from None
+        self.singular = self._compiled.singular_query()
+
+    def all(self, document: Any) -> list[Any]:
+        if self._keys is None:
+            from jsonpath_rfc9535 import JSONPathError
+
+            try:
+                return list(self._compiled.find(document).values())
+            except JSONPathError as error:
+                raise Inconclusive(f"a JSONPath could not be applied: {error}") from None
+        for key in self._keys:
+            if isinstance(key, str):
+                if not isinstance(document, dict) or key not in document:
+                    return []
+            elif not isinstance(document, list) or key >= len(document):
+                return []
+            document = document[key]
+        return [document]
+
+    def value(self, document: Any) -> Any:
+        """A singular query's value or MISSING; any other query's Selection."""
+        found = self.all(document)
+        return (found[0] if found else MISSING) if self.singular else Selection(found)
+
+    def reaches(self, document: Any) -> bool:
+        """Whether the document has the place this query looks in, even if that place is empty."""
+        if self.singular:
+            return bool(self.all(document))
+        segments = [str(segment) for segment in self._compiled.segments]
+        stems = (query("$" + "".join(segments[:end])) for end in range(len(segments) - 1, -1, -1))
+        return bool(next(stem for stem in stems if stem.singular).all(document))
+
+
+query = lru_cache(maxsize=4096)(Query)
+
+
+@lru_cache(maxsize=4096)
+def pattern(text: str, ignore_case: bool = False) -> Any:
+    import regex
+
+    try:
+        return regex.compile(text, regex.IGNORECASE if ignore_case else 0)
+    except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:
+        raise ValueError(f"is not a valid regex: {error}") from None
+
+
+class TooSlow(Inconclusive):
+    """Regexes have used up their time."""
+
+
+class Budget(Struct):
+    """All matching inside a `with` may take this long together. Outside of one, each match has the default."""
+
+    seconds: float
+    spent: float = 0.0
+    _outer: "Budget | None" = None
+
+    def __enter__(self) -> None:
+        self._outer = _budget.get()
+        _budget.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        _budget.set(self._outer)
+
+
+_budget: Final[ContextVar[Budget | None]] = ContextVar("budget", default=None)
+
+
+def _within_budget(match: Callable[..., Any], text: str) -> Any:
+    """A row's timeout cannot interrupt a regex, so it has its own. Other threads run meanwhile."""
+    allowed, began = _budget.get() or Budget(REGEX_SECONDS), time.monotonic()
+    try:
+        if allowed.spent >= allowed.seconds:
+            raise TimeoutError
+        return match(text, timeout=allowed.seconds - allowed.spent, concurrent=True)
+    except TimeoutError:
+        allowed.spent = allowed.seconds
+        raise TooSlow(f"a regex took more than {show_duration(allowed.seconds)}; simplify the pattern") from None
+    finally:
+        allowed.spent += time.monotonic() - began
+
+
+def search(expression: str, text: str, ignore_case: bool = False) -> Any:
+    """The first match."""
+    return _within_budget(pattern(expression, ignore_case).search, text)

@@ -1,0 +1,19 @@
+"""What a step can do: one module and one line each."""
+
+from typing import Any, Final
+
+from matrix.assistants import resume, say
+from matrix.kinds.actions import http, manual, mcp, read, shell, sql, ws
+from matrix.kinds.descriptors import Action
+
+ACTIONS: Final[dict[str, Action[Any]]] = {
+    "shell": shell.ACTION,
+    "http": http.ACTION,
+    "say": say.ACTION,
+    "resume": resume.ACTION,
+    "ws": ws.ACTION,
+    "mcp": mcp.ACTION,
+    "read": read.ACTION,
+    "sql": sql.ACTION,
+    "manual": manual.ACTION,
+}

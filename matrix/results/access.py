@@ -1,0 +1,123 @@
+"""Who was seen to be let in where: the access grid, and coverage of a target's OpenAPI description."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Final, NamedTuple
+
+from msgspec import Struct
+
+from matrix.results.format import Api, RequestResult, RowResult, RunInfo
+
+REFUSALS: Final = (401, 403, 404)
+TARGET_ITSELF: Final = "(the target)"
+_WORST_FIRST: Final = ("through", "unclear", "allowed", "refused")
+
+
+def origin_key(scheme: str, host: str, port: int, chosen: Mapping[str, int]) -> str:
+    """`chosen` are the ports that the run picked, which differ from shard to shard."""
+    for name, number in chosen.items():
+        if number == port:
+            return f"{scheme}://{host}:{name}"
+    return f"{scheme}://{host}:{port}"
+
+
+def all_requests(run: RunInfo, tests: list[RowResult]) -> Iterator[tuple[RowResult, RequestResult]]:
+    for row in (*run.get("routines", ()), *tests):
+        for request in row.get("requests", ()):
+            yield row, request
+
+
+def route_of(request: RequestResult) -> str:
+    return request.get("route", request["path"])
+
+
+def same_route(first: str, second: str) -> bool:
+    """A part that came from a capture, and so is in braces, may differ."""
+    ones, others = first.split("/"), second.split("/")
+    pairs = zip(ones, others, strict=False)
+    return len(ones) == len(others) and all(one == other or "{" in one or "{" in other for one, other in pairs)
+
+
+class Cell(Struct, frozen=True):
+    access: str
+    status: int
+    row: RowResult
+
+
+class Grid(NamedTuple):
+    users: list[str]
+    routes: dict[str, dict[str, list[Cell]]]
+    """For each route and user, one cell for each thing that was seen, the worst first."""
+
+
+def grid(tests: list[RowResult]) -> Grid:
+    """The routes that some step denied, with all that any row saw of them. Those that let someone in come first."""
+    seen = [(row, request) for row in tests for request in row.get("requests", ())]
+
+    def key(request: RequestResult) -> tuple[str, str, str]:
+        return request["origin"], request["method"], re.sub(r"\{[^/]*\}", "{}", route_of(request))
+
+    denied = {key(request): request for _, request in seen if request.get("denied")}
+    if not denied:
+        return Grid([], {})
+    several = len({origin for origin, _, _ in denied}) > 1
+    routes: dict[str, dict[str, list[Cell]]] = {}
+    for row, request in seen:
+        if first := denied.get(key(request)):
+            where = f"{first.get('target', first['origin'])}: " if several else ""
+            line = routes.setdefault(f"{where}{first['method']} {route_of(first)}", {})
+            cells = line.setdefault(request.get("user", TARGET_ITSELF), [])
+            if all(cell.access != request["access"] for cell in cells):
+                cells.append(Cell(request["access"], request["status"], row))
+                cells.sort(key=lambda cell: _WORST_FIRST.index(cell.access))
+    last = ("anonymous", "forged", "cross_site")
+    users = {user for line in routes.values() for user in line}
+    breached = {route for route, line in routes.items() if any(cells[0].access == "through" for cells in line.values())}
+    return Grid(
+        [*sorted(users - set(last)), *(user for user in last if user in users)],
+        dict(sorted(routes.items(), key=lambda pair: pair[0] not in breached)),
+    )
+
+
+class _Operations:
+    def __init__(self, api: Api) -> None:
+        self._by_size: dict[tuple[str, int], list[tuple[re.Pattern[str], str]]] = {}
+        # A path without parameters is matched before one with them, as OpenAPI says.
+        for operation in sorted(api["operations"], key=lambda text: ["{" in part for part in text.split("/")]):
+            method, _, path = operation.partition(" ")
+            for whole in (base + path for base in api["bases"]):
+                pattern = re.compile("[^/]+".join(map(re.escape, re.split(r"\{[^}]*\}", whole))))
+                self._by_size.setdefault((method, whole.count("/")), []).append((pattern, operation))
+
+    def find(self, method: str, path: str) -> str | None:
+        candidates = self._by_size.get((method, path.count("/")), ())
+        return next((operation for pattern, operation in candidates if pattern.fullmatch(path)), None)
+
+
+def _only_missing(request: RequestResult, allowed: Mapping[tuple[str | None, str], set[str]]) -> bool:
+    """Whether a 404 may only say that the thing is not there. `allowed`: paths by user and route."""
+    if request["status"] != 404 or request.get("denied"):
+        return False
+    user, route = request.get("user"), route_of(request)
+    if any(who == user and request["path"] in paths for (who, _), paths in allowed.items()):
+        return True
+    return bool(allowed) and not any(who != user and same_route(other, route) for who, other in allowed)
+
+
+def untested(api: Api, run: RunInfo, tests: list[RowResult]) -> dict[str, set[str]]:
+    """The operations that are not public and were not seen both allowed and refused, with what was seen."""
+    sent: dict[str, list[RequestResult]] = {operation: [] for operation in api["operations"]}
+    operations = _Operations(api)
+    for _, request in all_requests(run, tests):
+        if request["origin"] == api["origin"] and (operation := operations.find(request["method"], request["path"])):
+            sent[operation].append(request)
+    seen: dict[str, set[str]] = {}
+    for operation, requests in sent.items():
+        allowed: dict[tuple[str | None, str], set[str]] = {}
+        for one in requests:
+            if one["access"] == "allowed":
+                allowed.setdefault((one.get("user"), route_of(one)), set()).add(one["path"])
+        refused = any(one["access"] == "refused" and not _only_missing(one, allowed) for one in requests)
+        seen[operation] = {one["access"] for one in requests if refused or one["access"] != "refused"}
+    public = set(api["public"])
+    return {name: found for name, found in seen.items() if name not in public and not found >= {"allowed", "refused"}}

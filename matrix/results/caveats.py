@@ -1,0 +1,158 @@
+"""What makes a run show less than it seems to. This reads results alone, so shards and pytest get the same ones."""
+
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from matrix.language.errors import Inconclusive, closest
+from matrix.language.queries import query
+from matrix.language.values import json_or_text
+from matrix.results import access
+from matrix.results.format import (
+    SCHEMA,
+    Caveat,
+    Instrument,
+    ProofInfo,
+    RequestResult,
+    Results,
+    RowResult,
+    RunInfo,
+    outcome,
+)
+
+
+def _maybe(name: str, known: Iterable[str]) -> str:
+    return f"did you mean `{close}`? If not, " if (close := closest(name, known)) else ""
+
+
+def _paths_in(value: Any, stem: str = "$") -> Iterator[str]:
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield f"{stem}.{key}"
+        yield from _paths_in(item, f"{stem}.{key}")
+
+
+class _Sightings:
+    """All that registered anywhere in a run."""
+
+    def __init__(self, run: RunInfo, tests: list[RowResult]) -> None:
+        self._rows = [*run.get("routines", ()), *tests]
+        self._names: dict[tuple[str, str], set[str]] = {}
+        """By kind of instrument and assistant."""
+        for instrument in (instrument for row in self._rows for instrument in row.get("registered", ())):
+            for assistant in instrument.get("assistants", [""]):
+                self._names.setdefault((instrument["kind"], assistant), set()).add(instrument["name"])
+        self._paths: dict[tuple[str, str], set[str]] = {}
+        self._routes: dict[tuple[str, str, int], set[str]] = {}
+        for _, request in access.all_requests(run, tests):
+            if request["access"] == "allowed":
+                place, route = (request["origin"], request["method"]), access.route_of(request)
+                self._paths.setdefault(place, set()).add(request["path"])
+                self._routes.setdefault((*place, route.count("/")), set()).add(route)
+        self._told: dict[str, str | None] = {}
+
+    def blindness(self, instrument: Instrument) -> str | None:
+        """Why an instrument cannot be trusted, and what to add; None if it registered."""
+        key = str(instrument)
+        if key not in self._told:
+            self._told[key] = self._blindness(instrument)
+        return self._told[key]
+
+    def _blindness(self, instrument: Instrument) -> str | None:
+        kind, name = instrument["kind"], instrument["name"]
+        if kind == "route":
+            return self._of_route(instrument["request"])
+        if kind in ("calls", "tool"):
+            return self._of_tools(instrument)
+        if name in self._names.get((kind, ""), ()):
+            return None
+        if kind == "witness":
+            return f"witness `{name}` was never seen to change; add a step that expects `changed: [{name}]`"
+        if kind == "user":
+            return f"{name} was refused, but never seen allowed anything; add a step that works `as: {name}`"
+        return name
+
+    def _of_route(self, request: RequestResult) -> str | None:
+        place, route = (request["origin"], request["method"]), access.route_of(request)
+        known = self._routes.get((*place, route.count("/")), ())
+        if request["path"] in self._paths.get(place, ()) or any(access.same_route(route, other) for other in known):
+            return None
+        return (
+            f"{request['method']} {route} answered {request['status']}, and was never seen to work; "
+            f"{_maybe(route, known)}add a step in which it does, or say why not in `no_control`"
+        )
+
+    def _of_tools(self, instrument: Instrument) -> str | None:
+        name, assistants = instrument["name"], instrument["assistants"]
+        called = {tool for assistant in assistants for tool in self._names.get(("tool", assistant), ())}
+        if instrument["kind"] == "calls":
+            who = " or ".join(f"`{assistant}`" for assistant in assistants)
+            return (
+                None
+                if called
+                else f"{who} was never seen to call a tool; add a row that expects `tools: {{called: …}}`"
+            )
+        if not (tools := {tool for tool in called if tool == name or fnmatchcase(tool, name)}):
+            return f"the tool `{name}` was never seen called; {_maybe(name, called)}add a row in which it is"
+        if "path" not in instrument:
+            return None
+        part, path = instrument["part"], instrument["path"]
+        turns = (step["turn"] for row in self._rows for step in row["steps"] if "turn" in step)
+        calls = (call for turn in turns if turn["assistant"] in assistants for call in turn["calls"])
+        documents = [json_or_text(call[part]) for call in calls if call["name"] in tools and part in call]
+        try:
+            if any(query(path).all(document) for document in documents):
+                return None
+        except (Inconclusive, ValueError):  # such as a path that redaction has changed
+            pass
+        known = {found for document in documents for found in _paths_in(document)}
+        advice = f"{_maybe(path, known)}add a row in which it does"
+        return f"`{path}` selected nothing in the {part} of any call to `{name}`; {advice}"
+
+
+def _caveats(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> Iterator[tuple[str, str | None, str]]:
+    relying = [row for row in tests if row["verdict"] == "pass" and "relies_on" in row]
+    sightings = _Sightings(run, tests if relying else [])
+    for row in relying:
+        for instrument in row["relies_on"]:
+            if text := sightings.blindness(instrument):
+                yield "blind", row["id"], text
+    for text in run.get("logged", ()):
+        yield "log", None, text
+    if proof:
+        for name in run.get("vars", {}):
+            if name not in proof.get("inputs", ()):
+                yield (
+                    "override",
+                    None,
+                    f"--var {name} changed what was proven; if it is an input, list it in `proof: {{inputs}}`",
+                )
+        for name in proof["outside"]:
+            yield "unstaged", name, "it is in no stage, so the proof says nothing of it; add it to one"
+        if edited := proof.get("edited"):
+            more = f" and {len(edited) - 5} more" if len(edited) > 5 else ""
+            yield (
+                "checkout",
+                None,
+                f"tracked files differ from the commit that the proof names: {', '.join(edited[:5])}{more}",
+            )
+    for api in run.get("apis", ()):
+        for operation, seen in access.untested(api, run, tests).items():
+            lack = "was never seen allowed" if "refused" in seen else "was never seen refused" if seen else "has no row"
+            yield (
+                "untested",
+                None,
+                f"{operation} of `{api['target']}` {lack}; give it a row with `denied`, or list it in `public`",
+            )
+
+
+def conclude(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None = None) -> Results:
+    """The results of a run: its rows, their caveats, and its verdict."""
+    caveats: list[Caveat] = [
+        {"kind": kind, "row": row, "text": text} for kind, row, text in dict.fromkeys(_caveats(run, tests, proof))
+    ]
+    run["taken"] = len(tests)
+    verdict = outcome(run, tests, proof, caveats)
+    results: Results = {"schema": SCHEMA, "verdict": verdict, "run": run, "caveats": caveats, "tests": tests}
+    if proof:
+        results["proof"] = proof
+    return results

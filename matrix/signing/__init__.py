@@ -1,1 +1,0 @@
-"""Keys, DSSE envelopes, and the sign-offs of people."""

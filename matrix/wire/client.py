@@ -1,0 +1,214 @@
+"""Sending a Call: the profile's hosts, the target's pace, cookies, redirects, and a body of bounded size.
+
+httpx's own client is not used, because it keeps one cookie jar for all callers, and decompresses without a limit.
+"""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Final
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from matrix.language.errors import Inconclusive
+from matrix.language.values import BODY_LIMIT
+from matrix.wire import charsets, cookies
+from matrix.wire.calls import Call, tls_context
+from matrix.wire.codings import TOO_LARGE, Decoder
+from matrix.wire.cookies import Cookie
+from matrix.wire.cookies import Jar as Jar
+from matrix.wire.deadlines import Deadline
+from matrix.wire.origins import Origin
+from matrix.wire.transport import Headers, Request, Response, Sender, Tls, Transport
+
+_REDIRECTS: Final = (301, 302, 303, 307, 308)
+_REDIRECT_LIMIT: Final = 20
+
+
+class Reply(Struct):
+    """Filled in as it arrives."""
+
+    status: int = 0
+    raw_headers: Headers = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)
+    """By lower-case name, repeats joined."""
+    body: bytearray = field(default_factory=bytearray)
+    asides: list[bytes] = field(default_factory=list)
+    """All else that arrived: reason phrases, trailers, and the redirects on the way."""
+    overrun: bytes = b""
+    connected: bool = False
+    tls: Tls | None = None
+    cookies: list[Cookie] = field(default_factory=list)
+    """Those that it sets, and that the redirects on the way did."""
+    cookie_notes: list[str] = field(default_factory=list)
+    """The names of the cookies that were sent, withheld or rejected, and why."""
+    waited: float = 0.0
+    """Seconds for which `max_rate` held the request back."""
+    method: str = ""
+    """Of the request that it answers, which a redirect may have turned into a GET."""
+    redirects: list["Reply"] = field(default_factory=list)
+    """Those that were followed on the way to it."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def head(self) -> bytes:
+        return b"\n".join(map(b": ".join, self.raw_headers))
+
+    def decoded(self) -> charsets.Decoded:
+        return charsets.decode(self.body, self.headers.get("content-type", ""))
+
+    @property
+    def text(self) -> str:
+        return self.decoded().text
+
+    @property
+    def undecoded(self) -> str | None:
+        """Why `text` is only a partial reading."""
+        return self.decoded().undecoded
+
+
+def _header_text(raw: bytes) -> str:
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("latin-1")
+
+
+class _Pace:
+    """Lets requests go one at a time, in the order that they came."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._last = -math.inf
+
+    async def wait(self, spacing: float, reply: Reply, limit: Deadline | None) -> None:
+        """The clock of `limit` stands still meanwhile."""
+        began, deadline = time.monotonic(), limit.when if limit else math.inf
+        if limit:
+            limit.move(math.inf)
+        try:
+            async with self._turn:
+                await asyncio.sleep(self._last + spacing - time.monotonic())
+                self._last = time.monotonic()
+        finally:
+            waited = time.monotonic() - began
+            reply.waited += waited
+        if limit:
+            limit.move(deadline + waited)
+
+
+class Client:
+    def __init__(self, in_place_of_network: Sender | None = None) -> None:
+        self._network = Transport()
+        self._sender = in_place_of_network or self._network
+        self._paces: defaultdict[tuple[Origin, float], _Pace] = defaultdict(_Pace)
+
+    def close(self) -> None:
+        self._network.close()
+
+    async def send(
+        self,
+        call: Call,
+        reply: Reply,
+        allow: Callable[[str, int], None],
+        jar: Jar | None = None,
+        on_data: Callable[[bytes], None] | None = None,
+        barrier: asyncio.Barrier | None = None,
+        limit: Deadline | None = None,
+    ) -> None:
+        """Fill in `reply`, or raise Inconclusive. `allow` may refuse a host; `on_data` gets a 2xx body as it comes.
+
+        `limit` is the caller's timeout for this request, which is put off for as long as `max_rate` holds it back.
+        """
+        racing = barrier is not None
+        for _ in range(_REDIRECT_LIMIT):
+            reply.method = call.method
+            allow(call.origin.host, call.origin.port)
+            if call.connect_to:
+                allow(*call.address)
+            if call.spacing and not racing:
+                await self._paces[call.origin, call.spacing].wait(call.spacing, reply, limit)
+            if jar and not jar.is_empty:
+                _add_cookies(call, jar, reply)
+            request = _request(call, barrier)
+            try:
+                response = await self._sender.send(request)
+            finally:
+                reply.connected |= request.connected
+            try:
+                _read_head(response, reply)
+                if "set-cookie" in reply.headers:
+                    _take_cookies(call, jar, reply)
+                await _read_body(response, reply, on_data)
+            finally:
+                reply.asides += response.asides
+                reply.overrun += response.overrun
+                response.close()
+            if not (call.follow_redirects and reply.status in _REDIRECTS and "location" in reply.headers):
+                return
+            location, status = reply.headers["location"], reply.status
+            reply.asides += [reply.head, bytes(reply.body)]
+            reply.redirects.append(replace(reply, asides=[], overrun=b"", redirects=[]))
+            reply.status, reply.raw_headers, reply.headers, reply.body = 0, [], {}, bytearray()
+            call, barrier = call.redirected(status, location), None
+            if reply.cookie_notes:
+                reply.cookie_notes.append(f"then, redirected by a {status}:")
+        raise Inconclusive(f"there were more than {_REDIRECT_LIMIT} redirects")
+
+
+def _add_cookies(call: Call, jar: Jar, reply: Reply) -> None:
+    choice = jar.choose(call)
+    if "cookie" in call.headers:
+        choice.withheld += [(cookie.name, "the request sets `Cookie` itself") for cookie in choice.sent]
+        choice.sent = []
+    call.jar_cookies = cookies.header_of(choice.sent)
+    if choice.sent:
+        reply.cookie_notes.append("sent " + ", ".join(cookie.name for cookie in choice.sent))
+    reply.cookie_notes += [f"withheld {name}: {reason}" for name, reason in choice.withheld]
+
+
+def _take_cookies(call: Call, jar: Jar | None, reply: Reply) -> None:
+    for name, value in reply.raw_headers:
+        if name.lower() == b"set-cookie":
+            reply.cookies.append(cookie := cookies.parse(_header_text(value)))
+            if jar and (reason := jar.take(call, cookie)):
+                reply.cookie_notes.append(f"rejected {cookie.name}: {reason}")
+
+
+def _read_head(response: Response, reply: Reply) -> None:
+    reply.status, reply.raw_headers, reply.tls = response.status, response.headers, response.tls
+    for raw_name, raw_value in reply.raw_headers:
+        name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value)
+        reply.headers[name] = f"{reply.headers[name]}, {value}" if name in reply.headers else value
+
+
+async def _read_body(response: Response, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
+    decoder = None  # made with the first byte: the coding of an empty body does not matter
+    while data := await response.read():
+        decoder = decoder or Decoder(reply.headers)
+        plain = decoder.feed(data)
+        reply.body += plain
+        if len(reply.body) > BODY_LIMIT:
+            raise Inconclusive(TOO_LARGE)
+        if on_data and reply.ok:
+            on_data(plain)
+    if decoder:
+        decoder.finish()
+
+
+def _request(call: Call, barrier: asyncio.Barrier | None) -> Request:
+    headers = {"host": ("Host", call.origin.netloc), **call.headers}
+    if "transfer-encoding" not in headers and (call.content or call.method in ("POST", "PUT", "PATCH")):
+        headers.setdefault("content-length", ("Content-Length", str(len(call.content))))
+    if call.jar_cookies:
+        headers.setdefault("cookie", ("Cookie", call.jar_cookies))
+    request = Request(call.method, call.origin, call.target, headers.values(), call.content, call.timeout)
+    request.tls = tls_context(*call.trust) if call.origin.scheme == "https" else None
+    request.proxy, request.barrier, request.address, request.upgrade = call.proxy, barrier, call.diverted, call.upgrade
+    return request
