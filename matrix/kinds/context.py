@@ -16,7 +16,6 @@ from matrix.proof.sign_offs import SignOffs
 from matrix.secrets.vault import Vault
 from matrix.wire.calls import Call
 from matrix.wire.client import Client, Jar
-from matrix.wire.deadlines import Deadline
 from matrix.wire.origins import Origin
 from matrix.wire.process import Output, Process
 from matrix.wire.traces import Traces
@@ -164,7 +163,7 @@ async def finish(*tasks: asyncio.Future[Any]) -> None:
 
 async def until(deadline: float, message: str, work: Awaitable[T]) -> T:
     try:
-        with Deadline(deadline):
+        async with asyncio.timeout_at(deadline):
             return await work
     except TimeoutError:
         raise Inconclusive(message) from None

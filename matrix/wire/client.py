@@ -20,7 +20,6 @@ from matrix.wire.calls import Call, tls_context
 from matrix.wire.codings import TOO_LARGE, Decoder
 from matrix.wire.cookies import Cookie
 from matrix.wire.cookies import Jar as Jar
-from matrix.wire.deadlines import Deadline
 from matrix.wire.origins import Origin
 from matrix.wire.transport import Headers, Request, Response, Sender, Tls, Transport
 
@@ -87,11 +86,11 @@ class _Pace:
         self._turn = asyncio.Lock()
         self._last = -math.inf
 
-    async def wait(self, spacing: float, reply: Reply, limit: Deadline | None) -> None:
+    async def wait(self, spacing: float, reply: Reply, limit: asyncio.Timeout | None) -> None:
         """The clock of `limit` stands still meanwhile."""
-        began, deadline = time.monotonic(), limit.when if limit else math.inf
+        began, deadline = time.monotonic(), (limit and limit.when()) or math.inf
         if limit:
-            limit.move(math.inf)
+            limit.reschedule(None)
         try:
             async with self._turn:
                 await asyncio.sleep(self._last + spacing - time.monotonic())
@@ -100,7 +99,7 @@ class _Pace:
             waited = time.monotonic() - began
             reply.waited += waited
         if limit:
-            limit.move(deadline + waited)
+            limit.reschedule(deadline + waited)
 
 
 class Client:
@@ -120,7 +119,7 @@ class Client:
         jar: Jar | None = None,
         on_data: Callable[[bytes], None] | None = None,
         barrier: asyncio.Barrier | None = None,
-        limit: Deadline | None = None,
+        limit: asyncio.Timeout | None = None,
     ) -> None:
         """Fill in `reply`, or raise Inconclusive. `allow` may refuse a host; `on_data` gets a 2xx body as it comes.
 

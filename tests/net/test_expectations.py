@@ -12,7 +12,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from matrix.wire.calls import build_call
 from matrix.wire.client import Client, Reply
-from matrix.wire.deadlines import Deadline
 from matrix.wire.transport import Response
 from tests.net.secure import secure_server
 from tests.support import reply
@@ -171,10 +170,10 @@ def test_max_rate_spaces_requests_on_no_ones_clock():
 
     async def send(client, barrier=None):
         call, answer = build_call({}, {"url": "http://shop.test", "max_rate": 20}, Path()), Reply()
-        with Deadline(time.monotonic() + 600) as limit:
+        async with asyncio.timeout_at(time.monotonic() + 600) as limit:
             deadline = limit.when
             await client.send(call, answer, lambda *_: None, barrier=barrier, limit=limit)
-            assert limit.when == deadline + answer.waited
+            assert limit.when() == deadline + answer.waited
         return answer.waited
 
     async def main():

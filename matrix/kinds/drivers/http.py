@@ -19,7 +19,6 @@ from matrix.language.templates import Undefined
 from matrix.language.values import show_duration
 from matrix.wire.calls import Call, build_call
 from matrix.wire.client import Client, Jar, Reply
-from matrix.wire.deadlines import Deadline
 from matrix.wire.origins import split_url
 from matrix.wire.transport import Request, Response
 
@@ -82,7 +81,7 @@ async def exchange(
     jar: Jar | None,
     on_data: Callable[[bytes], None] | None = None,
     barrier: asyncio.Barrier | None = None,
-    limit: Deadline | None = None,
+    limit: asyncio.Timeout | None = None,
 ) -> None:
     """Send a call. However it ends, all that arrived is added: the channels `status`, `headers` and `body`."""
     ended = False
@@ -152,7 +151,7 @@ async def fetch(
     seen.summary, seen.reproduce = f"{call.method} {call.url}", call.as_curl
     try:
         # A little longer than the transport's own limit for connecting, so that its more telling message comes first.
-        with Deadline(time.monotonic() + call.timeout + 0.05) as limit:
+        async with asyncio.timeout_at(time.monotonic() + call.timeout + 0.05) as limit:
             await exchange(call, reply, context, seen, jar, barrier=barrier, limit=limit)
     except TimeoutError:
         raise Inconclusive(f"timed out: the reply was not complete after {show_duration(call.timeout)}") from None
