@@ -171,7 +171,7 @@ def test_max_rate_spaces_requests_on_no_ones_clock():
     async def send(client, barrier=None):
         call, answer = build_call({}, {"url": "http://shop.test", "max_rate": 20}, Path()), Reply()
         async with asyncio.timeout_at(time.monotonic() + 600) as limit:
-            deadline = limit.when
+            deadline = limit.when()
             await client.send(call, answer, lambda *_: None, barrier=barrier, limit=limit)
             assert limit.when() == deadline + answer.waited
         return answer.waited
