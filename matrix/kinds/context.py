@@ -2,6 +2,7 @@
 
 import asyncio
 import fnmatch
+import time
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any, Protocol, TypeVar
@@ -142,6 +143,7 @@ class Context(Struct, eq=False):
     """Has the last word on each call, given the request that it was made from."""
     prepared: list[Call] = field(default_factory=list)
     """The calls that the step has made ready."""
+    began: float = field(default_factory=time.monotonic)
 
     @property
     def seconds_left(self) -> float:
