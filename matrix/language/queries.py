@@ -1,20 +1,23 @@
-"""JSONPath queries and regular expressions. Both libraries are imported when first needed."""
+"""JSONPath queries and regular expressions. Matching keeps to a budget of time."""
 
 import re
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Final
 
+import jsonpath_rfc9535 as jsonpath
+import regex
+from iregexp_check import check
+from jsonpath_rfc9535.function_extensions import Match
+from jsonpath_rfc9535.function_extensions._pattern import map_re
 from msgspec import Struct
 
 from matrix.language.errors import Inconclusive
 from matrix.language.values import MISSING, read_float, show_duration
 
 REGEX_SECONDS: Final = 10
-_NAME_OR_INDEX = r"\.([A-Za-z_][A-Za-z0-9_]*)|\[(0|[1-9][0-9]{0,8})\]"
-_PLAIN = re.compile(rf"\$(?:{_NAME_OR_INDEX})*")
 _STRING_OR_MEMBER: Final = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)((?![0-9])(?:\w|[^\x00-\x7f])+)"""
 
 
@@ -26,42 +29,40 @@ def _bracketed(found: re.Match[str]) -> str:
     return f"..['{name}']" if dots == ".." else f"['{name}']"
 
 
-@cache
-def _environment() -> Any:
-    """The library's, with regexes that keep to the budget, and numbers that keep their digits."""
-    import jsonpath_rfc9535 as library
-    from iregexp_check import check
-    from jsonpath_rfc9535.function_extensions import Match
-    from jsonpath_rfc9535.function_extensions._pattern import map_re
+class _Bounded(Match):
+    """`match` or `search`, within the budget."""
 
-    class Bounded(Match):
-        def __init__(self, whole: bool) -> None:
-            self.whole = whole
+    def __init__(self, whole: bool) -> None:
+        self.whole = whole
 
-        def __call__(self, string: object, expression: object) -> bool:
-            if not isinstance(string, str) or not isinstance(expression, str):
-                return False
-            try:
-                compiled = pattern(map_re(expression)) if check(expression) else None
-            except ValueError:
-                compiled = None
-            if compiled is None:  # the RFC has it match nothing, which a check for `count: 0` would pass on
-                raise Inconclusive("a regex in a JSONPath is not an I-Regexp (RFC 9485): write [0-9], not \\d")
-            return bool(_within_budget(compiled.fullmatch if self.whole else compiled.search, string))
+    def __call__(self, string: object, expression: object) -> bool:
+        if not isinstance(string, str) or not isinstance(expression, str):
+            return False
+        try:
+            compiled = pattern(map_re(expression)) if check(expression) else None
+        except ValueError:
+            compiled = None
+        if compiled is None:  # the RFC has it match nothing, which a check for `count: 0` would pass on
+            raise Inconclusive("a regex in a JSONPath is not an I-Regexp (RFC 9485): write [0-9], not \\d")
+        return bool(_within_budget(compiled.fullmatch if self.whole else compiled.search, string))
 
-    class Parser(library.Parser):
-        def parse_integer_literal(self, stream: Any) -> Any:
-            return _with_digits(super().parse_integer_literal(stream))
 
-        def parse_float_literal(self, stream: Any) -> Any:
-            return _with_digits(super().parse_float_literal(stream))
+class _Parser(jsonpath.Parser):
+    """Its numbers keep their digits."""
 
-    class Environment(library.JSONPathEnvironment):
-        parser_class = Parser
+    def parse_integer_literal(self, stream: Any) -> Any:
+        return _with_digits(super().parse_integer_literal(stream))
 
-    environment = Environment()
-    environment.function_extensions.update(match=Bounded(whole=True), search=Bounded(whole=False))
-    return environment
+    def parse_float_literal(self, stream: Any) -> Any:
+        return _with_digits(super().parse_float_literal(stream))
+
+
+class _Environment(jsonpath.JSONPathEnvironment):
+    parser_class = _Parser
+
+
+_ENVIRONMENT: Final = _Environment()
+_ENVIRONMENT.function_extensions.update(match=_Bounded(whole=True), search=_Bounded(whole=False))
 
 
 def _with_digits(literal: Any) -> Any:
@@ -75,39 +76,21 @@ class Selection(list[Any]):
 
 
 class Query:
-    """An RFC 9535 query. Plain chains such as `$.a[0].b` are walked here, which spares most runs the import."""
+    """An RFC 9535 query."""
 
     def __init__(self, text: str) -> None:
-        self._keys: list[str | int] | None = None
-        self.singular = True
-        if _PLAIN.fullmatch(text):
-            self._keys = [name or int(index) for name, index in re.findall(_NAME_OR_INDEX, text)]
-            return
-        import jsonpath_rfc9535 as library
-
         try:
-            self._compiled = _environment().compile(re.sub(_STRING_OR_MEMBER, _bracketed, text))
-        except (library.JSONPathError, RecursionError, ValueError, OverflowError) as error:
+            self._compiled = _ENVIRONMENT.compile(re.sub(_STRING_OR_MEMBER, _bracketed, text))
+        except (jsonpath.JSONPathError, RecursionError, ValueError, OverflowError) as error:
             hint = "" if text.startswith("$") else " (it must start with `$`)"
             raise ValueError(f"is not a valid JSONPath: {error}{hint}") from None
         self.singular = self._compiled.singular_query()
 
     def all(self, document: Any) -> list[Any]:
-        if self._keys is None:
-            from jsonpath_rfc9535 import JSONPathError
-
-            try:
-                return list(self._compiled.find(document).values())
-            except JSONPathError as error:
-                raise Inconclusive(f"a JSONPath could not be applied: {error}") from None
-        for key in self._keys:
-            if isinstance(key, str):
-                if not isinstance(document, dict) or key not in document:
-                    return []
-            elif not isinstance(document, list) or key >= len(document):
-                return []
-            document = document[key]
-        return [document]
+        try:
+            return list(self._compiled.find(document).values())
+        except jsonpath.JSONPathError as error:
+            raise Inconclusive(f"a JSONPath could not be applied: {error}") from None
 
     def value(self, document: Any) -> Any:
         """A singular query's value or MISSING; any other query's Selection."""
@@ -128,8 +111,6 @@ query = lru_cache(maxsize=4096)(Query)
 
 @lru_cache(maxsize=4096)
 def pattern(text: str, ignore_case: bool = False) -> Any:
-    import regex
-
     try:
         return regex.compile(text, regex.IGNORECASE if ignore_case else 0)
     except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:

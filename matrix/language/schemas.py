@@ -1,11 +1,10 @@
 """JSON Schema: which keywords are known, and validation whose regexes are bounded. Import it on first use."""
 
-import importlib
 import re
 from collections.abc import Iterator
-from contextvars import ContextVar
 from fractions import Fraction
 from functools import cache
+from itertools import product
 from typing import Any, Final, NamedTuple
 
 import jsonschema
@@ -89,21 +88,43 @@ def strangers(schema: Any) -> Iterator[Stranger]:
                 yield Stranger(schema, keyword, _near(keyword))
 
 
-_validating: Final = ContextVar("validating", default=False)
+def _pattern(validator: Any, expression: str, value: Any, schema: Any) -> Iterator[jsonschema.ValidationError]:
+    if isinstance(value, str) and not queries.search(expression, value):
+        yield jsonschema.ValidationError("it does not match")
 
 
-class _BoundedRe:
-    """Stands in for `re` in jsonschema, which has no setting for it. Its other users in this process get plain `re`."""
-
-    def search(self, expression: str, text: str) -> Any:
-        return queries.search(expression, text) if _validating.get() else re.search(expression, text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(re, name)
+def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[Any]:
+    for expression, inner in patterns.items():
+        for key in value if isinstance(value, dict) else ():
+            if queries.search(expression, key):
+                yield from validator.descend(value[key], inner, path=key, schema_path=expression)
 
 
-for _module in ("_keywords", "_legacy_keywords", "_utils"):
-    vars(importlib.import_module(f"jsonschema.{_module}"))["re"] = _BoundedRe()
+def _additional_properties(validator: Any, allowed: Any, value: Any, schema: Any) -> Iterator[Any]:
+    """The library's own check, given the keys that a pattern covers by name."""
+    if isinstance(value, dict):
+        patterns = schema.get("patternProperties", ())
+        covered = [key for key in value if any(queries.search(expression, key) for expression in patterns)]
+        named = {"properties": dict.fromkeys([*schema.get("properties", ()), *covered], True)}
+        yield from jsonschema.Draft202012Validator.VALIDATORS["additionalProperties"](validator, allowed, value, named)
+
+
+def _members(value: Any) -> Iterator[tuple[str, Any]]:
+    """Those of every object in a document."""
+    if isinstance(value, dict):
+        yield from value.items()
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _members(item)
+
+
+def _try_key_patterns(value: Any, schema: Any) -> None:
+    """The library's `unevaluatedProperties` matches keys with no time limit, so they are first matched with one."""
+    keywords = list(_members(schema))
+    if any(keyword == "unevaluatedProperties" for keyword, _ in keywords):
+        patterns = {pattern for keyword, inner in keywords if keyword == "patternProperties" for pattern in inner}
+        for expression, key in product(patterns, {key for key, _ in _members(value)}):
+            queries.search(expression, key)
 
 
 def _multiple_of(validator: Any, divisor: Any, value: Any, schema: Any) -> Iterator[jsonschema.ValidationError]:
@@ -121,8 +142,13 @@ def _multiple_of(validator: Any, divisor: Any, value: Any, schema: Any) -> Itera
 def _validator(draft: Any) -> Any:
     """A keyword of another draft is known, so it must be enforced, and not passed over."""
     keywords = {name: check for other in (*_DRAFTS, draft) for name, check in other.VALIDATORS.items()}
+    bounded = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+    }
     if draft is jsonschema.Draft3Validator:
-        return draft
+        return jsonschema.validators.extend(draft, bounded)  # type: ignore[no-untyped-call,unused-ignore]
     if draft is jsonschema.Draft4Validator:  # there these are flags, which `minimum` and `maximum` read
         del keywords["exclusiveMinimum"], keywords["exclusiveMaximum"]
 
@@ -130,7 +156,7 @@ def _validator(draft: Any) -> Any:
         if value is not None or schema.get("nullable") is not True:
             yield from draft.VALIDATORS["type"](validator, types, value, schema)
 
-    keywords |= {"type": nullable_type, "multipleOf": _multiple_of, "divisibleBy": _multiple_of}
+    keywords |= bounded | {"type": nullable_type, "multipleOf": _multiple_of, "divisibleBy": _multiple_of}
     return jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call,unused-ignore]
 
 
@@ -139,15 +165,13 @@ def violation(value: Any, schema: Any) -> jsonschema.ValidationError | None:
     draft = jsonschema.validators.validator_for(schema)
     body = {keyword: item for keyword, item in schema.items() if keyword != "$schema"}  # or `$ref: "#"` picks anew
     validator = _validator(draft)(body, registry=referencing.Registry(), format_checker=draft.FORMAT_CHECKER)
-    token = _validating.set(True)
     try:
+        _try_key_patterns(value, body)
         problem: jsonschema.ValidationError | None = jsonschema.exceptions.best_match(validator.iter_errors(value))
     except referencing.exceptions.Unresolvable as error:  # the empty registry fetches nothing
         raise Inconclusive(f"the schema's $ref {error.ref} is not within the schema") from None
-    except (jsonschema.exceptions.UnknownType, TypeError, AttributeError, ValueError, RecursionError):
+    except (jsonschema.exceptions.UnknownType, TypeError, AttributeError, ValueError, RecursionError, re.error):
         raise Inconclusive(
             "the schema cannot be applied: it refers to itself, or a keyword has a wrong value"
         ) from None
-    finally:
-        _validating.reset(token)
     return problem
