@@ -95,7 +95,7 @@ class Session:
         self.services: dict[str, services.Service] = {}
         self.users, self.watchers = Users(plan, perform), Watchers()
         self.resources = Resources(plan, shared.env, shared.vault, shared.kinds, self.users, shared.sign_offs)
-        self.resources.closers.callback(self.resources.client.close)
+        self.resources.closers.push_async_callback(self.resources.client.close)
         self.tripwires = self.resources.tripwires
         self.verdicts: dict[str, Verdict] = {}
         self.captures: dict[str, dict[str, Any]] = {}

@@ -1,15 +1,17 @@
 """From a request in the matrix file to a Call: where it goes, its path as written, its headers and its body."""
 
-import asyncio
+import base64
 import hmac
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 from urllib.parse import quote, urlencode, urljoin
 
+import certifi
+import httpx
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -17,8 +19,7 @@ from matrix import __version__
 from matrix.expect.observation import Word
 from matrix.language.errors import Inconclusive
 from matrix.language.values import as_text, to_strict_json
-from matrix.wire.origins import Origin, authority, split_url
-from matrix.wire.transport import Proxy, basic
+from matrix.wire.origins import Login, Origin, authority, split_url
 
 DEFAULT_TIMEOUT: Final = 30.0
 DEFAULT_HEADERS: Final[dict[str, tuple[str, str | None]]] = {
@@ -27,6 +28,15 @@ DEFAULT_HEADERS: Final[dict[str, tuple[str, str | None]]] = {
     "accept-encoding": ("Accept-Encoding", "gzip, deflate"),
 }
 _PRINTABLE: Final = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) != "#")
+
+
+def basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode(errors="replace")).decode()
+
+
+class Proxy(NamedTuple):
+    origin: Origin
+    login: Login | None
 
 
 class ConnectTo(NamedTuple):
@@ -56,8 +66,8 @@ class Call(Struct):
     """The least time between two requests to its target."""
     jar_cookies: str = ""
     """The `Cookie` header that a jar gave it when it was sent."""
-    upgrade: asyncio.Protocol | None = None
-    """Takes over the connection if the answer is 101."""
+    upgrade: Callable[[Any], None] | None = None
+    """Takes over the connection, as httpcore's network stream, if the answer is 101."""
 
     @property
     def diverted(self) -> tuple[str, int] | None:
@@ -211,8 +221,6 @@ def _add_body(call: Call, request: Mapping[str, Any], root: Path) -> None:
 
 
 def _add_uploads(call: Call, request: Mapping[str, Any], root: Path) -> None:
-    import httpx
-
     fields = _pairs(request.get("form", {}))
     parts: list[Any] = [(name, (None, value.encode(errors="replace"))) for name, value in fields]
     words = [word for name, value in fields for word in ("--form-string", f"{name}={value}")]
@@ -233,13 +241,12 @@ def _add_uploads(call: Call, request: Mapping[str, Any], root: Path) -> None:
 
 
 @lru_cache(maxsize=64)
-def tls_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:
+def tls_context(ca: Path | None, cert: Path | None, key: Path | None, http2: bool = False) -> ssl.SSLContext:
+    """httpx sets the protocols to offer on the context itself, so there is one with `http2` and one without."""
     try:
         context = ssl.create_default_context(cafile=ca)
         if ca is None:
-            import certifi  # for systems whose Python finds no trust store
-
-            context.load_verify_locations(certifi.where())
+            context.load_verify_locations(certifi.where())  # for systems whose Python finds no trust store
     except OSError as error:
         raise Inconclusive(f"the `ca` file {ca} cannot be used: {error.strerror}") from None
     try:

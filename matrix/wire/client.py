@@ -1,7 +1,4 @@
-"""Sending a Call: the profile's hosts, the target's pace, cookies, redirects, and a body of bounded size.
-
-httpx's own client is not used, because it keeps one cookie jar for all callers, and decompresses without a limit.
-"""
+"""Sending a Call: the profile's hosts, the target's pace, cookies, redirects, and a body of bounded size."""
 
 import asyncio
 import math
@@ -10,18 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Final
 
+import httpx
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from matrix.language.errors import Inconclusive
 from matrix.language.values import BODY_LIMIT
 from matrix.wire import charsets, cookies
-from matrix.wire.calls import Call, tls_context
+from matrix.wire.calls import Call
 from matrix.wire.codings import TOO_LARGE, Decoder
+from matrix.wire.connections import Connections, Exchange, Tls
 from matrix.wire.cookies import Cookie
 from matrix.wire.cookies import Jar as Jar
 from matrix.wire.origins import Origin
-from matrix.wire.transport import Headers, Request, Response, Sender, Tls, Transport
 
 _REDIRECTS: Final = (301, 302, 303, 307, 308)
 _REDIRECT_LIMIT: Final = 20
@@ -31,7 +29,7 @@ class Reply(Struct):
     """Filled in as it arrives."""
 
     status: int = 0
-    raw_headers: Headers = field(default_factory=list)
+    raw_headers: list[tuple[bytes, bytes]] = field(default_factory=list)
     headers: dict[str, str] = field(default_factory=dict)
     """By lower-case name, repeats joined."""
     body: bytearray = field(default_factory=bytearray)
@@ -103,13 +101,12 @@ class _Pace:
 
 
 class Client:
-    def __init__(self, in_place_of_network: Sender | None = None) -> None:
-        self._network = Transport()
-        self._sender = in_place_of_network or self._network
+    def __init__(self, in_place_of_network: httpx.AsyncBaseTransport | None = None) -> None:
+        self._connections = Connections(in_place_of_network)
         self._paces: defaultdict[tuple[Origin, float], _Pace] = defaultdict(_Pace)
 
-    def close(self) -> None:
-        self._network.close()
+    async def close(self) -> None:
+        await self._connections.close()
 
     async def send(
         self,
@@ -120,6 +117,7 @@ class Client:
         on_data: Callable[[bytes], None] | None = None,
         barrier: asyncio.Barrier | None = None,
         limit: asyncio.Timeout | None = None,
+        on_head: Callable[[], None] | None = None,
     ) -> None:
         """Fill in `reply`, or raise Inconclusive. `allow` may refuse a host; `on_data` gets a 2xx body as it comes.
 
@@ -135,22 +133,23 @@ class Client:
                 await self._paces[call.origin, call.spacing].wait(call.spacing, reply, limit)
             if jar and not jar.is_empty:
                 _add_cookies(call, jar, reply)
-            request = _request(call, barrier)
+            exchange = Exchange(call, barrier)
             try:
-                response = await self._sender.send(request)
+                async with self._connections.carry(exchange, barrier is not None):
+                    _read_head(exchange, reply)
+                    if "set-cookie" in reply.headers:
+                        _take_cookies(call, jar, reply)
+                    if on_head:
+                        on_head()
+                    await _read_body(exchange, reply, on_data)
             finally:
-                reply.connected |= request.connected
-            try:
-                _read_head(response, reply)
-                if "set-cookie" in reply.headers:
-                    _take_cookies(call, jar, reply)
-                await _read_body(response, reply, on_data)
-            finally:
-                reply.asides += response.asides
-                reply.overrun += response.overrun
-                response.close()
+                reply.connected |= exchange.connected
+                reply.asides += exchange.asides
+                reply.overrun += exchange.overrun
             if not (call.follow_redirects and reply.status in _REDIRECTS and "location" in reply.headers):
                 return
+            if len({value for name, value in reply.raw_headers if name.lower() == b"location"}) > 1:
+                raise Inconclusive("the reply redirects to several places at once")
             location, status = reply.headers["location"], reply.status
             reply.asides += [reply.head, bytes(reply.body)]
             reply.redirects.append(replace(reply, asides=[], overrun=b"", redirects=[]))
@@ -180,16 +179,25 @@ def _take_cookies(call: Call, jar: Jar | None, reply: Reply) -> None:
                 reply.cookie_notes.append(f"rejected {cookie.name}: {reason}")
 
 
-def _read_head(response: Response, reply: Reply) -> None:
-    reply.status, reply.raw_headers, reply.tls = response.status, response.headers, response.tls
+def _read_head(exchange: Exchange, reply: Reply) -> None:
+    response = exchange.response
+    reply.status, reply.raw_headers, reply.tls = response.status_code, response.headers.raw, exchange.tls
+    reply.asides.append(response.extensions.get("reason_phrase", b""))
     for raw_name, raw_value in reply.raw_headers:
         name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value)
-        reply.headers[name] = f"{reply.headers[name]}, {value}" if name in reply.headers else value
+        if name not in reply.headers:
+            reply.headers[name] = value
+        elif name != "location" or value != reply.headers[name]:
+            reply.headers[name] += f", {value}"
 
 
-async def _read_body(response: Response, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
-    decoder = None  # made with the first byte: the coding of an empty body does not matter
-    while data := await response.read():
+async def _read_body(exchange: Exchange, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
+    decoder: Decoder | None = None  # made with the first byte: the coding of an empty body does not matter
+
+    def take(data: bytes) -> None:
+        nonlocal decoder
+        if not data:
+            return
         decoder = decoder or Decoder(reply.headers)
         plain = decoder.feed(data)
         reply.body += plain
@@ -197,17 +205,7 @@ async def _read_body(response: Response, reply: Reply, on_data: Callable[[bytes]
             raise Inconclusive(TOO_LARGE)
         if on_data and reply.ok:
             on_data(plain)
+
+    await exchange.read(take)
     if decoder:
         decoder.finish()
-
-
-def _request(call: Call, barrier: asyncio.Barrier | None) -> Request:
-    headers = {"host": ("Host", call.origin.netloc), **call.headers}
-    if "transfer-encoding" not in headers and (call.content or call.method in ("POST", "PUT", "PATCH")):
-        headers.setdefault("content-length", ("Content-Length", str(len(call.content))))
-    if call.jar_cookies:
-        headers.setdefault("cookie", ("Cookie", call.jar_cookies))
-    request = Request(call.method, call.origin, call.target, headers.values(), call.content, call.timeout)
-    request.tls = tls_context(*call.trust) if call.origin.scheme == "https" else None
-    request.proxy, request.barrier, request.address, request.upgrade = call.proxy, barrier, call.diverted, call.upgrade
-    return request

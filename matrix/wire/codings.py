@@ -1,4 +1,4 @@
-"""Undoing a body's content and transfer codings as it arrives, within the limit on its size."""
+"""Undoing a body's content codings as it arrives, within the limit on its size."""
 
 import zlib
 from collections.abc import Mapping
@@ -45,10 +45,7 @@ def _listed(header: str) -> list[str]:
 
 class Decoder:
     def __init__(self, headers: Mapping[str, str]) -> None:
-        transfer = _listed(headers.get("transfer-encoding", ""))
-        if transfer[-1:] == ["chunked"]:  # the transport has undone that one
-            transfer.pop()
-        codings = _listed(headers.get("content-encoding", "")) + transfer
+        codings = _listed(headers.get("content-encoding", ""))
         if len(codings) > _LAYER_LIMIT:
             raise Inconclusive(f"the body is encoded more than {_LAYER_LIMIT} times")
         for coding in codings:

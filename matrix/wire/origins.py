@@ -4,14 +4,12 @@ import re
 from functools import lru_cache
 from typing import Final, NamedTuple
 
+import httpx
+
 from matrix.language.errors import Inconclusive
 
 _DEFAULT_PORTS: Final = {"http": 80, "https": 443}
 _ADDRESS = re.compile(r"(https?://[^/?#\\]*)([^#]*)(?:#.*)?", re.IGNORECASE | re.DOTALL)
-_OCTET: Final = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_PLAIN = re.compile(
-    rf"(https?)://((?!xn--)[a-z][a-z0-9.-]{{,252}}|(?:{_OCTET}\.){{3}}{_OCTET})(?::([1-9][0-9]{{,4}}))?"
-)
 
 Login = tuple[str, str]
 
@@ -34,34 +32,15 @@ def authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _origin(scheme: str, host: str, ascii_host: str, port: int | None) -> Origin:
-    usual = _DEFAULT_PORTS[scheme]
-    netloc = authority(ascii_host, port or usual).removesuffix(f":{usual}")
-    return Origin(scheme, host, ascii_host, port or usual, netloc)
-
-
-def _read_by_httpx(text: str) -> tuple[Origin, Login | None]:
-    import httpx
-
-    try:
-        url = httpx.URL(text)
-    except httpx.InvalidURL as error:
-        raise ValueError from error
-    origin = _origin(url.scheme, url.host, url.raw_host.decode(), url.port)
-    return origin, (url.username, url.password) if url.userinfo else None
-
-
 @lru_cache(maxsize=1024)
 def _read(text: str) -> tuple[Origin, Login | None]:
-    """A plain name or IPv4 address needs no parser, which spares most runs the import."""
-    if plain := _PLAIN.fullmatch(text):
-        scheme, host, port = plain.groups()
-        origin, login = _origin(scheme, host, host, int(port) if port else None), None
-    else:
-        origin, login = _read_by_httpx(text)
-    if not origin.host or not 0 < origin.port < 65536:
+    url = httpx.URL(text)
+    usual, ascii_host = _DEFAULT_PORTS[url.scheme], url.raw_host.decode()
+    port = url.port or usual
+    if not url.host or not 0 < port < 65536:
         raise ValueError
-    return origin, login
+    origin = Origin(url.scheme, url.host, ascii_host, port, authority(ascii_host, port).removesuffix(f":{usual}"))
+    return origin, (url.username, url.password) if url.userinfo else None
 
 
 def _refusal(url: str, what: str) -> Inconclusive:
@@ -78,12 +57,6 @@ def split_url(url: str) -> tuple[Origin, str, Login | None]:
         raise _refusal(url, "an http:// or https:// URL")
     try:
         origin, login = _read(found[1])
-    except (ValueError, KeyError):
+    except (httpx.InvalidURL, ValueError, KeyError):
         raise _refusal(url, "a valid address") from None
     return origin, found[2], login
-
-
-def needs_httpx(url: str) -> bool:
-    """Whether reading a URL, which may still hold templates, may take that import."""
-    found = _ADDRESS.fullmatch(url)
-    return not (found and _PLAIN.fullmatch(found[1]))

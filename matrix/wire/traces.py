@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from matrix.language.values import BODY_LIMIT, parse_json
-from matrix.wire.server import Answer, Incoming, Server
+from matrix.wire.listener import Answer, Incoming, Listener
 
 
 class Span(Struct, frozen=True):
@@ -60,7 +60,7 @@ def read_spans(request: Incoming) -> Iterator[Span]:
 
 class Traces:
     def __init__(self) -> None:
-        self.server = Server(self._receive)
+        self.server = Listener(self._receive)
         self.spans: dict[str, dict[str, Span]] = {}
         self.unreadable = 0
 
@@ -71,11 +71,11 @@ class Traces:
                 spans = list(read_spans(request))
             except Exception:  # whatever is wrong with it, a batch is lost
                 self.unreadable += 1
-                return 400, [], b""
+                return Answer(400)
             for span in spans:
                 if span.trace in self.spans:  # an exporter may send a batch twice
                     self.spans[span.trace][span.id or str(len(self.spans[span.trace]))] = span
-        return 200, [(b"Content-Type", kind.encode())], b"" if "protobuf" in kind else b"{}"
+        return Answer(200, [(b"Content-Type", kind.encode())], b"" if "protobuf" in kind else b"{}")
 
     def expect(self, traceparent: str) -> None:
         self.spans[traceparent.split("-")[1]] = {}

@@ -4,7 +4,10 @@ import asyncio
 import base64
 import os
 from collections import deque
-from typing import TYPE_CHECKING, Final, cast
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Final, cast
+
+import httpcore
 
 from matrix.language.errors import Inconclusive
 from matrix.language.values import BODY_LIMIT, show_duration
@@ -15,34 +18,43 @@ if TYPE_CHECKING:
     from websockets.frames import Frame
     from websockets.protocol import Protocol
 
+_PIECE: Final = 65536
 _TO_CLOSE: Final = 1.0
+_FRAME_LIMIT: Final = 100_000
+"""For each message sent, beyond those that are asked for."""
 _GOOD_CODES: Final = (1000, 1005)
 """A normal closure, and one that gives no code."""
 
 
-class Socket(asyncio.Protocol):
-    _transport: asyncio.Transport
+class Socket:
     _wire: "Protocol"
 
-    def __init__(self) -> None:
+    def __init__(self, wanted: int = 0) -> None:
         self.is_open = False
         self.close_code: int | None = None
         """The code that the server closed with, if it closed first."""
         self.close_reason = ""
         self.broke: str | None = None
         """Why the connection ended other than by a close frame."""
+        self.lost: str | None = None
+        """Why some of what the server sent was not read."""
+        self.unfinished = ""
+        """The start of a message that was cut."""
         self.asides: list[bytes] = []
-        """Pings, and a message that was left unfinished: nothing reads them but the leak scan."""
+        """Pings, and `unfinished`, for the leak scan."""
         self._key = base64.b64encode(os.urandom(16)).decode()
         self._messages: deque[str] = deque()
         self._fragments: list[bytes] = []
-        self._unread = 0
+        self._bytes = self._frames = 0
+        self._frame_limit = wanted + _FRAME_LIMIT
+        self._tasks: list[asyncio.Task[None]] = []
+        self._outgoing: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._closing = False
         self._arrived = asyncio.Event()
 
     def offer(self, call: Call) -> None:
         """Make a call the handshake."""
-        call.upgrade = self
+        call.upgrade = self._take_over
         call.set("Connection", "Upgrade")
         call.set("Upgrade", "websocket")
         call.set("Sec-WebSocket-Key", self._key)
@@ -55,20 +67,43 @@ class Socket(asyncio.Protocol):
             self._end()
             raise Inconclusive("the server answered 101, but not as a WebSocket does: its accept key is wrong")
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+    def _take_over(self, stream: Any) -> None:
         from websockets.protocol import Protocol, Side
 
-        self._transport, self._wire = cast(asyncio.Transport, transport), Protocol(Side.CLIENT, max_size=BODY_LIMIT)
-        self.is_open = True
+        self._wire, self.is_open = Protocol(Side.CLIENT, max_size=BODY_LIMIT), True
+        self._tasks = [asyncio.create_task(self._read(stream)), asyncio.create_task(self._write(stream))]
 
-    def data_received(self, data: bytes) -> None:
-        self._unread += len(data)
+    async def _read(self, stream: Any) -> None:
+        with suppress(httpcore.NetworkError, OSError):
+            while self.is_open and (data := await stream.read(_PIECE)):
+                self._feed(data)
+        if self.is_open and not self._closing:
+            self.broke = "the WebSocket broke off, with no close frame"
+        self._end()
+
+    async def _write(self, stream: Any) -> None:
+        try:
+            while (data := await self._outgoing.get()) is not None:
+                with suppress(httpcore.NetworkError, OSError):  # the reading side says how it ended
+                    await stream.write(data)
+        finally:
+            await stream.aclose()
+
+    def _feed(self, data: bytes) -> None:
+        self._bytes += len(data)
         self._wire.receive_data(data)
         for frame in self._wire.events_received():
+            self._frames += 1
             self._take(cast("Frame", frame))
         self._flush()
-        if self._wire.parser_exc or self._unread > BODY_LIMIT:
-            self.broke = f"the WebSocket could not be read: {self._wire.parser_exc or 'it sent more than 32 MiB'}"
+        if self._wire.parser_exc:
+            self.asides.append(data)
+            self.lost = f"the WebSocket could not be read: {self._wire.parser_exc}"
+        elif self._bytes > BODY_LIMIT:
+            self.lost = "the WebSocket sent more than the limit of 32 MiB"
+        elif self._frames > self._frame_limit:
+            self.lost = f"the WebSocket sent more than the limit of {self._frame_limit:,} messages"
+        self.broke = self.lost
         if self.broke or self._wire.close_rcvd:
             self._end()
         self._arrived.set()
@@ -85,25 +120,19 @@ class Socket(asyncio.Protocol):
             echoed = self._closing and closed.code in _GOOD_CODES
             self.close_code, self.close_reason = None if echoed else int(closed.code), closed.reason
 
-    def connection_lost(self, error: Exception | None) -> None:
-        if self.is_open and not self._closing:
-            self.broke = "the WebSocket broke off, with no close frame"
-        self._end()
-
     def _end(self) -> None:
         if self.is_open:
             self.is_open = False
-            self._transport.close()
-        if self._fragments:
-            self.asides.append(b"".join(self._fragments))
-            self._fragments.clear()
-            self.broke = self.broke or "the WebSocket closed in the middle of a message"
+            self._outgoing.put_nowait(None)
+            if rest := b"".join([*self._fragments, self._wire.reader.buffer]):
+                self.asides.append(rest)
+                self.unfinished = rest.decode(errors="replace")
+                self.broke = self.broke or "the WebSocket closed in the middle of a message"
         self._arrived.set()
 
     def _flush(self) -> None:
-        for data in self._wire.data_to_send():
-            if data and not self._transport.is_closing():
-                self._transport.write(data)
+        for data in filter(None, self._wire.data_to_send()):
+            self._outgoing.put_nowait(data)
 
     @property
     def trouble(self) -> str | None:
@@ -118,7 +147,7 @@ class Socket(asyncio.Protocol):
     def send(self, message: str) -> None:
         """Does nothing once the connection has ended, which `receive` then shows."""
         if self.is_open and not self._closing:
-            self._unread = 0
+            self._bytes = self._frames = 0
             self._wire.send_text(message.encode(errors="replace"))
             self._flush()
 
@@ -152,3 +181,7 @@ class Socket(asyncio.Protocol):
                 await self._wait(_TO_CLOSE, for_the_end=True)
         finally:
             self._end()
+            await asyncio.sleep(0)  # for the answer to the server's close frame
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -7,7 +7,8 @@ import asyncio
 import json
 import sys
 
-from matrix.wire.transport import Response, Transport
+import httpx
+
 from tests.assistants.wire import RECORDINGS, converse, plan_of
 
 OF_AGENTS = {
@@ -19,20 +20,16 @@ OF_AGENTS = {
 OF_MODELS = {"call": "[{say: 'What is the status of order 7?'}]"}
 
 
-class Recorder(Transport):
+class Recorder(httpx.AsyncHTTPTransport):
     def __init__(self):
         super().__init__()
         self.answers = []
 
-    async def send(self, request):
-        response, content = await super().send(request), b""
-        while piece := await response.read():
-            content += piece
-        response.close()
-        self.close()
-        kind = next(value for name, value in response.headers if name.lower() == b"content-type")
-        self.answers.append({"type": kind.decode(), "lines": content.decode().splitlines(keepends=True)})
-        return Response(response.status, [(b"Content-Type", kind)], content)
+    async def handle_async_request(self, request):
+        response = await super().handle_async_request(request)
+        content, kind = await response.aread(), response.headers["content-type"]
+        self.answers.append({"type": kind, "lines": content.decode().splitlines(keepends=True)})
+        return httpx.Response(response.status_code, headers={"Content-Type": kind}, content=content)
 
 
 async def record(protocol, url):

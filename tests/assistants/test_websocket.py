@@ -7,12 +7,12 @@ import threading
 import time
 from unittest.mock import AsyncMock, Mock
 
+import httpx
 import pytest
 from websockets.frames import Frame, Opcode
 from websockets.sync.server import serve
 from websockets.utils import accept_key
 
-from matrix.wire.transport import Response
 from matrix.wire.websocket import Socket
 from tests.assistants.wire import converse, plan_of
 from tests.support import TOKEN, reply
@@ -134,23 +134,22 @@ def test_the_step_and_the_protocol(sockets):
     assert "1008 no" in outcome.rows["error-turned-away"]["reason"]
 
 
-class Frames:
+class Frames(httpx.AsyncBaseTransport):
     """Accepts the handshake, and answers the first message with some bytes and the end of the connection."""
 
     def __init__(self, data):
         self.data = data
 
-    async def send(self, request):
-        client, loop = request.upgrade, asyncio.get_running_loop()
+    async def handle_async_request(self, request):
+        pieces = asyncio.Queue()
 
-        def answer(_):
-            wire.write = Mock()
-            loop.call_soon(client.data_received, self.data)
-            loop.call_soon(client.connection_lost, None)
+        async def answer(_):
+            pieces.put_nowait(self.data)
+            pieces.put_nowait(b"")
 
-        client.connection_made(wire := Mock(write=answer, is_closing=lambda: False))
-        key = next(value.encode() for name, value in request.headers if name.lower() == "sec-websocket-key")
-        return Response(101, [(b"Sec-WebSocket-Accept", accept_key(key.decode()).encode())])
+        stream = Mock(read=lambda _: pieces.get(), write=answer, aclose=AsyncMock())
+        accept = {"Sec-WebSocket-Accept": accept_key(request.headers["sec-websocket-key"])}
+        return httpx.Response(101, headers=accept, extensions={"network_stream": stream})
 
 
 def test_no_conversation_that_is_cut_at_any_byte_or_holds_an_error_passes():

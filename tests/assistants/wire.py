@@ -8,6 +8,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
+import httpx
+
 from matrix.assistants.protocols import PROTOCOLS
 from matrix.expect import checks
 from matrix.expect.observation import Observation, Turn
@@ -19,7 +21,6 @@ from matrix.plan.actions import ACTIONS
 from matrix.plan.load import Matrix
 from matrix.secrets.vault import Vault
 from matrix.wire.client import Client
-from matrix.wire.transport import Response
 
 RECORDINGS = Path(__file__).with_name("recordings")
 SSE = "text/event-stream"
@@ -71,27 +72,22 @@ def recorded(name):
     }
 
 
-class _Replayed(Response):
-    def __init__(self, answer):
-        super().__init__(answer.status, [(b"Content-Type", answer.kind.encode())], answer.body)
-        self.breaks = answer.breaks
-
-    async def read(self):
-        piece = await super().read()
-        if self.breaks and not piece:
-            raise Inconclusive("the reply broke off before its end")
-        return piece
+async def _pieces(answer):
+    yield answer.body
+    if answer.breaks:
+        raise httpx.ReadError("lost")
 
 
-class Replay:
+class Replay(httpx.AsyncBaseTransport):
     """Gives its answers in turn, and then 404."""
 
     def __init__(self, answers):
         self.answers, self.sent = list(answers), []
 
-    async def send(self, request):
-        self.sent.append(json.loads(request.content or "null"))
-        return _Replayed(self.answers.pop(0) if self.answers else body({}, 404))
+    async def handle_async_request(self, request):
+        self.sent.append(json.loads(await request.aread() or "null"))
+        answer = self.answers.pop(0) if self.answers else body({}, 404)
+        return httpx.Response(answer.status, headers={"Content-Type": answer.kind}, content=_pieces(answer))
 
 
 @cache

@@ -5,6 +5,7 @@ import json
 import time
 from pathlib import Path
 
+import httpx
 import jwt
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -12,7 +13,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from matrix.wire.calls import build_call
 from matrix.wire.client import Client, Reply
-from matrix.wire.transport import Response
 from tests.net.secure import secure_server
 from tests.support import reply
 
@@ -163,10 +163,9 @@ def test_a_redirect_to_another_port_of_the_host_does_not_reach_the_old_one():
 
 
 def test_max_rate_spaces_requests_on_no_ones_clock():
-    class Silent:
-        async def send(self, request):
-            sent.append(time.monotonic())
-            return Response(204, [])
+    def silent(request):
+        sent.append(time.monotonic())
+        return httpx.Response(204)
 
     async def send(client, barrier=None):
         call, answer = build_call({}, {"url": "http://shop.test", "max_rate": 20}, Path()), Reply()
@@ -177,7 +176,7 @@ def test_max_rate_spaces_requests_on_no_ones_clock():
         return answer.waited
 
     async def main():
-        client, began = Client(Silent()), time.monotonic()
+        client, began = Client(httpx.MockTransport(silent)), time.monotonic()
         waits = await asyncio.gather(*(send(client) for _ in range(4)))
         assert sent[3] - began >= 0.149 and waits[3] > 0
         assert await send(client, asyncio.Barrier(1)) == 0

@@ -222,7 +222,7 @@ def test_half_a_surrogate_pair_in_the_name_of_an_upload(project):
     assert b'filename="x?"' in project.server.sent("/ok")[0].body
 
 
-def test_a_body_that_is_only_guessed_to_be_utf_16_hides_nothing(project):
+def test_a_body_that_may_be_utf_16_and_does_not_say_so_hides_nothing(project):
     start = "a log: ".encode("utf-16-le")
     project.server.routes |= {
         "/whole": reply(start + "fine".encode("utf-16-le")),
@@ -233,9 +233,9 @@ def test_a_body_that_is_only_guessed_to_be_utf_16_hides_nothing(project):
     project.run("""
         x-clean: &clean {body: {not_contains: BAD}}
         tests:
-          - {id: pass-whole, http: {target: api, path: /whole}, expect: *clean}
-          - {id: error-even, http: {target: api, path: /even}, expect: *clean}
-          - {id: error-odd, http: {target: api, path: /odd}, expect: *clean}
+          - {id: error-whole, http: {target: api, path: /whole}, expect: *clean}
+          - {id: fail-even, http: {target: api, path: /even}, expect: *clean}
+          - {id: fail-odd, http: {target: api, path: /odd}, expect: *clean}
           - {id: error-cut, http: {target: api, path: /cut}, expect: *clean}
     """)
 

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -35,28 +34,6 @@ def test_an_origin_is_read_as_httpx_reads_it(scheme, login, host, port):
     assert (origin.scheme, origin.host, origin.netloc) == (sent.scheme, sent.host, sent.netloc.decode())
     assert origin.port == (url.port or {"http": 80, "https": 443}[url.scheme])
     assert (rest, found) == ("/a/../b?c", ("al", "p@ss") if login else None)
-
-
-@pytest.mark.parametrize(
-    ("request_", "imported"),
-    [
-        ("{target: api, path: /ok}", False),
-        ("{target: api, path: /ok, files: {a: {content: b}}}", True),
-        ("{url: '${{ vars.address }}'}", True),
-    ],
-)
-def test_httpx_is_imported_before_any_row_or_not_at_all(project, request_, imported):
-    project.declare(f"""
-        vars: {{address: "{project.server.url.upper()}/ok"}}
-        tests: [{{id: H1, http: {request_}}}]
-    """)
-    script = (
-        "import atexit, sys; from matrix.cli import main, terminal; "
-        "say = lambda *_: print('httpx:', 'httpx' in sys.modules); "
-        "terminal.Terminal.row_started = say; atexit.register(say); main()"
-    )
-    outcome = project.call(sys.executable, "-c", script, "run")
-    assert outcome.code == 0 and outcome.stdout.count(f"httpx: {imported}") == 2, outcome.text
 
 
 @given(st.text(), st.dictionaries(st.text(), st.text(), max_size=3))

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Iterator, Mapping
-from importlib import import_module
 from typing import Any, Final, NotRequired, TypedDict
 
 from matrix.expect import checks
@@ -23,9 +22,8 @@ from matrix.language.shapes import Field, Obj
 from matrix.language.types import Plan, Row, Step
 from matrix.language.values import MISSING, show_duration
 from matrix.wire.calls import Call
+from matrix.wire.connections import Tls, TlsFailure, Unreachable
 from matrix.wire.cookies import Cookie
-from matrix.wire.origins import needs_httpx
-from matrix.wire.transport import Tls, TlsFailure, Unreachable
 
 
 class HttpStep(TypedDict):
@@ -164,12 +162,6 @@ def _warnings(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
             yield Problem(step.spec.place, message)
 
 
-def _warm_up(step: Step) -> None:
-    request = step.spec["http"]
-    if "files" in request or ("url" in request and needs_httpx(str(request["url"]))):
-        import_module("httpx")
-
-
 CHECKS: Final = {
     "status": Check(Field(e.CODE_MATCHER, "By default any 2xx; a list means one of"), "status", _status),
     "statuses": Check(Field(e.STATUS_COUNTS, "How many replies of a race had each status"), "statuses", _statuses),
@@ -191,7 +183,6 @@ ACTION: Final = Action(
     warnings=_warnings,
     only_denies=_expects_refusal,
     writes=_writes,
-    warm_up=_warm_up,
     deniable=True,
     stand_in=http.answered_by_stand_in(_observe),
 )

@@ -11,9 +11,8 @@ from matrix.language.errors import Inconclusive
 from matrix.language.types import ANONYMOUS
 from matrix.language.values import to_json
 from matrix.secrets.vault import SEARCHED_FROM, Vault
-from matrix.wire.calls import DEFAULT_HEADERS, Call, build_call
+from matrix.wire.calls import DEFAULT_HEADERS, Call, basic, build_call
 from matrix.wire.cookies import header_of
-from matrix.wire.transport import basic
 
 CSRF = re.compile(r"(?i)[cx]srf|authenticity_token|verificationtoken|antiforgery")
 

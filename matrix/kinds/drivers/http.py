@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from itertools import pairwise
 from typing import Any, TypeVar
 
+import httpx
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -20,7 +21,6 @@ from matrix.language.values import show_duration
 from matrix.wire.calls import Call, build_call
 from matrix.wire.client import Client, Jar, Reply
 from matrix.wire.origins import split_url
-from matrix.wire.transport import Request, Response
 
 Spec = TypeVar("Spec")
 T = TypeVar("T")
@@ -108,12 +108,12 @@ def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
     decoded = reply.decoded()
     body = Channel("the body", reply.body, lambda: decoded.text, media_type=reply.headers.get("content-type", ""))
     exact = seen.offer("body bytes", "the body", lambda: Exact(bytes(reply.body)))
-    if decoded.charset.codec not in (None, "utf-8"):
+    if decoded.codec != "utf-8":
         seen.aside("the body", reply.body).media_type = body.media_type
         body.raw = decoded.text
     if ended:
         exact.partial, body.partial = None, decoded.undecoded
-        body.ascii_whole = bool(body.partial) and decoded.charset.label is None and not decoded.charset.is_guess
+        body.ascii_whole = decoded.ascii_whole
     seen.add(body, "body")
     if reply.overrun:
         seen.aside("what came past the end of the reply", reply.overrun)
@@ -165,18 +165,11 @@ async def fetch(
     return reply
 
 
-class _Canned(Struct, frozen=True):
-    status: int
-
-    async def send(self, request: Request) -> Response:
-        return Response(self.status, [(b"Content-Type", b"application/json")], b"{}")
-
-
 def answered_by_stand_in(work: Work[Spec, T]) -> Callable[[StandIn], Work[Spec, T]]:
     """The stand-in of a kind that only sends requests. They are answered from memory, so none leaves the process."""
 
     def swap(stand_in: StandIn) -> Work[Spec, T]:
-        client = Client(_Canned(stand_in.status))
+        client = Client(httpx.MockTransport(lambda _: httpx.Response(stand_in.status, json={})))
         return lambda spec, context, seen: work(
             spec, replace(context, resources=replace(context.resources, client=client)), seen
         )

@@ -17,11 +17,11 @@ async def connect(call: Call, socket: Socket, context: Context, seen: Observatio
     reply, seen.reproduce = Reply(), call.as_curl
     try:
         await http.exchange(call, reply, context, seen, context.jar)
+        if reply.status == 101:
+            socket.check(reply)
     except BaseException:
         await socket.close()
         raise
-    if reply.status == 101:
-        socket.check(reply)
     return reply
 
 

@@ -24,9 +24,9 @@ async def _listen(name: str, context: Context) -> str:
 
 async def _read(look: Look, context: Context, seen: Observation) -> Reading:
     await asyncio.sleep(0.02)  # for a request that has been sent but not yet taken in
-    entries = context.resources.tripwires[look.name].entries()
+    entries = context.resources.tripwires[look.name].entries(context.began if look.in_full else 0.0)
     text = to_json(entries)
-    if look.in_full and "listen" in look.spec:  # what is forwarded is meant to carry credentials
+    if look.in_full and "listen" in look.spec:  # the headers of what is forwarded are meant to carry credentials
         seen.aside("the tripwire", text)
     return Reading(entries, text)
 

@@ -1,0 +1,261 @@
+"""Calls over httpx's transport: which connection each gets, and what a failure means.
+
+httpx's `Client` is not used, because it keeps one cookie jar for all callers, and decompresses without a limit.
+"""
+
+import asyncio
+import errno
+import ipaddress
+import ssl
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, Final
+
+import h2.exceptions
+import h11
+import httpx
+from msgspec import Struct
+
+from matrix.language.errors import Inconclusive
+from matrix.language.values import show_duration
+from matrix.wire.calls import Call, tls_context
+from matrix.wire.origins import authority
+from matrix.wire.tap import Tap
+
+_SAFE: Final = ("GET", "HEAD", "OPTIONS")
+_NOT_IN_HTTP2: Final = ("connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade")
+_IDLE_LIMIT: Final = 256
+_TLS_HINT: Final = "Check the scheme, `ca` and `client_cert`"
+_FAILURES: Final = (httpx.TransportError, OSError, h11.ProtocolError, h2.exceptions.H2Error)
+
+
+class Unreachable(Inconclusive):
+    """The connection was refused, or never accepted."""
+
+
+class TlsFailure(Inconclusive):
+    """The peer was reached, but TLS with it failed."""
+
+
+class Tls(Struct, frozen=True):
+    version: str
+    """As OpenSSL names it: `TLSv1.3`."""
+    expires: float
+    """When the peer's own certificate does, in seconds since the epoch."""
+
+
+class _Line(Struct):
+    """A transport that holds one connection. One for all would go through all its connections for each request."""
+
+    transport: httpx.AsyncBaseTransport
+    tap: Tap
+
+
+class Exchange:
+    """One request and its reply."""
+
+    response: httpx.Response
+
+    def __init__(self, call: Call, barrier: asyncio.Barrier | None) -> None:
+        self.call, self._barrier = call, barrier
+        self.connected = self.answered = self.whole = False
+        self.asides: list[bytes] = []
+        self.overrun = b""
+        self.tap = Tap()
+        self._sent = self._opened = False
+
+    @property
+    def tls(self) -> Tls | None:
+        stream = self.response.extensions.get("network_stream")
+        if stream is None or self.call.origin.scheme != "https":
+            return None
+        session = stream.get_extra_info("ssl_object")
+        return Tls(session.version(), ssl.cert_time_to_seconds(session.getpeercert()["notAfter"]))
+
+    async def read(self, take: Callable[[bytes], None]) -> None:
+        """Hand over the body as it comes, still compressed."""
+        assert isinstance(self.response.stream, httpx.AsyncByteStream)
+        if self.response.status_code == 101:
+            return
+        async for piece in self.response.stream:
+            self.tap.pass_body(piece)
+            take(piece)
+        await self.response.aclose()
+        self.whole = True
+
+    async def ask(self, line: _Line) -> None:
+        self.tap, self._sent, self._opened = line.tap, False, False
+        self.tap.begin()
+        self.response = await line.transport.handle_async_request(self._request())
+        self.answered = True
+        self.tap.pass_head()
+
+    @property
+    def met_a_closed_connection(self) -> bool:
+        return not (self._opened or self.answered or self.tap.heard)
+
+    def _request(self) -> httpx.Request:
+        call, origin = self.call, self.call.origin
+        if call.proxy and call.diverted and origin.scheme == "http":
+            raise Inconclusive("`connect_to` goes through a `proxy` only for an https:// URL")
+        extensions = {"timeout": httpx.Timeout(call.timeout).as_dict(), "trace": self._follow}
+        if call.proxy:  # httpx would apply both extensions to the request for the proxy too
+            url = f"{origin}/"
+        else:
+            url = f"{origin.scheme}://{authority(*call.diverted or (origin.ascii_host, origin.port))}/"
+            extensions |= {"target": call.target.encode(), "sni_hostname": origin.ascii_host.removesuffix(".")}
+        stream = httpx.ByteStream(call.content)  # as a stream, so that httpx adds no header
+        return httpx.Request(call.method, url, headers=_headers(call), stream=stream, extensions=extensions)
+
+    async def _follow(self, event: str, info: dict[str, Any]) -> None:
+        """httpx calls this at each stage of a request."""
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._opened = True
+            self.connected |= not self.call.proxy
+            self.tap.attach(info["return_value"])
+        elif event.endswith("connect_tcp.failed") and isinstance(info["exception"], Exception):
+            raise _not_connected(self.call, info["exception"].args[0])
+        elif event.endswith("start_tls.failed") and isinstance(info["exception"], Exception):
+            raise _no_tls(self.call.origin.host, next(iter(info["exception"].args), ""))
+        elif event.endswith("send_request_headers.started"):
+            await self._before_sending(info["request"])
+
+    async def _before_sending(self, request: Any) -> None:
+        call = self.call
+        if call.proxy and request.method == b"CONNECT":
+            if call.diverted:
+                request.url.target = authority(*call.diverted).encode()
+            return
+        if call.proxy:
+            request.url.target = (call.target if call.origin.scheme == "https" else call.url).encode()
+        if self._sent and call.method not in _SAFE:  # httpx tries again when an HTTP/2 server goes away
+            raise Inconclusive("the connection closed with no reply")
+        self._sent = self.connected = True
+        if barrier := self._barrier:
+            self._barrier = None
+            await barrier.wait()
+
+    def explain(self, error: Exception) -> Inconclusive:
+        """The libraries' own words are left out where they quote, since a quoted secret may escape redaction."""
+        if isinstance(error, httpx.TimeoutException):
+            return Inconclusive(f"timed out: nothing arrived for {show_duration(self.call.timeout)}")
+        if isinstance(error, httpx.ProxyError) and self.call.proxy:
+            return Inconclusive(f"the proxy {self.call.proxy.origin.netloc} answered {str(error)[:3]}")
+        if isinstance(error, httpx.LocalProtocolError | h11.LocalProtocolError):
+            return Inconclusive("the request is not valid HTTP: check its method, headers and `Content-Length`")
+        if self.answered:
+            return Inconclusive("the reply broke off before its end")
+        if isinstance(error, ssl.SSLError):  # TLS 1.3 refuses a client's certificate after the handshake
+            return TlsFailure(f"TLS failed: {error}. {_TLS_HINT}")
+        if self.tap.unread:
+            return Inconclusive("the reply is not valid HTTP, or its headers are cut short or larger than 100 KiB")
+        return Inconclusive("the connection closed with no reply")
+
+
+def _headers(call: Call) -> list[tuple[bytes, bytes]]:
+    headers = {"host": ("Host", call.origin.netloc), **call.headers}
+    if headers["host"][1] is None:
+        raise Inconclusive("a request cannot be sent without a `Host` header")
+    if "transfer-encoding" not in headers and (call.content or call.method in ("POST", "PUT", "PATCH")):
+        headers.setdefault("content-length", ("Content-Length", str(len(call.content))))
+    if call.jar_cookies:
+        headers.setdefault("cookie", ("Cookie", call.jar_cookies))
+    sent = ((name, value.strip(" \t")) for name, value in headers.values() if value is not None)
+    return [(name.encode(errors="replace"), value.encode(errors="replace")) for name, value in sent]
+
+
+def _not_connected(call: Call, error: BaseException) -> Inconclusive:
+    where = authority(*call.diverted) if call.diverted else call.origin.netloc
+    if call.proxy:
+        where = f"the proxy {call.proxy.origin.netloc}"
+    cause = error if isinstance(error, TimeoutError) else error.__cause__ or error
+    tries = cause.exceptions if isinstance(cause, ExceptionGroup) else (cause,)
+    codes = [errno.ETIMEDOUT if isinstance(one, TimeoutError) else getattr(one, "errno", None) for one in tries]
+    # An address family that this machine lacks says nothing of the peer; any other local failure leaves a doubt.
+    telling = {code for code in codes if code not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)}
+    if not telling or telling - {errno.ECONNREFUSED, errno.ETIMEDOUT, errno.EHOSTUNREACH}:
+        return Inconclusive(f"could not connect to {where}: {getattr(tries[0], 'strerror', None) or tries[0]}")
+    how = "refused" if errno.ECONNREFUSED in telling else "never accepted"
+    return (Inconclusive if call.proxy else Unreachable)(f"the connection to {where} was {how}")
+
+
+def _no_tls(host: str, error: object) -> TlsFailure:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return TlsFailure(
+            f"the TLS certificate of {host} could not be verified: {error.verify_message}. "
+            "To trust a private authority, name its PEM file as the target's `ca`"
+        )
+    silence = "it timed out" if isinstance(error, TimeoutError) else "the connection closed"
+    return TlsFailure(f"TLS with {host} failed: {str(error) or silence}. {_TLS_HINT}")
+
+
+class Connections:
+    def __init__(self, in_place_of_network: httpx.AsyncBaseTransport | None) -> None:
+        self._in_place_of_network = in_place_of_network
+        self._idle: defaultdict[object, list[_Line]] = defaultdict(list)
+        self._known_hosts: set[str] = set()
+        self._no_trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        """For plain HTTP, where httpx would load every authority for nothing."""
+
+    @asynccontextmanager
+    async def carry(self, exchange: Exchange, racing: bool) -> AsyncGenerator[None]:
+        """Send the request. The reply can be read inside."""
+        call = exchange.call
+        http2 = call.origin.scheme == "https" and call.headers.keys().isdisjoint(_NOT_IN_HTTP2)
+        idle = self._idle[call.origin, call.trust, call.proxy, call.diverted, http2]
+        # A kept connection may have been closed by the server, and then the request has to be sent again. That is
+        # harmless only for a safe method, so any other gets a connection of its own.
+        safe = call.method in _SAFE
+        kept = safe and not racing and bool(idle)
+        line = idle.pop() if kept else await self._open(call, http2)
+        try:
+            try:
+                await exchange.ask(line)
+            except _FAILURES as error:
+                if not (kept and exchange.met_a_closed_connection) or isinstance(error, httpx.TimeoutException):
+                    raise
+                await line.transport.aclose()
+                exchange.connected, line = False, await self._open(call, http2)
+                await exchange.ask(line)
+            yield
+        except _FAILURES as error:
+            raise exchange.explain(error) from None
+        finally:
+            exchange.asides, exchange.overrun = line.tap.asides, line.tap.overrun
+            if exchange.whole and safe and not exchange.overrun and len(idle) < _IDLE_LIMIT:
+                idle.append(line)
+            elif exchange.answered and exchange.response.status_code == 101 and call.upgrade:
+                line.tap.release()
+                exchange.overrun = b""
+                call.upgrade(exchange.response.extensions["network_stream"])
+            else:
+                await line.transport.aclose()
+
+    async def _open(self, call: Call, http2: bool) -> _Line:
+        if self._in_place_of_network:
+            return _Line(self._in_place_of_network, Tap())
+        proxy, host = None, call.diverted[0] if call.diverted else call.origin.ascii_host
+        if call.proxy:
+            proxy, host = httpx.Proxy(str(call.proxy.origin), auth=call.proxy.login), call.proxy.origin.ascii_host
+        if host not in self._known_hosts:
+            await _look_up(host, call.timeout)
+            self._known_hosts.add(host)
+        tls = tls_context(*call.trust, http2) if call.origin.scheme == "https" else self._no_trust
+        return _Line(httpx.AsyncHTTPTransport(verify=tls, trust_env=False, http2=http2, proxy=proxy), Tap())
+
+    async def close(self) -> None:
+        for idle in list(self._idle.values()):
+            while idle:
+                await idle.pop().transport.aclose()
+
+
+async def _look_up(host: str, timeout: float) -> None:
+    """httpx gives the same time-out for a silent name server as for a silent host. Only the host is unreachable."""
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        try:
+            await asyncio.wait_for(asyncio.get_running_loop().getaddrinfo(host, None), timeout)
+        except (OSError, UnicodeError):
+            raise Inconclusive(f"the name {host} is unknown") from None

@@ -1,0 +1,125 @@
+import asyncio
+import socket
+from pathlib import Path
+
+import pytest
+
+from matrix.language.errors import Inconclusive
+from matrix.wire.calls import build_call
+from matrix.wire.client import Client, Reply
+from matrix.wire.connections import Unreachable
+from tests.net.secure import secure_server
+from tests.support import TOKEN, reply
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid;
+events {}
+http {
+  access_log off;
+  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+  server {
+    listen 127.0.0.1:PORT ssl http2; ssl_certificate cert.pem; ssl_certificate_key key.pem;
+    location / {return 200 "$server_protocol $request_method $request_uri $ssl_server_name $host";}
+    location /trailer {add_trailer X-Debug $http_authorization; return 200 fine;}
+    location /count {return 200 $connection_requests;}
+    location /drop {return 444;}
+  }
+}
+"""
+
+
+async def send(client, url, timeout=30):
+    await client.send(build_call({}, {"url": url, "timeout": timeout}, Path()), answer := Reply(), lambda *_: None)
+    return answer
+
+
+def test_an_unknown_name_is_not_unreachable(monkeypatch):
+    def no_such_name(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "unknown")
+
+    monkeypatch.setattr(socket, "getaddrinfo", no_such_name)
+    with pytest.raises(Inconclusive, match="is unknown") as caught:
+        asyncio.run(send(Client(), "http://mistyped.invalid"))
+    assert not isinstance(caught.value, Unreachable)
+
+
+def test_a_connection_is_kept_unless_it_was_closed_or_sent_too_much():
+    async def serve(reader, writer):
+        connections.append(writer)
+        while line := await reader.readline():
+            if line.startswith(b"GET /closes") and len(connections) == 1:
+                writer.close()
+            elif line.startswith(b"GET /twice"):
+                writer.write(b"HTTP/1.1 204 X\r\n\r\nHTTP/1.1 403 X\r\nContent-Length: 0\r\n\r\n")
+            elif line.startswith((b"GET /ok", b"GET /closes")):
+                writer.write(b"HTTP/1.1 204 X\r\n\r\n")
+
+    async def main():
+        async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, asyncio.timeout(60):
+            url, client = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", Client()
+            for path, count in (("/ok", 1), ("/ok", 1), ("/closes", 2), ("/twice", 2), ("/ok", 3)):
+                assert ((await send(client, url + path)).status, len(connections)) == (204, count)
+            with pytest.raises(Inconclusive, match="nothing arrived for 50ms"):
+                await send(client, url + "/never", 0.05)
+            for writer in connections:
+                writer.close()
+
+    connections = []
+    asyncio.run(main())
+    assert len(connections) == 3
+
+
+def test_http_2_with_nginx(project, program):
+    secure_server(project).server_close()  # for its certificate
+    project.write("template.conf", NGINX)
+    outcome = project.run(
+        """
+        targets:
+          site: &site
+            url: "https://127.0.0.1:${{ ports.site }}"
+            ca: cert.pem
+            headers: {Authorization: "Bearer ${{ secrets.token }}"}
+          named: {<<: *site, url: "https://shop.test", connect_to: "127.0.0.1:${{ ports.site }}"}
+        services:
+          nginx:
+            run: sed "s/PORT/$PORT/" template.conf > nginx.conf; exec "$NGINX" -p . -e stderr -c "$PWD/nginx.conf"
+            env: {PORT: "${{ ports.site }}"}
+            ready: {http: {target: site}}
+        jobs: 1
+        tests:
+          - id: pass-as-written
+            http: {target: named, path: /a/../b%2e}
+            expect: {body: HTTP/2.0 GET /a/../b%2e shop.test shop.test, tls: {valid_for: 1d}}
+          - {id: pass-kept, http: {target: named, path: /count}, expect: {body: "2"}}
+          - {id: pass-post, http: {target: site, json: {a: 1}}, expect: {body: {contains: HTTP/2.0 POST}}}
+          - {id: pass-race, http: {target: site, json: 1, race: 5}, expect: {statuses: {200: 5}}}
+          - {id: pass-older, http: {target: site, headers: {Connection: close}}, expect: {body: {contains: HTTP/1.1}}}
+          - {id: fail-trailer, http: {target: site, path: /trailer}}
+          - {id: error-dropped, http: {target: site, path: /drop, json: 1}, expect: {status: {not_equals: 200}}}
+        """,
+        NGINX=program("nginx"),
+    )
+    assert "leaked" in outcome.rows["fail-trailer"]["reason"]
+
+
+def test_odd_headers(project):
+    def redirect(*places):
+        return b"HTTP/1.1 302 X\r\n%sContent-Length: 0\r\n\r\n" % b"".join(b"Location: %s\r\n" % to for to in places)
+
+    project.server.routes |= {
+        "/same": redirect(b"/ok", b"/ok"),
+        "/two": redirect(b"/ok", b"/other"),
+        "/folded": b"HTTP/1.1 200 OK\r\nX-Long: one\r\n  two\r\nContent-Length: 0\r\n\r\n",
+        "/hints": f"HTTP/1.1 103 X\r\nLink: {TOKEN}\r\n\r\n".encode() + reply("fine"),
+        "/broken": f"HTTP/1.1 200 OK\r\n{TOKEN}\r\n\r\n".encode(),
+    }
+    project.run("""
+        tests:
+          - {id: pass-same, http: {target: api, path: /same, follow_redirects: true}}
+          - {id: error-two, http: {target: api, path: /two, follow_redirects: true}}
+          - {id: pass-folded, http: {target: api, path: /folded}, expect: {headers: {X-Long: one two}}}
+          - {id: fail-hints, http: {target: api, path: /hints}}
+          - {id: fail-broken, http: {target: api, path: /broken}}
+          - {id: pass-empty-token, http: {target: api, path: /ok, headers: {X-Token: "Bearer "}}}
+          - {id: error-length, http: {target: api, path: /ok, body: abc, headers: {Content-Length: "1"}}}
+    """)
