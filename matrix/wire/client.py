@@ -145,7 +145,10 @@ class Client:
             finally:
                 reply.connected |= exchange.connected
                 reply.asides += exchange.asides
-                reply.overrun += exchange.overrun
+                if exchange.answered:
+                    reply.overrun += exchange.overrun
+                else:
+                    reply.asides.append(exchange.overrun)
             if not (call.follow_redirects and reply.status in _REDIRECTS and "location" in reply.headers):
                 return
             if len({value for name, value in reply.raw_headers if name.lower() == b"location"}) > 1:

@@ -116,7 +116,7 @@ def test_odd_headers(project):
     project.run("""
         tests:
           - {id: pass-same, http: {target: api, path: /same, follow_redirects: true}}
-          - {id: error-two, http: {target: api, path: /two, follow_redirects: true}}
+          - {id: error-two, http: {target: api, path: /two, follow_redirects: true}, expect: {status: [200, 302]}}
           - {id: pass-folded, http: {target: api, path: /folded}, expect: {headers: {X-Long: one two}}}
           - {id: fail-hints, http: {target: api, path: /hints}}
           - {id: fail-broken, http: {target: api, path: /broken}}
