@@ -32,13 +32,14 @@ audit: .venv/run.installed
 bench: .venv/run.installed
 	$(BIN)/python -m benchmarks
 
-# Needs npm.
+# Needs npm and micromamba.
 PEERS := $(CURDIR)/.tools/peers
 bench-peers: .venv/run.installed
 	npm install --prefix $(PEERS) --no-save --no-audit --no-fund --loglevel error promptfoo@0.121 newman@6.2
 	$(PYTHON) -m venv $(PEERS)/venv
 	$(PEERS)/venv/bin/pip install --quiet 'tavern==3.7.*' 'pytest<9' pytest-xdist
-	PATH="$(PEERS)/node_modules/.bin:$(PEERS)/venv/bin:$$PATH" $(BIN)/python -m benchmarks.peers
+	test -d $(PEERS)/conda || micromamba create -qy -p $(PEERS)/conda -c conda-forge k6
+	PATH="$(PEERS)/conda/bin:$(PEERS)/node_modules/.bin:$(PEERS)/venv/bin:$$PATH" $(BIN)/python -m benchmarks.peers
 
 # The generated parts of the manual. Commit first, or they show a `checkout` caveat. The picture needs Chromium.
 docs: demo .venv/dev.installed

@@ -44,6 +44,8 @@ def main() -> int:
             against, within = "", True
             if work.ideal:
                 against, within = f"{seconds / work.ideal:.2f}× the ideal", seconds <= work.ideal * work.slack
+            elif work.most_seconds:
+                within = seconds <= work.most_seconds
             elif smaller:
                 against, within = f"{seconds / smaller:.1f}× the above", seconds <= smaller * workloads.GROWTH
             table.append([name, f"{seconds:.2f} s", f"{peak:.0f} MiB", against])

@@ -64,6 +64,24 @@ def _newman(work: Checks, target: Target) -> Job | None:
     return Job(["newman", "run", "checks.json", "--reporters", "junit"], {"checks.json": collection})
 
 
+def _k6(work: Checks, target: Target) -> Job:
+    script = f"""
+        import http from "k6/http";
+        import {{ check }} from "k6";
+        import execution from "k6/execution";
+        export const options = {{
+          vus: {min(work.jobs, work.total)}, iterations: {work.total}, thresholds: {{ checks: ["rate==1"] }},
+        }};
+        export default function () {{
+          const number = execution.scenario.iterationInTest;
+          const reply = http.get(`{target.url}/item/${{number}}/{work.wait_ms}`);
+          check(reply, {{ id: (got) => got.status === 200 && got.json("id") === number }});
+        }}
+    """
+    quiet = ["--quiet", "--no-usage-report", "--address", ""]
+    return Job(["k6", "run", *quiet, "--summary-export", "report.json", "checks.js"], {"checks.js": script})
+
+
 def _curl(work: Checks, target: Target) -> Job:
     together = ["--parallel", "--parallel-immediate", "--parallel-max", str(work.jobs)]
     return Job(["curl", "--fail", "--silent", *together, *work.urls(target)], {})
@@ -73,6 +91,7 @@ PEERS: dict[str, Callable[[Checks, Target], Job | None]] = {
     "promptfoo": _promptfoo,
     "tavern-ci": _tavern,
     "newman": _newman,
+    "k6": _k6,
     "curl": _curl,
 }
 WORK = {"One check": Checks(1), "1,000 checks": Checks(1000), "500 checks of 500 ms": Checks(500, 50, 500)}

@@ -4,8 +4,11 @@ import asyncio
 import base64
 import hashlib
 import random
+import re
 import threading
 from functools import cache
+
+from websockets.utils import accept_key
 
 MIB = 1 << 20
 
@@ -32,8 +35,19 @@ def answer(kind: bytes, number: int) -> tuple[bytes, bytes]:
     return b"application/json", b'{"id": %d}' % number
 
 
+async def _flood(request: bytes, writer: asyncio.StreamWriter) -> None:
+    accept = accept_key(re.findall(r"Sec-WebSocket-Key: (\S+)", request.decode())[0]).encode()
+    writer.write(b"HTTP/1.1 101 \r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: %s\r\n\r\n" % accept)
+    while True:
+        writer.write(b"\x81\x01x" * 10_000)
+        await writer.drain()
+
+
 class Target:
-    """`GET /KIND/N/MS` gives its `answer` after MS milliseconds. `/state/0/0`, a witness, is not counted as served."""
+    """`GET /KIND/N/MS` gives its `answer` after MS milliseconds. `/state/0/0`, a witness, is not counted as served.
+
+    `/gone…/0/0` answers 404, and `/flood/0/0` is a WebSocket that sends one-byte messages without end.
+    """
 
     def __init__(self) -> None:
         self.served = 0
@@ -45,13 +59,17 @@ class Target:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while True:
-                _, kind, number, wait_ms = (await reader.readuntil(b"\r\n\r\n")).split()[1].split(b"/")
+                request = await reader.readuntil(b"\r\n\r\n")
+                _, kind, number, wait_ms = request.split()[1].split(b"/")
                 if int(wait_ms):
                     await asyncio.sleep(int(wait_ms) / 1000)
                 media_type, body = answer(kind, int(number))
                 if kind != b"state":
                     self.served += 1
-                head = b"HTTP/1.1 200 OK\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n" % (media_type, len(body))
-                writer.writelines([head, body])
+                if kind == b"flood":
+                    await _flood(request, writer)
+                status = b"404 Not Found" if kind.startswith(b"gone") else b"200 OK"
+                head = b"HTTP/1.1 %s\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n"
+                writer.writelines([head % (status, media_type, len(body)), body])
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()

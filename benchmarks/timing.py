@@ -16,8 +16,9 @@ _MEASURE = f"""
 import resource, subprocess, sys, time
 resource.setrlimit(resource.RLIMIT_NOFILE, ({OPEN_FILES}, {OPEN_FILES}))
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+done = subprocess.run(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=sys.stderr)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(done.returncode)
 """
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -27,6 +28,8 @@ class Job(NamedTuple):
 
     command: list[str]
     files: Mapping[str, str]
+    exit: int = 0
+    says: str = ""
 
 
 class Figure(NamedTuple):
@@ -35,12 +38,12 @@ class Figure(NamedTuple):
 
 
 def matrix_job(work: Workload, target: Target) -> Job:
-    command = [str(Path(sys.executable).with_name("matrix")), "run", "--out", "out"]
-    return Job(command, {"matrix.yaml": work.matrix_file(target.url)})
+    command = [str(Path(sys.executable).with_name("matrix")), *work.command]
+    return Job(command, {"matrix.yaml": work.matrix_file(target.url), **work.files}, work.exit, work.says)
 
 
 def once(job: Job, requests: int, target: Target) -> Figure:
-    """A run counts only if it passed and sent every request."""
+    """A run counts only if it ended as it should and sent every request."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in job.files.items():
             Path(folder, name).write_text(text)
@@ -48,7 +51,7 @@ def once(job: Job, requests: int, target: Target) -> Figure:
         with log.open("w") as output:
             command = [sys.executable, "-c", _MEASURE, *job.command]
             done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=output, check=False)
-        if done.returncode or target.served - before != requests:
+        if done.returncode != job.exit or job.says not in log.read_text() or target.served - before != requests:
             sys.exit(f"{log.read_text()[-2000:]}\n{target.served - before} of {requests} requests were served")
     seconds, peak = map(float, done.stdout.split())
     return Figure(seconds, peak * _RSS_UNIT / MIB)

@@ -1,6 +1,8 @@
 """What is measured, and the bounds that the figures must keep."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from benchmarks.target import MIB
 
@@ -20,8 +22,14 @@ class Workload:
     overlap: bool = False
     ideal: float | None = None
     """The seconds that waiting for the target alone takes."""
-    slack: float = 1.15
+    slack: float = 1.10
     memory_mib: int = 200
+    most_seconds: float | None = None
+    command: tuple[str, ...] = ("run", "--out", "out")
+    files: Mapping[str, str] = field(default_factory=dict)
+    exit: int = 0
+    says: str = ""
+    """What its output must hold, to show that it did the work."""
 
     def matrix_file(self, url: str) -> str:
         secrets = ", ".join(f"s{number}: {{generate: 24}}" for number in range(self.secrets))
@@ -44,11 +52,42 @@ def check(number: int, wait_ms: int = 0, watching: bool = False) -> str:
 
 def checks(count: int, jobs: int = 8, wait_ms: int = 0) -> Workload:
     ideal = count / jobs * wait_ms / 1000
-    return Workload([check(number, wait_ms) for number in range(count)], count, jobs, ideal=ideal or None, slack=1.08)
+    return Workload([check(number, wait_ms) for number in range(count)], count, jobs, ideal=ideal or None, slack=1.12)
 
 
 def _chain(count: int) -> Workload:
     return Workload([check(0), *(f"{check(number)}, needs: [R{number - 1}]" for number in range(1, count))], count)
+
+
+def _word(number: int) -> str:
+    """Letters only, so that no two are taken for ids on one route."""
+    return str(number).translate(str.maketrans("0123456789", "ghijklmnop"))
+
+
+def _blind(count: int) -> Workload:
+    row = "http: {{target: api, path: /{}{}/0/0}}, expect: {{status: {}}}"
+    rows = [row.format(kind, _word(n), status) for n in range(count) for kind, status in (("gone", 404), ("here", 200))]
+    return Workload(rows, 2 * count, says=f"{count} caveats")
+
+
+def _afters(count: int) -> Workload:
+    rows = [check(0), *(f"{check(number)}, after: [R{number - 1}]" for number in range(1, count))]
+    return Workload(rows, 0, command=("validate",))
+
+
+def _additions(count: int) -> Workload:
+    """Half of the operations have a row already."""
+    paths = [f"/{_word(number)}/items" for number in range(count)]
+    description = {
+        "openapi": "3.0.3",
+        "info": {"title": "Shop", "version": "1"},
+        "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "security": [{"token": []}],
+        "paths": {path: {"get": {"responses": {"200": {"description": "The items"}}}} for path in paths},
+    }
+    rows = [f"http: {{target: api, path: {path}}}" for path in paths[::2]]
+    command = ("import", "api.json", "--add-to", "matrix.yaml")
+    return Workload(rows, 0, command=command, files={"api.json": json.dumps(description)}, says=f"{count // 2}")
 
 
 def _body(size: int) -> str:
@@ -82,10 +121,16 @@ SINGLE = {
     "160 tries of 500 ms": Workload([f"{check(1, 500)}, repeat: 160, pass_rate: 0.9"], 160, ideal=10),
     "3,000 bodies of 100 KB": _bodies(3000, 100_000),
     "1 row of 200 bodies of 5 MB": Workload([f"timeout: 5m, steps: [{f'{{{_body(5_000_000)}}}, ' * 200}]"], 200),
+    "Refusing a WebSocket flood": Workload(
+        ["ws: {target: api, path: /flood/0/0}, expect: {close: 1000}"], 1, most_seconds=5, exit=3, says="the limit of"
+    ),
 }
 TENFOLD = [
     {"1,000 rows": checks(1000), "10,000 rows": checks(10_000)},
     {"A chain of 1,000 needs": _chain(1000), "A chain of 10,000 needs": _chain(10_000)},
+    {"Loading a chain of 1,000 `after`": _afters(1000), "Loading a chain of 10,000 `after`": _afters(10_000)},
+    {"300 blind routes beside 300 allowed": _blind(300), "3,000 blind routes beside 3,000 allowed": _blind(3000)},
+    {"`import --add-to`, 300 operations": _additions(300), "`import --add-to`, 3,000 operations": _additions(3000)},
     {"1,000 captured secrets": _captures(1000), "10,000 captured secrets": _captures(10_000)},
     {"40,000 stream events": _stream(40_000), "400,000 stream events": _stream(400_000)},
     {

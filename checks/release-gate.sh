@@ -34,10 +34,16 @@ if [ -n "$asks" ] && [ -z "${MATRIX_PUBLIC_KEY:-}" ]; then
   echo "$asks is checked against the signed proof, so it needs MATRIX_PUBLIC_KEY. Deploy blocked." >&2
   exit 2
 fi
+for name in MATRIX_SIGNING_KEY MATRIX_PUBLIC_KEY; do
+  if [ -z "${!name-unset}" ]; then  # a CI secret that this job may not read arrives empty
+    echo "$name is set but empty. Give it the key, or unset it. Deploy blocked." >&2
+    exit 2
+  fi
+done
 
 trap 'echo "Deploy blocked." >&2' ERR
 "$matrix" prove "${to_prove[@]}"
 if [ -n "${MATRIX_PUBLIC_KEY:-}" ]; then
-  "$matrix" verify "$out" --key "$MATRIX_PUBLIC_KEY" --report "$out/report.md" "${must_agree[@]}"
+  "$matrix" verify "$out" --key "$MATRIX_PUBLIC_KEY" "${must_agree[@]}"
 fi
 echo "The deploy may go on."

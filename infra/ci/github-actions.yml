@@ -21,6 +21,10 @@ jobs:
       - uses: actions/setup-python@v6
         with: {python-version: "3.12"}
       - run: pip install -r requirements-gate.txt
+      - name: Stop if there is no signing key
+        env:
+          HAS_KEY: ${{ secrets.MATRIX_SIGNING_KEY != '' }}
+        run: test "$HAS_KEY" = true || { echo "::error::The secret MATRIX_SIGNING_KEY is empty"; exit 1; }
       - run: ./build.sh && ./deploy.sh staging
       - name: Prove (failed rows are annotated at their lines)
         run: matrix prove --profile staging --artifact dist/app.tar --out proof
@@ -55,12 +59,14 @@ jobs:
       - name: Verify that this very artifact was proven, recently, on staging
         # Name your own rows in --require, so that deleting one gets no build through.
         run: >-
-          matrix verify proof --key gate.pub --artifact dist/app.tar --profile staging --max-age 24h --report proof/report.md
+          matrix verify proof --key gate.pub --artifact dist/app.tar --profile staging --max-age 24h
           --strict --require S1-S12 --commit "$GITHUB_SHA"
       - run: ./deploy.sh production
-      - name: Attach the report and the proof to the release
+      - name: Attach the report and the proof to the release, which may exist already
         run: |
-          gh release create "$GITHUB_REF_NAME" --notes-file proof/report.md \
+          gh release view "$GITHUB_REF_NAME" > /dev/null 2>&1 ||
+            gh release create "$GITHUB_REF_NAME" --notes-file proof/report.md
+          gh release upload "$GITHUB_REF_NAME" --clobber \
             dist/app.tar proof/report.md proof/report.html proof/results.json proof/proof.dsse.json
         env:
           GH_TOKEN: ${{ github.token }}

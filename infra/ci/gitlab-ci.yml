@@ -16,6 +16,7 @@ prove:
   stage: test
   environment: staging
   script:
+    - test -n "$MATRIX_SIGNING_KEY" || { echo "MATRIX_SIGNING_KEY is empty. Is this tag protected?"; exit 1; }
     - env -u MATRIX_SIGNING_KEY sh -c './build.sh && ./deploy.sh staging'
     - matrix prove --profile staging --artifact dist/app.tar --out proof
   artifacts:
@@ -30,6 +31,6 @@ release:
   needs: [prove]
   script:
     # Name your own rows in --require, so that deleting one gets no build through.
-    - matrix verify proof --key gate.pub --artifact dist/app.tar --profile staging --max-age 24h --report proof/report.md
+    - matrix verify proof --key gate.pub --artifact dist/app.tar --profile staging --max-age 24h
       --strict --require S1-S12 --commit "$CI_COMMIT_SHA"
     - ./deploy.sh production

@@ -26,7 +26,7 @@ def execute(args: argparse.Namespace) -> int:
     terminal, signal = Terminal(), None
 
     def show(mutant: Mutant, results: dict[str, RowResult]) -> None:
-        verdict = terminal.painted("pass", "CAUGHT  ") if mutant.caught else terminal.painted("fail", "SURVIVED")
+        verdict = terminal.painted("pass" if mutant.caught else "fail", f"{report.fate(mutant).upper():<8}")
         terminal.say(
             f"{verdict} {mutant.id}" + (f"  by {one_line(', '.join(mutant.rows), 100)}" if mutant.caught else "")
         )

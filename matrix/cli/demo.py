@@ -6,9 +6,9 @@ from matrix.cli import options, prove, running, verify
 from matrix.language.errors import UsageError, nearest
 from matrix.plan.load import Matrix
 from matrix.proof import keys
-from matrix.proof.artifacts import describe, file_digest
+from matrix.proof.artifacts import describe
 from matrix.proof.verify import Policy
-from matrix.results.folder import PROOF, REPORT, write_file
+from matrix.results.folder import write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def execute(args: argparse.Namespace) -> int:
     code = prove.prove(args, demo, shared, key, folder, excused=["checkout"])  # it runs in a working copy too
     write_file(folder.path / "demo.pub", keys.public_pem(key))
     built = [describe(path, _home()) for path in demo.document.settings["proof"]["artifacts"].values()]
-    policy = Policy(built, "local", 3600, file_digest(folder.path / REPORT))
-    refused = verify.check(folder.path / PROOF, key.public_key(), policy)
+    policy = Policy(built, "local", 3600)
+    refused = verify.check(folder.path, key.public_key(), policy)
     print("Deploy blocked." if code or refused else "The deploy may go on.")
     return code or refused

@@ -38,4 +38,4 @@ def execute(args: argparse.Namespace) -> int:
     counts = Counter(change.kind for change in changes)
     print(tabulate(table, ("Change", "Row", "Title", "Details"), disable_numparse=True))
     print("\n" + ", ".join(f"{count} {kind}" for kind, count in counts.items()))
-    return 1 if counts["regressed"] or counts["vanished"] else 0
+    return 1 if counts["regressed"] or counts["vanished"] or counts["fell"] else 0

@@ -7,7 +7,7 @@ from matrix.results.compare import merge
 from matrix.results.folder import REPORT, RunFolder
 from matrix.results.format import EXIT_CODES, tally
 from matrix.results.opening import open_run
-from matrix.results.report.text import caveat_lines, headline, one_line
+from matrix.results.report.text import caveat_lines, headline, one_line, whole_run_notes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,5 +28,7 @@ def execute(args: argparse.Namespace) -> int:
     folder.finish(results, report.for_folder(results))
     for kind, words in caveat_lines(results.get("caveats", []), 5):
         print(f"CAVEAT  {kind}: {one_line(words, 400)}")
+    for note in whole_run_notes(results):
+        print(one_line(note))
     print(f"{headline(results)}: {tally(results['tests'])}\nReport: {folder.path / REPORT}")
     return EXIT_CODES[results["verdict"]]

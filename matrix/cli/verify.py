@@ -5,12 +5,14 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
+from msgspec.structs import replace
+
 from matrix.language import files
 from matrix.language.errors import UsageError
 from matrix.language.values import parse_duration, plural
 from matrix.proof import artifacts, keys
 from matrix.proof.statement import EXTENSION
-from matrix.proof.verify import Policy, Refused, verify
+from matrix.proof.verify import SIGNED_FILES, Policy, Refused, verify
 from matrix.results.folder import PROOF
 from matrix.results.format import Caveat
 from matrix.results.report.text import caveat_lines, one_line
@@ -30,19 +32,27 @@ def _commit(text: str) -> str:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("proof", type=Path, metavar="PROOF", help=f"a {PROOF}, or its run folder")
+    parser.add_argument(
+        "proof",
+        type=Path,
+        metavar="PROOF",
+        help=f"a {PROOF}, or its run folder, whose report and results are checked too",
+    )
     parser.add_argument("--key", required=True, metavar="PEM", help="the public key that you trust")
     parser.add_argument(
         "--artifact", action="append", default=[], metavar="A", help="this was proven: a path, or NAME@sha256:HEX"
     )
     parser.add_argument("--profile", metavar="P", help="it was proven under this profile")
-    parser.add_argument("--max-age", type=_duration, metavar="24h", help="the run started no longer ago than this")
+    parser.add_argument(
+        "--max-age", type=_duration, metavar="24h", help="the run is no older (default: 24h, if it has no artifact)"
+    )
     parser.add_argument("--report", type=Path, metavar="MD", help="this is the report that was signed")
     parser.add_argument("--strict", action="store_true", help="it has no caveat")
     parser.add_argument(
         "--require", action="append", default=[], metavar="SELECTOR", help="these rows are there, and passed"
     )
     parser.add_argument("--commit", type=_commit, metavar="SHA", help="it is of this git commit")
+    parser.add_argument("--signature-only", action="store_true", help="for an archive: ask for no artifact and no age")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -51,11 +61,17 @@ def execute(args: argparse.Namespace) -> int:
     key = keys.public_key(files.read_text(Path(args.key)), args.key)
     wanted = [artifacts.describe(given, Path.cwd()) for given in args.artifact]
     report = hashlib.sha256(files.read_bytes(args.report)).hexdigest() if args.report else None
-    path = args.proof / PROOF if args.proof.is_dir() else args.proof
-    return check(path, key, Policy(wanted, args.profile, args.max_age, report, args.strict, args.require, args.commit))
+    policy = Policy(
+        wanted, args.profile, args.max_age, report, args.strict, args.require, args.commit, args.signature_only
+    )
+    return check(args.proof, key, policy)
 
 
 def check(path: Path, key: keys.PublicKey, policy: Policy) -> int:
+    """`path` is a proof, or its run folder."""
+    if path.is_dir():
+        found = {name: artifacts.file_digest(path / name) if (path / name).is_file() else None for name in SIGNED_FILES}
+        path, policy = path / PROOF, replace(policy, folder=found)
     try:
         statement = verify(files.read_text(path), str(path), key, policy)
     except Refused as refusal:
@@ -67,7 +83,8 @@ def check(path: Path, key: keys.PublicKey, policy: Policy) -> int:
     rows = f"{plural(len(predicate['passedTests']), 'row')} passed" + (
         f", waived: {', '.join(waived)}" if waived else ""
     )
-    print(one_line(f"VERIFIED: {run['name']}, profile {run['profile']}, {rows}, at {run['started']}"))
+    heading = "SIGNED (for an archive, not a deploy)" if policy.signature_only else "VERIFIED"
+    print(one_line(f"{heading}: {run['name']}, profile {run['profile']}, {rows}, at {run['started']}"))
     _name_caveats(run.get("caveats", []), sys.stdout)
     return 0
 

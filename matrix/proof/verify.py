@@ -1,6 +1,6 @@
 """Deciding whether a proof lets a deploy go on. Nothing in the payload is read before its signature holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Final
 
@@ -13,9 +13,13 @@ from matrix.proof.artifacts import hex_of
 from matrix.proof.envelope import PAYLOAD_TYPE, Envelope
 from matrix.proof.keys import PublicKey
 from matrix.proof.statement import EXTENSION, FORMAT, PREDICATE_TYPE, STATEMENT_TYPE
+from matrix.results.folder import PROOF, REPORT, RESULTS
 from matrix.results.format import Caveat, Resource
 
 CLOCK_SKEW: Final = 300
+DEFAULT_MAX_AGE: Final = 24 * 3600
+"""For a proof that no artifact ties to a build."""
+SIGNED_FILES: Final = {REPORT: "report", RESULTS: "results"}
 
 
 class Refused(Exception):
@@ -35,6 +39,33 @@ class Policy(Struct, frozen=True):
     require: Sequence[str] = ()
     """Selectors of rows that must have passed."""
     commit: str | None = None
+    signature_only: bool = False
+    """For an archive: the proof need not be tied to a build, or to the present."""
+    folder: Mapping[str, str | None] | None = None
+    """The digests of the run folder's SIGNED_FILES; None for one that is not there."""
+
+
+def _artifacts(statement: dict[str, Any]) -> list[str]:
+    """With none, the subjects are the matrix files. Earlier releases left that to be worked out."""
+    predicate = statement["predicate"]
+    subjects = [] if statement["subject"] == predicate["configuration"] else statement["subject"]
+    return list(predicate[EXTENSION].get("artifacts", [subject["name"] for subject in subjects]))
+
+
+def _of_age(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
+    started = datetime.fromisoformat(statement["predicate"][EXTENSION]["started"])  # its oldest evidence
+    age = (datetime.now(UTC) - started).total_seconds()
+    if policy.max_age is not None:
+        limit, advice = policy.max_age, f"--max-age is {show_duration(policy.max_age)}"
+    elif policy.signature_only or _artifacts(statement):
+        return
+    else:
+        limit = DEFAULT_MAX_AGE
+        advice = "one with no artifact lasts 24h: prove again, or give --max-age, or --signature-only for an archive"
+    if age > limit:
+        yield f"the proof is {show_duration(age)} old, and {advice}"
+    elif age < -CLOCK_SKEW:
+        yield f"the proof is dated {show_duration(-age)} in the future; one of the two clocks is wrong"
 
 
 def _unmet(selector: str, run: dict[str, Any]) -> Iterator[str]:
@@ -74,12 +105,11 @@ def _objections(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
             yield f"the artifact {artifact['name']} ({hex_of(artifact)}) is not among those that were proven"
     if policy.profile is not None and run["profile"] != policy.profile:
         yield f"the proof is for the profile {run['profile']}, not {policy.profile}"
-    if policy.max_age is not None:
-        age = (datetime.now(UTC) - datetime.fromisoformat(run["started"])).total_seconds()  # of its oldest evidence
-        if age > policy.max_age:
-            yield f"the proof is {show_duration(age)} old, and --max-age is {show_duration(policy.max_age)}"
-        elif age < -CLOCK_SKEW:
-            yield f"the proof is dated {show_duration(-age)} in the future; one of the two clocks is wrong"
+    yield from _of_age(statement, policy)
+    for name, digest in (policy.folder or {}).items():
+        if digest != run[SIGNED_FILES[name]]["sha256"]:
+            what = "is not the one that was signed" if digest else "is missing"
+            yield f"the folder's {name} {what}; restore it, or name {PROOF} itself to check the proof alone"
     if policy.report_digest is not None and run["report"]["sha256"] != policy.report_digest:
         yield "the report is not the one that was signed"
 
@@ -101,6 +131,11 @@ def verify(text: str, name: str, key: PublicKey, policy: Policy) -> dict[str, An
             raise ValueError
         if statement["predicate"][EXTENSION]["format"] > FORMAT:
             raise UsageError(f"{name} is in a newer format than this matrix reads; upgrade it")
+        if (named := _artifacts(statement)) and not (policy.artifacts or policy.signature_only):
+            raise UsageError(
+                f"the proof is of the {'artifacts' if named[1:] else 'artifact'} {', '.join(named)}: "
+                "name what you deploy with --artifact, or give --signature-only for an archive"
+            )
         objections = list(_objections(statement, policy))
     except (LookupError, TypeError, ValueError, AttributeError):
         raise UsageError(f"{name} is signed by this key, but is not a proof that matrix made") from None

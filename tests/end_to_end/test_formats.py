@@ -25,7 +25,7 @@ def test_a_journal_of_format_1_renders(project):
 
 def test_a_proof_of_format_1_verifies(project):
     policy = ("--artifact", MATRIX, "--profile", "local", "--report", RUN / "report.md")
-    assert project.matrix("verify", RUN / "proof.dsse.json", "--key", RUN / "signer.pub", *policy).code == 0
+    assert project.matrix("verify", RUN, "--key", RUN / "signer.pub", "--signature-only", *policy).code == 0
 
 
 LATER = ROOT / "tests/formats/results-1-caveats"
@@ -39,9 +39,10 @@ def test_caveats_a_rate_a_grid_and_a_sign_off_render(project, source):
 
 
 def test_a_proof_with_caveats_verifies_unless_strict(project):
-    verify = ("verify", LATER / "proof.dsse.json", "--key", LATER / "signer.pub", "--report", LATER / "report.md")
+    verify = ("verify", LATER, "--key", LATER / "signer.pub", "--signature-only")
     assert project.matrix(*verify, "--require", "V2").code == 0
     assert project.matrix(*verify, "--strict").code == 1
+    assert "artifact shop" in project.matrix(*verify[:-1]).stderr
 
 
 def test_a_stored_sign_off_still_passes_its_row(project):

@@ -25,7 +25,9 @@ def installed(project, source):
     assert outcome.code == 0 and outcome.rows.keys() > PLAN and len(outcome.results["proof"]["stages"]) == 9, (
         outcome.text
     )
-    assert project.call("site/bin/matrix", "verify", "out", "--key", "out/demo.pub", **env).code == 0
+    assert (
+        project.call("site/bin/matrix", "verify", "out", "--key", "out/demo.pub", "--signature-only", **env).code == 0
+    )
     assert "<title>PROVEN" in project.call("site/bin/matrix", "report", "out", "--format", "html", **env).stdout
 
 

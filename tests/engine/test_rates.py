@@ -108,6 +108,8 @@ def test_diff_tells_a_fall_from_chance_and_shows_replies(project):
         project.declare(rows)
         assert project.matrix("run", "--out", folder).code == 0
     assert project.matrix("diff", "old", "like").stdout == "No row differs.\n"
-    worse = project.matrix("diff", "old", "worse", "--replies").stdout
+    fallen = project.matrix("diff", "old", "worse", "--replies")
+    worse = fallen.stdout
+    assert fallen.code == 1
     assert "fell by more than chance, from 40 of 40 to 28 of 40" in worse
     assert any("I am old" in line and "I am worse" in line for line in worse.splitlines())

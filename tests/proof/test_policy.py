@@ -38,7 +38,7 @@ def predicate(outcome):
 
 def test_what_a_deployer_may_ask(keyed):
     def refusal(*options):
-        outcome = keyed.matrix("verify", "out", "--key", "k.pub", *options)
+        outcome = keyed.matrix("verify", "out", "--key", "k.pub", "--artifact", "app.tar", *options)
         assert outcome.code == (1 if outcome.stderr else 0)
         return outcome.stderr
 

@@ -55,7 +55,7 @@ def test_an_incomplete_run_or_a_changed_artifact_is_signed_as_failed(project, pr
     project.write("app.tar", "1")
     outcome = prove(f"tests: [{{id: A, shell: 'true'}}, {row}]", "--artifact", "app.tar")
     assert outcome.code == 3 and statement(outcome)["predicate"]["result"] == "FAILED"
-    assert project.matrix("verify", "out", "--key", "gate.pub").code == 1
+    assert project.matrix("verify", "out", "--key", "gate.pub", "--artifact", "app.tar").code == 1
 
 
 @pytest.mark.parametrize(

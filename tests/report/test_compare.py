@@ -57,3 +57,20 @@ def test_what_is_no_run_folder_is_refused(project):
         project.write("bad/results.json", content if isinstance(content, str) else json.dumps(content))
         outcome = project.matrix("report", "bad")
         assert outcome.code == 2 and message in outcome.stderr
+
+
+def test_a_merge_says_why_a_shard_is_incomplete(project):
+    project.declare("finally: [{shell: exit 7}]\ntests: [{id: A, shell: 'true'}, {id: B, shell: 'true'}]")
+    for index in "12":
+        project.matrix("run", "--out", index, "--shard", f"{index}/2")
+    outcome = project.matrix("merge", "1", "2", "--out", "out")
+    assert outcome.code == 3 and "finally" in outcome.stdout and "finally" in (outcome.folder / "report.md").read_text()
+
+
+def test_failures_come_before_caveats(project):
+    rows = """
+        proof: {strict: true}
+        tests: [{id: blind, http: {target: api, path: /mistyped}, expect: {status: 404}}, {id: B, shell: 'false'}]
+    """
+    outcome = project.run(rows, command="prove")
+    assert outcome.code == 1 and outcome.results["caveats"] and "stopped by" not in outcome.everything

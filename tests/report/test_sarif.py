@@ -34,3 +34,10 @@ def test_sarif_has_what_code_scanning_requires(project, server):
     prints = [result["partialFingerprints"] for result in json.loads(sarif.render(moved))["runs"][0]["results"]]
     assert prints == [result["partialFingerprints"] for result in results]
     assert len({one["primaryLocationLineHash"] for one in prints}) == 2
+
+    def category(tests):
+        log = json.loads(sarif.render({**outcome.results, "tests": tests}))
+        return log["runs"][0]["automationDetails"]["id"].rpartition("/")[0]
+
+    rows = outcome.results["tests"]
+    assert category(rows) == "matrix/default" and len({category(rows), category(rows[:1]), category(rows[1:])}) == 3

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tabulate import tabulate
 
 from matrix.engine.audit.stand_ins import TRIALS
-from matrix.engine.audit.trials import Audit
+from matrix.engine.audit.trials import Audit, Mutant
 from matrix.language.values import plural
 from matrix.results.report.markdown import MARKS, plain
 
@@ -15,12 +15,19 @@ def is_sound(audit: Audit) -> bool:
     return audit.finished and not (audit.weak or audit.tried_nothing) and all(one.caught for one in audit.mutants)
 
 
+def fate(mutant: Mutant) -> str:
+    """It is untried if its rows did not pass without it, or the audit ended first."""
+    return "caught" if mutant.caught else "survived" if mutant.verdicts else "untried"
+
+
 def summary(audit: Audit) -> str:
     caught = sum(mutant.caught for mutant in audit.mutants)
     parts = [
         f"{caught} of {plural(len(audit.mutants), 'mutant')} caught" if audit.mutants else "no mutants",
         f"{len(audit.weak)} weak of {plural(len(audit.rows) - len(audit.not_audited), 'row')} tried against stand-ins",
     ]
+    if untried := sum(not mutant.verdicts for mutant in audit.mutants):
+        parts[0] += f" ({untried} untried)"
     if audit.not_audited:
         parts.append(f"{len(audit.not_audited)} not audited that way")
     if audit.tried_nothing:
@@ -57,7 +64,7 @@ def _grid(audit: Audit) -> Iterator[str]:
                 str(number),
                 plain(f"{one.id} {one.description}"),
                 plain(", ".join(one.rows)),
-                "caught" if one.caught else f"**survived**. {plain('; '.join(one.notes), 600)}",
+                "caught" if one.caught else f"**{fate(one)}**. {plain('; '.join(one.notes), 600)}",
             ]
             for number, one in enumerate(audit.mutants, 1)
         ],
@@ -70,7 +77,7 @@ def _grid(audit: Audit) -> Iterator[str]:
             [
                 plain(row.id),
                 *(
-                    "●" if one.verdicts.get(row.id) == "fail" else "○" if row.id in one.rows else ""
+                    "●" if one.verdicts.get(row.id) == "fail" else "○" if row.id in one.verdicts else ""
                     for one in audit.mutants
                 ),
             ]

@@ -63,6 +63,15 @@ def _result(row: RowResult, index: int, folder: str) -> dict[str, Any]:
     return result
 
 
+def _category(results: Results) -> str:
+    """An upload closes every alert of its category that it does not repeat, so a choice of rows has its own."""
+    run, names = results["run"], sorted(row["id"] for row in results["tests"])
+    if len(names) >= run["rows"]:
+        return f"matrix/{run['profile']}"
+    digest = hashlib.sha256("\n".join(names).encode(errors="replace")).hexdigest()
+    return f"matrix/{run['profile']}/part-{digest[:12]}"
+
+
 def render(results: Results) -> str:
     run = results["run"]
     rows = [row for verdict in _LEVELS for row in results["tests"] if row["verdict"] == verdict]
@@ -82,7 +91,7 @@ def render(results: Results) -> str:
         "runs": [
             {
                 "tool": {"driver": {"name": "matrix", "version": run["version"], "rules": rules}},
-                "automationDetails": {"id": f"matrix/{run['profile']}/{run['id']}"},
+                "automationDetails": {"id": f"{_category(results)}/{run['id']}"},
                 "invocations": [invocation],
                 "results": [_result(row, index, run["folder"]) for index, row in enumerate(rows)],
             }

@@ -141,8 +141,14 @@ def api_coverage(results: Results) -> list[str]:
 def whole_run_notes(results: Results) -> list[str]:
     """What made a run red apart from its rows."""
     run, stopping = results["run"], blocking(results.get("proof"), results.get("caveats", []))
-    strict = [f"the proof is strict, and is stopped by {plural(len(stopping), 'caveat')}"] if stopping else []
-    return [*run["leaks"], *run["problems"], *strict]
+    notes = [*run["leaks"], *run["problems"]]
+    failed = results["verdict"] == "fail" or any(row["verdict"] == "error" for row in results["tests"])
+    if stopping and not failed:  # caveats are what stopped a proof only if nothing graver did
+        notes.append(
+            f"the proof is strict, and is stopped by {plural(len(stopping), 'caveat')}; "
+            "mend each, or allow its kind with `proof: {strict: {except: [KIND]}}`"
+        )
+    return notes
 
 
 def location(row: RowResult) -> tuple[str, int]:
@@ -241,4 +247,5 @@ def usage(tests: list[RowResult]) -> str:
 def verify_command(results: Results) -> str:
     words = ["matrix", "verify", "proof.dsse.json", "--key", "KEY.pub", "--report", "report.md"]
     words += ["--profile", results["run"]["profile"]]
+    words += ["--commit", commit] if (commit := results["run"]["commit"]) else []
     return shlex.join([*words, "--artifact", "PATH"] if results["proof"]["artifacts"] else words)
