@@ -37,7 +37,9 @@ def answer(kind: bytes, number: int) -> tuple[bytes, bytes]:
 
 async def _flood(request: bytes, writer: asyncio.StreamWriter) -> None:
     accept = accept_key(re.findall(r"Sec-WebSocket-Key: (\S+)", request.decode())[0]).encode()
-    writer.write(b"HTTP/1.1 101 \r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: %s\r\n\r\n" % accept)
+    writer.write(
+        b"HTTP/1.1 101 \r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: %s\r\n\r\n" % accept
+    )
     while True:
         writer.write(b"\x81\x01x" * 10_000)
         await writer.drain()

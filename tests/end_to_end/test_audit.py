@@ -50,7 +50,9 @@ def test_a_row_that_always_fails_catches_nothing(project):
     assert found["mutants"] == [{"id": "real", "caught": True}, {"id": "unearned", "caught": False}]
     assert outcome.code == 1 and found["uncovered"] == ["always-red"]
     grid = "".join((outcome.folder / "audit.md").read_text().split())
-    assert "|sound|●||" in grid and "**untried**" in grid and "survived" not in grid and "doesnotpassevenwithoutit" in grid
+    assert (
+        "|sound|●||" in grid and "**untried**" in grid and "survived" not in grid and "doesnotpassevenwithoutit" in grid
+    )
     assert audit(project, rows, "sound")[0].code == 0
 
 
