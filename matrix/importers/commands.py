@@ -38,6 +38,13 @@ _OUTPUT = re.compile(
     r"(?i)\b(prints?|outputs?|shows?|displays?|lists?|returns?|says?|std(out|err))\b"
     r"|[<>≤≥]=? ?\d|\b(under|within|at least) \d"
 )
+_SENDS = re.compile(
+    r"\b(curl|wget|https?|xh)\s.*?(?<!\S)("
+    r"(-[A-Za-z]*X|--request|--method)[ =]?(?![ '\"]*(GET|HEAD|OPTIONS)\b)|-[A-Za-z]*[dFT]"
+    r"|--(data|form|json|upload-file|post-|body-)|(POST|PUT|PATCH|DELETE)\s|[\w-]+:?=(?!=))|\bgrpcurl\s",
+    re.DOTALL,
+)
+"""A request with a body, or with a method that is not known to be a read."""
 _SWALLOWED: Final = r"\|\|\s*(true|:|echo)|(?<!&)&\s*$"
 
 
@@ -80,4 +87,8 @@ def step_for(command: str, expected: str) -> dict[str, Any]:
     if len(codes) > 1 or (codes and _NON_ZERO.search(expected)):
         return {"todo": f"`{command}`, but several exit codes are named: choose one in `expect`"}
     exit_code = {"not_equals": 0} if _NON_ZERO.search(expected) else codes[0] if codes else 0
-    return {"shell": command, "expect": {"exit": exit_code} if exit_code else None}
+    return {
+        "writes": bool(_SENDS.search(command)),
+        "shell": command,
+        "expect": {"exit": exit_code} if exit_code else None,
+    }

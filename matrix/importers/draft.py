@@ -144,17 +144,24 @@ class Draft(Struct):
     notes: list[str] = field(default_factory=list)
     """What could not be carried over."""
     ids: set[str] = field(default_factory=set)
+    _numbers: dict[str, int] = field(default_factory=dict)
+    """The last number that each id was given to tell it apart."""
 
     def comment(self, text: str) -> None:
         if text.strip():
             self.comments.setdefault(len(self.rows), []).append(text.strip())
 
+    def free_id(self, stem: str, joint: str) -> str:
+        name = stem
+        while name in self.ids:
+            self._numbers[stem] = self._numbers.get(stem, 1) + 1
+            name = f"{stem}{joint}{self._numbers[stem]}"
+        return name
+
     def add(self, wanted: str, **keys: Any) -> str:
         """Add a row, without the keys that are empty. Its id is kept unless it is not one, or is taken."""
-        name = stem = re.sub(r"[^\w.-]+", "-", wanted).strip("-") or f"T{len(self.rows) + 1}"
-        number = 1
-        while name in self.ids:
-            name = f"{stem}-{(number := number + 1)}"
+        stem = re.sub(r"[^\w.-]+", "-", wanted).strip("-") or f"T{len(self.rows) + 1}"
+        name = self.free_id(stem, "-")
         if wanted and name != wanted:
             self.notes.append(
                 f"The id `{wanted}` became `{name}`: it was {'taken' if name != stem else 'not a valid id'}."
@@ -176,10 +183,6 @@ class Draft(Struct):
         """Declare a secret that comes from the environment. Returns what a template calls it."""
         self.sections.setdefault("secrets", {})[name] = {"env": env or name.upper()}
         return f"secrets.{name}"
-
-    def offer_read_only(self) -> None:
-        if any("writes" in row for row in self.rows):
-            self.sections["profiles"] = {"all": {}, "read-only": {"read_only": True}}
 
     def chat_and_judge(self, judge: dict[str, Any]) -> None:
         """An assistant to test and one to judge it, both to be pointed at the user's own."""

@@ -85,6 +85,11 @@ def _comment(text: str, indent: str = "") -> str:
 def summary(draft: Draft) -> str:
     todo = sum("todo" in row for row in draft.rows)
     lines = [f"Imported {plural(len(draft.rows), 'test')}: {len(draft.rows) - todo} ready to run, {todo} todo."]
+    if (writes := sum("writes" in row for row in draft.rows)) and not draft.source.options.add_to:
+        lines.append(
+            f"The first profile is read-only, and skips {plural(writes, 'test')} marked `writes`. "
+            "To run all, add `--profile sandbox`, against data that may be changed."
+        )
     for heading, items in (("To fill in:", draft.fill_in), ("Not carried over as it was:", draft.notes)):
         lines += [heading, *(f"- {item}" for item in dict.fromkeys(items))] if items else []
     return "\n".join(lines)
@@ -106,6 +111,7 @@ def write(draft: Draft) -> str:
         + _dumped({"version": 1, "name": draft.name.strip() or "Imported plan"})
     ]
     blocks += [_dumped({key: value}) for key, value in draft.sections.items() if value]
+    blocks.append(_dumped({"profiles": {"read-only": {"read_only": True}, "sandbox": {}}}))
     blocks.append(_dumped({"proof": {"strict": True, "stages": draft.stages} if draft.stages else {"strict": True}}))
     blocks.append("tests:\n" + rows_of(draft))
     blocks += [_comment(text) for text in draft.comments.get(len(draft.rows), ())]

@@ -25,6 +25,10 @@ def imported(tmp_path):
             pytest.fail(f"{error}\n{rows.text}")
         rows.file = read_yaml(rows.text, "out")
         assert rows.file["proof"]["strict"] is True
+        assert list(rows.file["profiles"].items()) == [("read-only", {"read_only": True}), ("sandbox", {})]
+        assert ("--profile sandbox" in rows.text.replace("\n# ", " ")) == any(
+            "writes" in row for row in rows.file["tests"]
+        )
         return {row["id"]: row for row in rows.file["tests"]}
 
     return rows

@@ -37,8 +37,9 @@ def test_rows_from_a_live_fastapi_app_catch_an_open_guard(project):
               run: |
                 curl -sf --noproxy '*' "$API_URL/openapi.json" > api.json
                 matrix import api.json -o plan.yaml
-                matrix run -f plan.yaml --out inner
-            expect: {exit: 1, stdout: {contains: "3 passed, 1 failed (create-wrong)"}}
+                matrix run -f plan.yaml --out reads
+                matrix run -f plan.yaml --profile sandbox --out inner
+            expect: {exit: 1, stdout: {contains: ["2 passed, 2 skipped", "3 passed, 1 failed (create-wrong)"]}}
     """)
 
 

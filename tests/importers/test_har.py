@@ -114,7 +114,7 @@ def test_a_recording_runs_on_new_ids_and_tokens_and_finds_the_open_route(project
     project.write("app.har", json.dumps(SPA))
     assert project.matrix("import", "app.har", "-o", "matrix.yaml", "--url", server.url).code == 0
     env = {"OWNER_NAME": "ann", "OTHER_NAME": "ben", "OWNER_PASSWORD": "pw-of-ann", "OTHER_PASSWORD": "pw-of-ben"}
-    outcome = project.matrix("prove", "--out", "out", **env)
+    outcome = project.matrix("prove", "--profile", "sandbox", "--out", "out", **env)
     assert [row for row, verdict in outcome.verdicts.items() if verdict != "pass"] == ["R9"]
     assert outcome.code == 1 and len(server.sent("/api/logout")) == 2
     assert [one.json["text"] for one in server.sent("/api/notes") if one.body][-1] == "${{ env.HOME }}"

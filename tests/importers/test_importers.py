@@ -10,6 +10,19 @@ from tests.strategies import made_of, mutated, nested
 
 
 @pytest.mark.parametrize(
+    ("command", "writes"),
+    [
+        *((f"curl -f {how} $URL", True) for how in ("-X DELETE", "-XPUT", "-sd a", "--json '{}'", "--request=POST")),
+        *((f"curl -fsS {how} $URL/a?b=1", False) for how in ("", "-X GET", "-XHEAD", "-H 'Accept: text/html'")),
+        ("http --check-status POST $URL", True),
+        ("docker run -d shop", False),
+    ],
+)
+def test_a_command_that_sends_a_write_is_marked(command, writes):
+    assert step_for(command, "exits 0")["writes"] == writes
+
+
+@pytest.mark.parametrize(
     ("command", "expected", "keys"),
     [
         ("npm run smoke", "execute without token blocked", {"shell"}),

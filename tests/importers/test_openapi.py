@@ -130,3 +130,12 @@ def test_importing_again_adds_only_what_is_lacking(project):
     assert all(f"- id: {name}\n" in after for name in ("list-2", "mine", "log"))
     assert "Imported 0 tests" in project.matrix("import", "api.json", "--add-to", "matrix.yaml").stdout
     assert mine.read_text() == after
+
+
+def test_an_added_write_is_todo_since_the_file_may_have_no_read_only_profile(project):
+    project.write(
+        "matrix.yaml", "version: 1\ntargets: {shop: {url: 'http://127.0.0.1:1'}}\ntests:\n- {id: a, shell: ls}\n"
+    )
+    project.write("api.json", json.dumps(with_path("/bin", {"delete": {}})))
+    outcome = project.matrix("import", "api.json", "--only", "DELETE /bin", "--add-to", "matrix.yaml")
+    assert "0 ready to run, 2 todo" in outcome.stdout

@@ -53,7 +53,7 @@ def _target(draft: Draft, origin: str, calls: list[Exchange], pages: list[str]) 
 
 def _advise(draft: Draft) -> None:
     if any("writes" in row for row in draft.rows):
-        draft.fill_in.append("A witness for each write, as `expect: {changed: […]}`. `--profile read-only` skips them.")
+        draft.fill_in.append("A witness for each write, as `expect: {changed: […]}`.")
     if any("denied" in row for row in draft.rows):
         draft.fill_in.append("Who is `denied` is a guess. Take out those who may make a call, or import with --public.")
 
@@ -103,7 +103,6 @@ def read(source: Source) -> Draft | None:
     for its_users in users.values():
         its_users.write()
     _target(draft, origin, calls, pages)
-    draft.offer_read_only()
     _advise(draft)
     if not any(one.reply for one in calls):
         draft.notes.append("The recording has no reply bodies, so nothing could be captured from one.")

@@ -60,7 +60,6 @@ def read(source: Source) -> Draft | None:
     for operation in wanted:
         if (ways := security.ways(operation)) is not None:
             (rows.add_denied if controlled else rows.add_refusals)(operation, ways)
-    draft.offer_read_only()
     if controlled:
         rows.add_alternatives()
         rows.name_what_lacks("their rows are `todo`")
@@ -68,10 +67,6 @@ def read(source: Source) -> Draft | None:
         _describe_target(draft, [one.route for one in public])
     else:
         rows.name_what_lacks("theirs are invented, and may be answered 404")
-        if "profiles" in draft.sections:
-            draft.fill_in.append(
-                "A route whose guard is open will carry a write out. Use `--profile read-only` where that matters."
-            )
         draft.fill_in.append(
             "A control for each route: these rows also pass on a server that refuses everyone. --credential adds one."
         )

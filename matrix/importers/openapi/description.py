@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from matrix.importers.draft import listed, mapping, texts, words
 
-_SAFE: Final = ("get", "head", "options", "trace")
-_METHODS: Final = (*_SAFE, "post", "put", "patch", "delete")
+_SAFE: Final = ("get", "head", "options")
+_METHODS: Final = (*_SAFE, "post", "put", "patch", "delete", "trace")
 
 
 class Operation(Struct):

@@ -11,15 +11,38 @@ from matrix.plan.load import Matrix
 _UNKNOWN = re.compile(r"\$\{\{.*?\}\}|\{[^{}]*\}")
 
 
-def _operation_of(method: str, path: str, operations: list[Operation]) -> Operation | None:
-    """As a router chooses: `/users/me` before `/users/{name}`."""
-    path = _UNKNOWN.sub("\0", path).partition("?")[0]
-    fitting = (
-        one
-        for one in operations
-        if one.method == method and re.fullmatch("[^/]+".join(map(re.escape, _UNKNOWN.split(one.path))), path)
-    )
-    return max(fitting, key=lambda one: len(_UNKNOWN.sub("", one.path)), default=None)
+class _Router:
+    """Operations by the segments of their paths, so that finding one does not try them all."""
+
+    def __init__(self) -> None:
+        self._fixed: dict[str, _Router] = {}
+        self._patterns: dict[str, _Router] = {}
+        self._operations: list[Operation] = []
+
+    def add(self, operation: Operation) -> None:
+        node = self
+        for segment in _segments(operation.method, operation.path):
+            if "\0" in segment:
+                node = node._patterns.setdefault(".+".join(map(re.escape, segment.split("\0"))), _Router())
+            else:
+                node = node._fixed.setdefault(segment, _Router())
+        node._operations.append(operation)
+
+    def _after(self, segment: str) -> list["_Router"]:
+        fitting = [node for pattern, node in self._patterns.items() if re.fullmatch(pattern, segment)]
+        return [self._fixed[segment], *fitting] if segment in self._fixed else fitting
+
+    def find(self, method: str, path: str) -> Operation | None:
+        """`/users/me` goes before `/users/{name}`."""
+        nodes = [self]
+        for segment in _segments(method, path):
+            nodes = [following for node in nodes for following in node._after(segment)]
+        fitting = (operation for node in nodes for operation in node._operations)
+        return max(fitting, key=lambda one: len(_UNKNOWN.sub("", one.path)), default=None)
+
+
+def _segments(method: str, path: str) -> list[str]:
+    return [method, *_UNKNOWN.sub("\0", path).partition("?")[0].split("/")]
 
 
 class Existing:
@@ -31,6 +54,9 @@ class Existing:
         self.routes = {row.title for row in plan.rows.values()} & {one.route for one in operations}
         self.has_denied = any("denied" in step.spec for row in plan.rows.values() for step in row.steps)
         bases = {split_server(one.server)[1] for one in operations} - {""}
+        router = _Router()
+        for described_operation in operations:
+            router.add(described_operation)
         found: list[tuple[str, str, str]] = []
         for row in plan.rows.values():
             for step in row.phases.get("steps", ()):
@@ -40,7 +66,7 @@ class Existing:
                 method = str(row.known(request.get("method")) or implied).upper()
                 path = str(row.known(request["path"]) or request["path"])
                 for base in (one for one in ("", *bases) if path.startswith(one)):
-                    if operation := _operation_of(method, path.removeprefix(base), operations):
+                    if operation := router.find(method, path.removeprefix(base)):
                         found.append((str(request["target"]), base, operation.route))
                         break
         described = [name for name, target in targets.items() if "openapi" in target]
@@ -52,4 +78,5 @@ class Existing:
         """What the file's paths have before the description's."""
         self.routes |= {route for target, _, route in found if target == self.target}
         public = [f"{method.upper()} {path}" for method, path in map(str.split, targets[self.target].get("public", ()))]
-        self.routes |= {one.route for one in operations if is_among(one.route, public)}
+        globs = [pattern for pattern in public if re.search(r"[*?\[]", pattern)]
+        self.routes |= {one.route for one in operations if is_among(one.route, globs)} | set(public)

@@ -12,6 +12,10 @@ from matrix.importers.openapi.security import Slot, Way, with_wrong
 from matrix.language.values import plural
 
 
+def _is_plain(request: dict[str, Any]) -> bool:
+    return request.keys() <= {"target", "method", "path"}
+
+
 class Rows:
     def __init__(self, description: Description, draft: Draft, real: dict[Slot, str], existing: Existing | None):
         self._description, self._draft, self._real, self._existing = description, draft, real, existing
@@ -87,6 +91,9 @@ class Rows:
         request, _ = self._request(operation, ways, invent=True)
         anonymous = {"as": "anonymous"} if self._existing else {}  # its target may have been given a credential
         unsent = "Send a wrong credential: its security scheme is undefined, or is not sent in the request."
+        unguarded = None
+        if operation.writes and self._existing:  # its first profile need not be read-only
+            unguarded = "If its guard is missing, it writes. Aim it at data that it may change."
         for suffix, title, sent, todo in (
             ("none", "without a credential", [request], None),
             ("wrong", "with a wrong credential", [with_wrong(request, way) for way in ways], None if ways else unsent),
@@ -97,7 +104,7 @@ class Rows:
                 title=f"{operation.route} {title}",
                 level="security",
                 writes=operation.writes,
-                todo=todo,
+                todo=todo or unguarded,
                 **anonymous,
                 **(steps[0] if len(steps) == 1 else {"steps": steps}),
             )
@@ -129,8 +136,8 @@ class Rows:
     def add_alternatives(self) -> None:
         """Rows that send a wrong credential in each way that the real one does not take."""
         for (target, _, ways), requests in self._reads.items():
-            plain = [one for one in requests if one.keys() <= {"target", "method", "path"}]
-            groups: list[tuple[dict[str, Any], list[str]]] = [(one, []) for one in requests if one not in plain]
+            plain = list(filter(_is_plain, requests))
+            groups: list[tuple[dict[str, Any], list[str]]] = [(one, []) for one in requests if not _is_plain(one)]
             if plain:
                 groups.insert(0, (plain[0] | {"path": template("vars.route")}, [one["path"] for one in plain]))
             for request, paths in groups:
@@ -139,7 +146,7 @@ class Rows:
                     for way in ways
                 ]
                 self._draft.add(
-                    unused(f"{target}-other-credentials", self._draft.ids),
+                    self._draft.free_id(f"{target}-other-credentials", "_"),
                     title="A wrong credential of each other kind",
                     level="security" if self._existing else None,
                     each={"route": paths} if paths else None,
