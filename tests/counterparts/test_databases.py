@@ -64,7 +64,23 @@ def test_sqlite(project):
     project.write("a #b.db", "")
     endless = "with recursive n(i) as (select 1 union all select i from n) select count(*) from n"
     writes = ["attach 'new.db' as new", "vacuum into 'new.db'", "pragma user_version = 3", "pragma journal_mode = wal"]
-    check(project, "sqlite:///a #b.db", "random()", endless, writes)
+    more = """\
+  - id: error-a-quoted-name-is-not-text
+    needs: [pass-fixture]
+    sql: {database: db, query: 'select count(*) as n from items where "nmae" = :name', params: {name: b}}
+    expect: {json: {"$[0].n": 0}}
+  - id: pass-quoted-names
+    needs: [pass-fixture]
+    sql: {database: db, query: 'select max("id"), ''"x"'' as "a""b :c" from "items"'}
+    expect: {json: {"$[0]": {equals: {'max("id")': 4, 'a"b :c': '"x"'}}}}
+  - id: pass-bytes-are-not-their-hex
+    needs: [pass-fixture]
+    steps:
+      - sql: {database: db, writes: true, query: "update items set name = x'6162' where id = 3"}
+      - sql: {database: db, writes: true, query: "update items set name = '6162' where id = 3"}
+        expect: {changed: [items]}
+"""
+    check(project, "sqlite:///a #b.db", "random()", endless, writes, more)
     assert [path.name for path in project.path.glob("*.db*")] == ["a #b.db"]
 
 
@@ -73,6 +89,7 @@ def test_postgresql(project, postgresql):
     writes = [
         "set transaction read write; delete from items returning id",
         "with gone as (delete from items returning id) select * from gone",
+        "select set_config('transaction_read_only', 'off', false)",
         "do $$ begin set transaction read write; delete from items; end $$",
         "do $$ begin reset transaction_read_only; delete from items; commit; end $$",
         "do $$ begin reset transaction_read_only; delete from items; end $$",
@@ -95,7 +112,8 @@ def test_postgresql(project, postgresql):
     within: 10s
     expect: {json: {$: {count: 0}}}
 """
-    check(project, postgresql, "random()", "select pg_sleep(600)", writes, more)
+    options = "?autocommit=false&prepare_threshold=9&options=-cdefault_transaction_read_only%3Doff"
+    check(project, postgresql + options, "random()", "select pg_sleep(600)", writes, more)
 
 
 @pytest.mark.heavy
@@ -119,7 +137,27 @@ def test_mariadb(project, mariadb):
     within: 3s
     expect: {json: {$: {count: 0}}}
 """
-    check(project, mariadb + "?client_flag=65536", "rand()", "select sleep(600)", writes, more)
+    check(project, mariadb + "?client_flag=65536&autocommit=true", "rand()", "select sleep(600)", writes, more)
+
+
+@pytest.mark.heavy
+def test_mariadb_tables_that_cannot_roll_back(project, mariadb):
+    project.run(
+        """
+        databases:
+          db: {url: "${{ env.DATABASE }}"}
+          early: {url: "${{ env.DATABASE }}?init_command=delete%20from%20old"}
+        witnesses: {old: {sql: {database: db, query: select * from old}}}
+        tests:
+          - {id: pass-made, sql: {database: db, writes: true, query: create table old engine = MyISAM as select 1 as n}}
+          - id: error-write
+            needs: [pass-made]
+            sql: {database: db, query: set statement tx_read_only = 0 for delete from old returning n}
+            expect: {unchanged: [old]}
+          - {id: error-early, needs: [pass-made], sql: {database: early, query: select 1 as n}, expect: {unchanged: [old]}}
+        """,
+        DATABASE=mariadb,
+    )
 
 
 def test_profiles_hosts_passwords_and_drivers(project):
@@ -134,6 +172,7 @@ def test_profiles_hosts_passwords_and_drivers(project):
           far: {url: "postgresql://app:db-p%40ss%2F7Hq2xLw9@localhost:${{ ports.none }}/app"}
           hidden: {url: "postgresql://127.0.0.1:${{ ports.none }}/app?host=localhost"}
           down: {url: "postgres://127.0.0.1:${{ ports.none }}/app"}
+          odd: {url: "postgres://127.0.0.1:${{ ports.none }}/app?cursor_factory=x"}
           mysql: {url: "mysql://127.0.0.1:${{ ports.none }}/app"}
         profiles: {local: {hosts: [127.0.0.1], read_only: true, databases: {main: {url: "sqlite:///here.db"}}}}
         tests:
@@ -141,11 +180,11 @@ def test_profiles_hosts_passwords_and_drivers(project):
           - {id: skipped-it-writes, sql: {database: main, query: delete from t, writes: true}}
           - {id: fail-leak, http: {target: api, path: /config}}
           - {id: pass-revealed, http: {target: api, path: /config}, reveals: [databases.far]}
-          - {id: error, each: {db: [gone, far, hidden, down, mysql]}, sql: {database: "${{ vars.db }}", query: select 1}}
+          - {id: error, each: {db: [gone, far, hidden, down, odd, mysql]}, sql: {database: "${{ vars.db }}", query: select 1}}
         """,
         PYTHONPATH=str(project.path / "absent"),
     )
-    reasons = ["there is no file", "`hosts`", "`hosts`", "refused", "release-matrix[mysql]"]
+    reasons = ["there is no file", "`hosts`", "`hosts`", "refused", "`cursor_factory`", "release-matrix[mysql]"]
     for number, reason in enumerate(reasons, 1):
         assert reason in outcome.rows[f"error/{number}"]["reason"]
     assert PASSWORD not in outcome.everything and not (project.path / "gone.db").exists()

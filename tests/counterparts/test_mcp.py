@@ -80,6 +80,7 @@ def test_streamable_http(project):
           locked: {url: "${{ env.URL }}/store"}
         tests:
           - {id: pass-structured, mcp: {server: live, tool: add, arguments: {a: 2, b: 3}}, expect: {json: {$.sum: 5}}}
+          - {id: error-a-typo-is-no-refusal, mcp: {server: live, tool: dad}, expect: {is_error: true}}
           - {id: fail-leak, mcp: {server: live, tool: debug}}
           - {id: error-no-text-block, mcp: {server: live, tool: picture}, expect: {text: {not_contains: password}}}
           - {id: pass-picture, mcp: {server: live, tool: picture}}

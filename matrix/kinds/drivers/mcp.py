@@ -19,7 +19,7 @@ from matrix.expect.observation import Observation
 from matrix.kinds.context import Context, finish
 from matrix.kinds.drivers import credentials
 from matrix.kinds.drivers.command import command_of
-from matrix.language.errors import Inconclusive
+from matrix.language.errors import Inconclusive, nearest
 from matrix.language.values import BODY_LIMIT, as_text, to_json
 from matrix.wire.calls import tls_context
 from matrix.wire.events import EventParser
@@ -31,6 +31,10 @@ logging.getLogger("mcp").propagate = False
 logging.getLogger("client").disabled = True
 
 _NOT_UNDERSTOOD: Final = (mcp_types.PARSE_ERROR, mcp_types.INVALID_REQUEST, mcp_types.METHOD_NOT_FOUND)
+
+
+class _NotListed(Inconclusive):
+    """A tool that the server does not have."""
 
 
 class Answer(NamedTuple):
@@ -101,6 +105,7 @@ class Connection:
         self.traffic = bytearray()
         """What the server has sent since the last step: notifications and headers may leak too."""
         self.failure: str | None = None
+        self._tools: set[str] = set()
         self._ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
         self._task = asyncio.create_task(self._hold())
@@ -208,6 +213,8 @@ class Connection:
             if asking.done() and not asking.exception() and not (asking.result().is_error and self.failure):
                 return asking.result()
             cause = _cause(asking.exception()) if asking.done() else None
+            if isinstance(cause, _NotListed):
+                raise cause
             if isinstance(cause, MCPError) and _is_answer(cause) and not self.failure:
                 self.traffic += to_json(cause.error.data).encode(errors="replace")
                 raise Inconclusive(f"the MCP server `{self.name}` rejected the request itself ({cause.code}): {cause}")
@@ -223,9 +230,17 @@ class Connection:
             return await _all_pages(request["list"], pages[request["list"]])
         if "tool" not in request:
             return await _resource_or_prompt(client, request)
+        await self._find_tool(client, request["tool"])
         result = await client.call_tool(request["tool"], dict(request.get("arguments", {})))
         whole = _plain(result)
         return Answer(bool(result.is_error), _text_of(whole["content"]), result.structured_content, whole)
+
+    async def _find_tool(self, client: Client, name: str) -> None:
+        """Many servers answer a mistyped name as they do a call that they refuse."""
+        if name not in self._tools:  # the list may have changed
+            self._tools = {tool["name"] for tool in (await _all_pages("tools", client.list_tools)).whole["tools"]}
+        if name not in self._tools:
+            raise _NotListed(f"the MCP server `{self.name}` lists no tool `{name}`{nearest(name, self._tools)}")
 
     async def close(self) -> None:
         self._closing.set()

@@ -54,7 +54,7 @@ def warm_up() -> None:
     import matrix.kinds.drivers.sql.execution  # noqa: F401
 
 
-async def rows(request: Mapping[str, Any], context: Context) -> list[dict[str, Any]]:
+async def rows(request: Mapping[str, Any], context: Context, marks_bytes: bool = False) -> list[dict[str, Any]]:
     """If this is cancelled, the database is told to stop."""
     name, resources = request["database"], context.resources
     statement = Statement(
@@ -64,6 +64,7 @@ async def rows(request: Mapping[str, Any], context: Context) -> list[dict[str, A
         request.get("writes", False),
         resources.plan.root,
         resources.allow,
+        marks_bytes,
     )
 
     def load() -> Any:

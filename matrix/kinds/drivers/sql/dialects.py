@@ -5,6 +5,7 @@ the refusal for the next, and a read-only connection is closed without a commit.
 """
 
 import os
+import re
 import sqlite3
 import uuid
 from collections.abc import Mapping
@@ -31,6 +32,10 @@ class Dialect:
     def begin(self, connection: sa.Connection, writes: bool) -> None:
         raise NotImplementedError
 
+    def rehearsal(self, query: str) -> str | None:
+        """A statement that does nothing, and fails on a column that the query itself would pass over."""
+        return None
+
     def interrupt(self, engine: sa.Engine, raw: Any) -> None:
         """Called from another thread, with the driver's own connection."""
         raise NotImplementedError
@@ -38,6 +43,7 @@ class Dialect:
 
 class Sqlite(Dialect):
     driver = "sqlite+pysqlite"
+    literal = r"""(?:"[^"]*")+|\[[^\]]*\]|""" + Dialect.literal
 
     def engine(self, url: sa.URL, statement: Statement) -> sa.Engine:
         if url.host or url.query or not url.database:
@@ -52,6 +58,17 @@ class Sqlite(Dialect):
             connection.exec_driver_sql("PRAGMA query_only = ON")
             raw: Any = connection.connection.driver_connection
             raw.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # ATTACH and VACUUM INTO would make other files
+
+    def rehearsal(self, query: str) -> str | None:
+        """SQLite takes a name in double quotes for text if no column has it. It never does so in backticks."""
+
+        def respell(found: re.Match[str]) -> str:
+            if not found[0].startswith('"'):
+                return found[0]
+            return "`" + found[0][1:-1].replace('""', '"').replace("`", "``") + "`"
+
+        strict = re.sub(self.literal, respell, query, flags=re.DOTALL)
+        return f"EXPLAIN {strict}" if strict != query else None
 
     def interrupt(self, engine: sa.Engine, raw: Any) -> None:
         raw.interrupt()
@@ -74,12 +91,15 @@ class Postgresql(Dialect):
     literal = r"""\b[eE]'(?:[^'\\]|\\.)*'|\$(?P<tag>\w*)\$.*?\$(?P=tag)\$|""" + Dialect.literal
 
     def engine(self, url: sa.URL, statement: Statement) -> sa.Engine:
-        # A prepared statement cannot be several.
-        settings = {"prepare_threshold": 0, "client_encoding": "utf8"}
+        # A prepared statement cannot be several. These take the place of any in the URL.
+        settings = {"prepare_threshold": 0, "autocommit": False, "client_encoding": "utf8"}
         engine = sa.create_engine(
             url, poolclass=sa.NullPool, connect_args=settings, json_deserializer=_read_json, use_native_hstore=False
         )
         options = _options(engine)
+        of_libpq = {option.keyword.decode() for option in engine.dialect.loaded_dbapi.pq.Conninfo.get_defaults()}
+        if others := url.query.keys() - of_libpq - settings.keys():
+            raise Inconclusive(f"its URL has `{min(others)}`, which is no connection option of PostgreSQL")
         host, address, port, service = (
             str(options.get(key) or os.environ.get(f"PG{key.upper()}", ""))
             for key in ("host", "hostaddr", "port", "service")
@@ -92,7 +112,9 @@ class Postgresql(Dialect):
     def begin(self, connection: sa.Connection, writes: bool) -> None:
         if not writes:
             connection.exec_driver_sql("SET TRANSACTION READ ONLY")
-            connection.exec_driver_sql("SELECT 1")  # after its first query, a transaction's mode is fixed
+            # After its first query, a transaction's mode is fixed.
+            if connection.exec_driver_sql("SELECT current_setting('transaction_read_only')").scalar() != "on":
+                raise Inconclusive("it did not keep a read-only transaction, so the statement was not sent")
 
     def interrupt(self, engine: sa.Engine, raw: Any) -> None:
         getattr(raw, "cancel_safe", raw.cancel)()
@@ -111,6 +133,8 @@ class Mysql(Dialect):
         # With no flags of the URL's, the server takes one statement at a time.
         engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args={"client_flag": 0, "autocommit": False})
         options = _options(engine)
+        if "init_command" in options and not statement.writes:
+            raise Inconclusive("its URL has `init_command`, which would run before it is read-only; take that out")
         if options.keys() & {"read_default_file", "read_default_group"}:
             statement.allow("the host in an option file", 3306)
         _allow(statement, options.get("unix_socket") or options.get("host", ""), str(options.get("port", 3306)))

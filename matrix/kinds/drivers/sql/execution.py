@@ -16,7 +16,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.values import BODY_LIMIT, WrittenFloat, WrittenInt, exact, read_float, to_json
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: Any, marks_bytes: bool) -> Any:
     if isinstance(value, Decimal) and value.is_finite():
         digits = format(value, "f")
         return int(digits) if "." not in digits and len(digits) < 1000 else read_float(digits)
@@ -25,11 +25,11 @@ def _as_json(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, bytes | bytearray | memoryview):
-        return value.hex()
+        return {"bytes": value.hex()} if marks_bytes else value.hex()
     if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
+        return [_as_json(item, marks_bytes) for item in value]
     if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
+        return {key: _as_json(item, marks_bytes) for key, item in value.items()}
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
@@ -41,7 +41,7 @@ def _as_parameter(value: Any, dialect: Dialect) -> Any:
     return to_json(value) if isinstance(value, list | dict) else value
 
 
-def _clause(statement: Statement, dialect: Dialect) -> sa.TextClause:
+def _clause(statement: Statement, dialect: Dialect) -> str:
     """A value bound inside quotes would end them, so there a colon is only a colon. `:name::type` is a cast."""
 
     def respell(found: re.Match[str]) -> str:
@@ -50,8 +50,8 @@ def _clause(statement: Statement, dialect: Dialect) -> sa.TextClause:
         return re.sub(r"(?<![:\w\\]):(?=\w+(?![:\w]))", r"\\:", found[0])
 
     parts = re.compile(dialect.literal + r"|(?<![:\w\\]):(?P<name>\w+)(?=::)", re.DOTALL)
-    clause = sa.text(parts.sub(respell, statement.query))
-    wanted = clause.compile().params.keys()
+    clause = parts.sub(respell, statement.query)
+    wanted = sa.text(clause).compile().params.keys()
     if missing := wanted - statement.params.keys():
         raise Inconclusive(f"the query has :{min(missing)}, which `params` lacks")
     if unused := statement.params.keys() - wanted:
@@ -59,13 +59,13 @@ def _clause(statement: Statement, dialect: Dialect) -> sa.TextClause:
     return clause
 
 
-def _rows(result: sa.CursorResult[Any]) -> list[dict[str, Any]]:
+def _rows(result: sa.CursorResult[Any], marks_bytes: bool) -> list[dict[str, Any]]:
     names = list(result.keys())
     if repeated := [name for name in names if names.count(name) > 1]:
         raise Inconclusive(f"two columns are named `{repeated[0]}`, and one would hide the other; rename one with AS")
     rows, size = [], 0
     for batch in result.partitions(100):
-        converted = [dict(zip(names, map(_as_json, row), strict=True)) for row in batch]
+        converted = [_as_json(dict(zip(names, row, strict=True)), marks_bytes) for row in batch]
         size += len(to_json(converted))
         if size > BODY_LIMIT:
             raise Inconclusive("the rows are larger than the limit of 32 MiB")
@@ -115,14 +115,23 @@ class Execution:
         self._dialect.begin(connection, statement.writes)
         self._go_on()
         values = {name: _as_parameter(value, self._dialect) for name, value in statement.params.items()}
-        result = connection.execute(self._clause, values)
+        self._rehearse(connection, values)
+        result = connection.execute(sa.text(self._clause), values)
         if not result.returns_rows and not statement.writes:
             raise Inconclusive("the statement is not one that gives rows; to change data, add `writes: true`")
-        rows = _rows(result) if result.returns_rows else []
+        rows = _rows(result, statement.marks_bytes) if result.returns_rows else []
         if statement.writes:
             self._go_on()
             connection.commit()
         return rows
+
+    def _rehearse(self, connection: sa.Connection, values: dict[str, Any]) -> None:
+        if rehearsal := self._dialect.rehearsal(self._clause):
+            try:
+                connection.execute(sa.text(rehearsal), values).close()
+            except sa.exc.DBAPIError as error:  # the statement itself will show any other mistake
+                if "no such column" in str(error.orig):
+                    raise Inconclusive(f"{error.orig}; if that is meant as text, put it in single quotes") from None
 
     def _go_on(self) -> None:
         if self._stopping.is_set():

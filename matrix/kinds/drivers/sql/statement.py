@@ -18,6 +18,8 @@ class Statement(Struct, frozen=True):
     """What a SQLite path is relative to."""
     allow: Callable[[str, int], None]
     """Refuses a host that the profile does not list."""
+    marks_bytes: bool
+    """Bytes become `{"bytes": HEX}`, which no text equals."""
 
 
 def passwords_in(url: str) -> list[str]:
