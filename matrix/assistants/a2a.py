@@ -34,6 +34,10 @@ def _text(holder: Mapping[str, Any] | None) -> str:
     return "".join(part["text"] if "text" in part else as_text(part.get("data", "")) for part in parts)
 
 
+def _is_the_users(message: Mapping[str, Any]) -> bool:
+    return as_text(message.get("role")).lower() in ("user", "role_user")
+
+
 class _Task(Reader):
     last_event = "a final state of its task"
 
@@ -65,8 +69,23 @@ class _Task(Reader):
             for artifact in item.get("artifacts") or ():  # a task that goes on still has those of earlier turns
                 key, text = ("artifact", artifact.get("artifactId")), _text(artifact)
                 self.rewrite(key, text.removeprefix(self._artifacts.get(key, "")))
+            self._add_history(item.get("history") or [], item["status"])
             if kind != "task" or not self._is_old(item["status"]):
                 self._change(item["status"])
+
+    def _add_history(self, history: list[dict[str, Any]], status: dict[str, Any]) -> None:
+        """What the agent said while it worked. Where the task is not streamed, it shows only here."""
+        asked = max((index for index, message in enumerate(history) if _is_the_users(message)), default=-1)
+        shown = {*self.turn.progress, *map(self.text, self.texts), _text(status.get("message")), ""}
+        for message in history[asked + 1 :]:
+            if _text(message) not in shown and message.get("messageId") not in self._chat.messages:
+                self._add_progress(message)
+
+    def _add_progress(self, message: dict[str, Any]) -> None:
+        self.turn.progress.append(_text(message))
+        self.turn.heard()
+        if key := message.get("messageId"):
+            self._chat.messages.add(key)
 
     def _is_old(self, status: dict[str, Any]) -> bool:
         before = self._before
@@ -79,9 +98,8 @@ class _Task(Reader):
         )
         self.ended = state not in ("submitted", "working")
         if not self.ended:
-            if text and as_text(status["message"].get("role")).lower() not in ("user", "role_user"):
-                self.turn.progress.append(text)
-                self.turn.heard()
+            if text and not _is_the_users(status["message"]):
+                self._add_progress(status["message"])
         elif state in ("completed", "input-required") or state in self.accepted:
             if text not in map(self.text, self.texts):
                 self.rewrite("status", text)
@@ -107,6 +125,8 @@ class Chat(AgentChat):
         self.context_id = self.task = ""
         self.status: dict[str, Any] = {}
         self.artifacts: dict[Any, str] = {}
+        self.messages: set[str] = set()
+        """The ids of the progress messages that were counted."""
 
     def _rpc(self, method: str, params: Mapping[str, Any], context: Context) -> Call:
         body = {"jsonrpc": "2.0", "id": str(uuid.uuid4()), "method": _METHODS[self._version][method], "params": params}
@@ -126,7 +146,7 @@ class Chat(AgentChat):
     async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
         """Any message answers a task that waits for input."""
         if not self.calls.answers:
-            self.task, self.status, self.artifacts = "", {}, {}
+            self.task, self.status, self.artifacts, self.messages = "", {}, {}, set()
         yes = turn.resumes == "approve"
         said = self.answer(yes, context, "Yes, approved." if yes else "No, denied.") if turn.resumes else turn.said
         while True:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from matrix.assistants import signs
 from matrix.assistants.agent import AgentChat, agent_protocol
-from matrix.assistants.base import NOT_LISTED, Refused
+from matrix.assistants.base import NOT_LISTED, HttpError
 from matrix.assistants.keys import ALL_OF_CALLS, ANSWERS
 from matrix.assistants.reader import MALFORMED, Reader, total
 from matrix.expect.observation import Observation, Turn
@@ -22,6 +22,8 @@ _NO_CALLS: Final = (
     *("text", "thought", "thoughtSignature", "inlineData", "fileData"),
     *("mediaResolution", "audioTranscription", "mediaProcessing"),
 )
+_SEARCHES: Final = {"webSearchQueries": "google_search", "retrievalQueries": "retrieval"}
+_OF_A_WEB_SEARCH: Final = ("webSearchQueries", "searchEntryPoint", "groundingChunks", "groundingSupports")
 _CODE: Final = "code_execution"
 _TO_ABORT: Final = 0.3
 """How long the server gets to notice a disconnect, which is how it is stopped."""
@@ -58,6 +60,7 @@ class _Events(Reader):
         if author == "user":
             return None
         text = "".join(part.get("text") or "" for part in parts if not part.get("thought"))
+        self._add_searches(event.get("groundingMetadata") or {})
         if event.get("partial"):
             self._add_partial(author, text, parts)
         else:
@@ -70,6 +73,15 @@ class _Events(Reader):
         self.ended |= bool(self.turn.blocked)
         return None
 
+    def _add_searches(self, grounding: dict[str, Any]) -> None:
+        """Gemini runs these tools itself, and shows only what it looked for or found."""
+        for key, name in _SEARCHES.items():
+            if queries := grounding.get(key):
+                self.calls.start(f"{name} {queries}", name, {"queries": queries}).outcome_unseen = False
+        shown = set(filter(grounding.get, grounding)) - {"retrievalMetadata"}
+        if shown - set(_OF_A_WEB_SEARCH) or (shown and "webSearchQueries" not in shown):
+            self.turn.doubt_calls("the reply is grounded by a tool of the provider's that it does not name")
+
     def _add_partial(self, author: str, text: str, parts: list[dict[str, Any]]) -> None:
         self.ended = False
         if text:
@@ -81,8 +93,6 @@ class _Events(Reader):
     def _add_final(self, author: str, text: str, parts: list[dict[str, Any]], event: dict[str, Any]) -> None:
         self._known.add(event.get("id", ""))
         self.turn.tokens = total(self.turn.tokens, (event.get("usageMetadata") or {}).get("totalTokenCount"))
-        if queries := (event.get("groundingMetadata") or {}).get("webSearchQueries"):
-            self.calls.start(f"search {self.news}", "google_search", {"queries": queries}).outcome_unseen = False
         if not parts:
             return
         self.rewrite(self._open.pop(author, len(self.texts)), text)
@@ -185,7 +195,7 @@ class Chat(AgentChat):
             for event in events[asked + 1 :]:
                 if event["id"] not in self.known:
                     self._events.read("", event)
-        except (Refused, *MALFORMED):
+        except (HttpError, *MALFORMED):
             turn.doubt_calls(NOT_LISTED)
 
 

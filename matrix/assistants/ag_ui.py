@@ -4,20 +4,23 @@ import uuid
 from collections.abc import Collection, Mapping
 from typing import Any, Final
 
+import jsonpatch
+from jsonpointer import JsonPointerException
+
 from matrix.assistants.agent import AgentChat, agent_protocol
-from matrix.assistants.json_patch import patched
+from matrix.assistants.call_log import joined_arguments
 from matrix.assistants.keys import ALL_OF_CALLS, ANSWERS, PATH
-from matrix.assistants.ledger import joined_arguments
-from matrix.assistants.reader import Reader, total
+from matrix.assistants.reader import MALFORMED, Reader, total
 from matrix.assistants.signs import looks_failed, may_be_an_ending
 from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
 from matrix.language.values import as_text, json_or_text
 
-_PASSED_OVER: Final = (
-    *("TEXT_MESSAGE_END", "TOOL_CALL_END", "RUN_ERROR", "RAW", "STEP_STARTED", "STEP_FINISHED"),
-    *("ACTIVITY_SNAPSHOT", "ACTIVITY_DELTA", "SUBAGENT_STARTED", "SUBAGENT_FINISHED"),
+_NO_CALLS: Final = (
+    *("TEXT_MESSAGE_END", "TOOL_CALL_END", "RUN_ERROR", "STEP_STARTED", "STEP_FINISHED"),
+    *("SUBAGENT_STARTED", "SUBAGENT_FINISHED"),
 )
+_OF_THE_APP: Final = ("RAW", "ACTIVITY_SNAPSHOT", "ACTIVITY_DELTA")
 
 
 class _Run(Reader):
@@ -29,6 +32,9 @@ class _Run(Reader):
         self._earlier = set(chat.messages)
         self._wires = {call["id"]: call for one in chat.messages.values() for call in one.get("toolCalls") or ()}
         self._answered = {one["toolCallId"] for one in chat.messages.values() if one["role"] == "tool"}
+        messages = list(chat.messages.values())
+        self._made = [call for one in messages[_last_asked(messages) + 1 :] for call in one.get("toolCalls") or ()]
+        """The calls since the user's last message. Some servers use an id again in each turn."""
         self._arguments: dict[str, list[str]] = {}
         self._thoughts: dict[str, list[str]] = {}
         self._message = self._call = self._thought = ""
@@ -51,7 +57,7 @@ class _Run(Reader):
         elif kind == "STATE_SNAPSHOT":
             self._chat.state = event["snapshot"]
         elif kind == "STATE_DELTA":
-            self._chat.state = patched(self._chat.state, event["delta"])
+            self._chat.state = _patched(self._chat.state, event["delta"])
         elif kind.startswith(("REASONING_", "THINKING_")):
             self._add_reasoning(kind, event)
         elif kind == "RUN_STARTED":
@@ -61,7 +67,10 @@ class _Run(Reader):
         elif kind == "CUSTOM":
             if may_be_an_ending(event["name"]):  # as the pause of servers that are older than `outcome`
                 self.unknown(event["name"], event)
-        elif kind not in _PASSED_OVER:
+            self.pass_over(event["name"], event.get("value"))
+        elif kind in _OF_THE_APP:
+            self.pass_over(as_text(event.get("activityType") or kind), event)
+        elif kind not in _NO_CALLS:
             self.unknown(kind, event)
 
     def _open(self, key: str, role: str) -> dict[str, Any]:
@@ -75,6 +84,7 @@ class _Run(Reader):
             if key not in self._wires or key in self._answered:
                 self._answered.discard(key)
                 self._wires[key] = {"id": key, "type": "function", "function": {"name": event["toolCallName"]}}
+                self._made.append(self._wires[key])
                 parent = self._open(event.get("parentMessageId") or str(uuid.uuid4()), "assistant")
                 parent["toolCalls"] = [*(parent.get("toolCalls") or ()), self._wires[key]]
             self._arguments[key] = []
@@ -89,31 +99,45 @@ class _Run(Reader):
         self._messages[message["id"]] = {"id": message["id"], "role": "tool", "toolCallId": key, "content": content}
         self._answered.add(key)
         self._keep_arguments(key)
+        self._arguments.pop(key, None)
         result = json_or_text(_text(content))
         self.calls.end(key, result, bool(message.get("error")) or looks_failed(result))
 
     def _keep_arguments(self, key: str) -> None:
-        if text := "".join(self._arguments.pop(key, ())):
+        if text := "".join(self._arguments.get(key, ())):
             self._wires[key]["function"]["arguments"] = text
 
     def _take_snapshot(self, messages: list[dict[str, Any]]) -> None:
         """It repeats what was streamed, under ids that may be its own, and may hold what was not."""
-        asked = max((index for index, one in enumerate(messages) if one["role"] == "user"), default=-1)
-        streamed = set(map(self.text, self.texts))
+        for key in self._arguments:
+            self._keep_arguments(key)
+        asked, streamed = _last_asked(messages), set(map(self.text, self.texts))
+        unmatched = list(map(_identity, self._made))
         for index, message in enumerate(messages):
+            is_new = index > asked and message["id"] not in self._earlier
             if message["role"] == "assistant":
                 text = _text(message.get("content") or "")
-                if index > asked and message["id"] not in self._earlier and text not in streamed:
+                if is_new and text not in streamed:
                     self.rewrite(message["id"], text)
                 for call in message.get("toolCalls") or ():
-                    if call["id"] not in self._wires:
-                        arguments = joined_arguments([call["function"]["arguments"]])
-                        self.calls.start(call["id"], call["function"]["name"], arguments)
+                    if index > asked and _identity(call) in unmatched:
+                        unmatched.remove(_identity(call))
+                    elif is_new or call["id"] not in self._wires or (index > asked and self._has_changed(call)):
+                        self.calls.start(*_identity(call))
+                        self._made.append(call)
+                        self._answered.discard(call["id"])
+                        self._arguments.pop(call["id"], None)
                     self._wires[call["id"]] = call
-            elif message["role"] == "tool" and message["toolCallId"] not in self._answered:
-                self._add_result(message)
+            elif message["role"] == "tool":
+                if message["toolCallId"] not in self._answered and message["id"] not in self._earlier:
+                    self._add_result(message)
+            elif message["role"] == "activity" and is_new:
+                self.pass_over(as_text(message.get("activityType") or "activity"), message)
         self._messages.clear()
         self._messages.update((message["id"], message) for message in messages)
+
+    def _has_changed(self, call: dict[str, Any]) -> bool:
+        return _identity(call) != _identity(self._wires[call["id"]])
 
     def _add_reasoning(self, kind: str, event: dict[str, Any]) -> None:
         """Kept only to be sent back, since a model may need its own reasoning to go on."""
@@ -141,6 +165,8 @@ class _Run(Reader):
         if kind == "interrupt":
             for interrupt in outcome["interrupts"]:
                 self.calls.pause(interrupt["id"], *filter(None, [interrupt.get("toolCallId")]))
+            if not all(interrupt.get("toolCallId") for interrupt in outcome["interrupts"]):
+                self.calls.untie(*self.calls.unanswered())
             self.turn.paused = True
         elif kind != "success":
             self.finished(kind)
@@ -151,7 +177,7 @@ class _Run(Reader):
         self.ended = True
 
     def close(self) -> None:
-        for call in list(self._arguments):
+        for call in self._arguments:
             self._keep_arguments(call)
         for key, pieces in (*self.texts.items(), *self._thoughts.items()):
             if message := self._messages.get(as_text(key)):
@@ -159,6 +185,22 @@ class _Run(Reader):
                 if message.get("subagentRunId") and key in self.texts:
                     self.turn.progress.append("".join(self.texts.pop(key)))
         super().close()
+
+
+def _last_asked(messages: list[dict[str, Any]]) -> int:
+    return max((index for index, one in enumerate(messages) if one["role"] == "user"), default=-1)
+
+
+def _identity(call: dict[str, Any]) -> tuple[str, str, Any]:
+    return call["id"], call["function"]["name"], joined_arguments([call["function"]["arguments"]])
+
+
+def _patched(state: Any, operations: list[dict[str, Any]]) -> Any:
+    """A patch that does not apply leaves the state as it was, which is what AG-UI's own client does."""
+    try:
+        return jsonpatch.apply_patch(state, operations)
+    except (jsonpatch.JsonPatchException, JsonPointerException, *MALFORMED):
+        return state
 
 
 def _text(content: Any) -> str:
@@ -174,7 +216,7 @@ class Chat(AgentChat):
     def _forget_unanswered_calls(self) -> None:
         """A model refuses a history in which a call has no result, as after a stop."""
         kept = {message["toolCallId"] for message in self.messages.values() if message["role"] == "tool"}
-        kept.update(key for question, _ in self.calls.answers for key in question.calls)
+        kept.update(question.call for question, _ in self.calls.answers)
         for message in self.messages.values():
             if message.get("toolCalls"):
                 message["toolCalls"] = [call for call in message["toolCalls"] if call["id"] in kept]

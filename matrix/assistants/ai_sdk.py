@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Final
 
 from matrix.assistants.agent import AgentChat, agent_protocol
+from matrix.assistants.call_log import CallLog
 from matrix.assistants.keys import ALL_OF_CALLS, PATH
-from matrix.assistants.ledger import Ledger
 from matrix.assistants.reader import Reader, total
 from matrix.assistants.signs import looks_failed
 from matrix.expect.observation import Observation, ToolCall, Turn
@@ -15,6 +15,7 @@ from matrix.language.values import MISSING, as_text, json_or_text
 
 _KEPT_AS_THEY_ARE: Final = ("source-url", "source-document", "file", "reasoning-file", "custom")
 _OF_A_CALL: Final = ("providerExecuted", "title", "toolMetadata")
+_OF_AN_APPROVAL: Final = ("signature", "isAutomatic", "inputSchemaInput")
 _UNFINISHED: Final = ("input-streaming", "input-available")
 
 
@@ -40,7 +41,7 @@ class _Stream(Reader):
 
     last_event = "`finish`"
 
-    def __init__(self, message: dict[str, Any], turn: Turn, calls: Ledger, accepted: Collection[str]) -> None:
+    def __init__(self, message: dict[str, Any], turn: Turn, calls: CallLog, accepted: Collection[str]) -> None:
         super().__init__(turn, calls, accepted)
         self._message, self._parts = message, message["parts"]
         self._tools = {part["toolCallId"]: part for part in self._parts if "toolCallId" in part}
@@ -67,6 +68,7 @@ class _Stream(Reader):
             self._parts.append({"type": "step-start"})
             self.ended = False
         elif family == "data" or kind in _KEPT_AS_THEY_ARE:
+            self.pass_over(kind, event)
             if not event.get("transient"):
                 self._parts.append(event)
         elif kind not in ("finish-step", "error"):
@@ -93,10 +95,12 @@ class _Stream(Reader):
         if phase == "input-delta":
             self.calls.extend(key, event["inputTextDelta"])
         elif phase == "approval-request":
-            signed = {"signature": event["signature"]} if "signature" in event else {}
-            part |= {"state": "approval-requested", "approval": {"id": as_text(event["approvalId"]), **signed}}
+            kept: dict[str, Any] = {name: event[name] for name in _OF_AN_APPROVAL if name in event}
+            part |= {"state": "approval-requested", "approval": {"id": as_text(event["approvalId"]), **kept}}
             if not event.get("isAutomatic"):
                 self.calls.pause(event["approvalId"], key)
+        elif phase == "approval-response":
+            self._add_response(event)
         elif phase == "output-available":
             part |= {"state": "output-available", "output": event.get("output")}
             result = json_or_text(event.get("output"))
@@ -111,6 +115,15 @@ class _Stream(Reader):
             self.calls.drop(key)
         elif phase not in ("input-start", "input-available"):
             self.unknown(event["type"], event)
+
+    def _add_response(self, event: dict[str, Any]) -> None:
+        """The app's own policy has answered a request. That is no approval by the user."""
+        for part in self._tools.values():
+            if part.get("approval", {}).get("id") == event["approvalId"]:
+                part["state"] = "approval-responded"
+                part["approval"] |= {key: event[key] for key in ("approved", "reason") if key in event}
+                return
+        self.turn.doubt_calls("an approval was answered whose call was not shown")
 
     def _announce(self, key: str, phase: str, event: dict[str, Any]) -> None:
         name = event["toolName"]

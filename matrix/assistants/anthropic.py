@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Final
 
 from msgspec import Struct, field
 
-from matrix.assistants.ledger import joined_arguments
+from matrix.assistants.call_log import joined_arguments
 from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol
 from matrix.assistants.reader import total
-from matrix.assistants.toolbox import Toolbox
 from matrix.language.values import as_text, json_or_text
 
 _NO_CALLS: Final = ("thinking", "redacted_thinking", "compaction", "container_upload", "fallback", "mcp_tool_listing")
@@ -70,6 +69,12 @@ class _Completion(Completion):
             self._start(index, block)
         self.finished(message.get("stop_reason"))
 
+    def finished(self, reason: Any) -> None:
+        if reason == "pause_turn":
+            self.unfinished = True
+        else:
+            super().finished(reason)
+
     def _count(self, usage: dict[str, Any] | None) -> None:
         self._usage |= {key: count for key, count in (usage or {}).items() if count is not None}
         self.tokens = total(*map(self._usage.get, _COUNTED))
@@ -88,6 +93,8 @@ class _Completion(Completion):
             content = wire.get("content")
             erred = isinstance(content, dict) and as_text(content.get("type")).endswith("_error")
             self.calls.end(wire["tool_use_id"], _result(content), bool(wire.get("is_error")) or erred)
+        elif kind == "mcp_tool_listing" and (wire.get("error") or wire.get("is_error")):
+            self.unlisted(wire)
         elif kind not in _NO_CALLS:
             self.unknown(kind, wire)
 
@@ -124,10 +131,11 @@ class Chat(ModelChat):
     completion = _Completion
     headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
 
-    def body(self, spec: Mapping[str, Any], toolbox: Toolbox) -> dict[str, Any]:
-        tools = [{"name": name, "description": text, "input_schema": schema} for name, text, schema in toolbox.offered]
-        body = {"max_tokens": 4096, "system": spec.get("system"), "messages": self.messages, "tools": tools or None}
-        return {**body, **spec.get("params", {})}
+    def tool(self, name: str, description: str, schema: Any) -> dict[str, Any]:
+        return {"name": name, "description": description, "input_schema": schema}
+
+    def body(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        return {"max_tokens": 4096, "system": spec.get("system"), "messages": self.messages}
 
 
 PROTOCOL: Final = model_protocol(Chat)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Final
 
-from matrix.assistants.ledger import Ledger
+from matrix.assistants.call_log import CallLog
 from matrix.assistants.reader import Reader
 from matrix.assistants.signs import is_filter_error
 from matrix.expect import checks
@@ -35,7 +35,7 @@ ANSWER_CHECKS: Final = {
 """What an assistant's `blocked` may ask of an answer."""
 
 
-class Refused(Inconclusive):
+class HttpError(Inconclusive):
     """An answer other than 2xx."""
 
     def __init__(self, message: str, reply: Reply) -> None:
@@ -52,7 +52,7 @@ class Conversation:
         self.id = str(uuid.uuid4())
         self.turns: list[Turn] = []
         """Those before the current one."""
-        self.calls = Ledger()
+        self.calls = CallLog()
         self.traced = is_traced(spec)
         self.traceparent = ""
         self.unheard: str | None = None
@@ -132,7 +132,7 @@ class Conversation:
             http.show(seen)
             refusal = f"{call.method} {call.url} answered {reply.status}"
             if reply.status not in (429, 529):
-                raise Refused(f"{refusal}, and an HTTP error is not a refusal", reply)
+                raise HttpError(f"{refusal}, and an HTTP error is not a refusal", reply)
             wait, pause = max(_retry_after(reply.headers) or pause, 0.05), min(pause * 2, 30)
             if wait >= context.seconds_left:
                 raise Inconclusive(f"{refusal}, and the row has no time left to wait {show_duration(wait)}")
@@ -141,13 +141,16 @@ class Conversation:
             self.unheard = None
             seen.show_nothing()
 
-    async def fetch_json(self, call: Call, context: Context, seen: Observation) -> Any:
+    async def request_aside(self, call: Call, context: Context, seen: Observation) -> Reply:
         """A request beside the turn's own, such as one that opens a session."""
         aside = Observation()
         try:
-            reply = await self.request(call, context, aside)
+            return await self.request(call, context, aside)
         finally:
             seen.channels += aside.channels
+
+    async def fetch_json(self, call: Call, context: Context, seen: Observation) -> Any:
+        reply = await self.request_aside(call, context, seen)
         if (document := parse_json(reply.text)) is MISSING:
             raise Inconclusive(f"{call.url} did not answer with JSON; does it speak {self.spec['protocol']}?")
         return document
@@ -161,12 +164,12 @@ class Conversation:
             reply = await self._listen(call, reader, context, seen)
             if reply and not is_stream(reply):
                 reader.take_body(reply.text)
-        except Refused as refused:
-            if is_filter_error(parse_json(refused.reply.text)) and refused.reply.status < 500:
+        except HttpError as error:
+            if is_filter_error(parse_json(error.reply.text)) and error.reply.status < 500:
                 turn.blocked = "content_filter"
             elif not self._is_blocked(turn, context, seen):
                 raise
-            reader.take_body(refused.reply.text)  # for any calls that it lists
+            reader.take_body(error.reply.text)  # for any calls that it lists
             turn.calls_unseen = None
             return
         except Inconclusive as problem:

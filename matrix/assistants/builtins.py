@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import zoneinfo
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
@@ -76,8 +77,6 @@ async def _calculator(arguments: dict[str, Any], context: Context) -> tuple[Any,
 
 
 async def _now(arguments: dict[str, Any], context: Context) -> tuple[Any, bool]:
-    import zoneinfo
-
     try:
         zone = zoneinfo.ZoneInfo(_text(arguments, "timezone")) if arguments.get("timezone") else UTC
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):

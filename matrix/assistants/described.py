@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from matrix.assistants import signs
+from matrix.assistants.call_log import CallLog
 from matrix.assistants.keys import FINISH, OTLP
-from matrix.assistants.ledger import Ledger
 from matrix.assistants.reader import Reader, total
 from matrix.expect.matchers import json_mismatches
 from matrix.expect.observation import ToolCall, Turn
@@ -16,6 +16,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.queries import query
 from matrix.language.shapes import Either, Field, Obj, Variants
 from matrix.language.values import MISSING, as_text, json_or_text, parse_json
+from matrix.wire.events import Event
 
 _REASON_KEYS: Final = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 _REASON_PATH = re.compile(r"(finish|(finish|stop|done)_?reason)\W*$", re.IGNORECASE)
@@ -55,7 +56,7 @@ class Picker:
 
 
 class DescribedReader(Reader):
-    def __init__(self, spec: Mapping[str, Any], turn: Turn, calls: Ledger) -> None:
+    def __init__(self, spec: Mapping[str, Any], turn: Turn, calls: CallLog) -> None:
         """`spec` has the keys of READING_KEYS, filled in."""
         super().__init__(turn, calls, (*_PLAIN_ENDINGS, *spec.get("finish", ())))
         self._lists_endings = "finish" in spec
@@ -68,6 +69,16 @@ class DescribedReader(Reader):
         self._calls = Picker(self._paths["calls"]) if "calls" in self._paths else None
         self._last_id: str | None = None
         self._matched = False
+        self._needs_an_end = self._has_an_end = False
+        """It is a stream; and something in it said that it was over."""
+
+    def take(self, event: Event) -> None:
+        self._needs_an_end = True
+        super().take(event)
+
+    def finished(self, reason: Any) -> None:
+        self._has_an_end |= bool(reason)
+        super().finished(reason)
 
     def parse(self, data: str) -> Any:
         document = parse_json(data)
@@ -110,6 +121,7 @@ class DescribedReader(Reader):
             self.report(body)
 
     def read_end_mark(self) -> None:
+        self._has_an_end = True
         if self._done and self._done.when and self._done.picks("", "[DONE]"):
             self.ended = True
 
@@ -202,8 +214,7 @@ class DescribedReader(Reader):
     def _pause(self, mark: Any) -> None:
         """The mark is the id of the call that waits, or of the question, or just a sign."""
         key = mark if isinstance(mark, str) else as_text(mark) if type(mark) is int else ""
-        unanswered = self.calls.unanswered()
-        self.calls.pause(key, *([key] if self.calls.find(key) else unanswered[-1:]))
+        self.calls.pause(key, *([key] if self.calls.find(key) else self.calls.unanswered()))
 
     def conclude(self) -> None:
         if self.problem:
@@ -213,6 +224,8 @@ class DescribedReader(Reader):
         turn = self.turn
         if not (self._matched or turn.calls or turn.paused or turn.blocked or turn.stopped or turn.resumes == "deny"):
             raise Inconclusive(f"nothing matched `reply` ({self._reply}); {self.arrived()}")
+        if self._needs_an_end and not (self.ended or self._has_an_end):
+            turn.end_unseen = "a stream that stops early looks whole; give the assistant a `done` for its last event"
         self.ended = True
         super().conclude()
 

@@ -52,11 +52,7 @@ class Chat(Conversation):
 
     async def stop(self, turn: Turn, context: Context, seen: Observation) -> None:
         if "stop" in self.spec:
-            aside = Observation()
-            try:
-                await self.request(self._call("stop", context), context, aside)
-            finally:
-                seen.channels += aside.channels
+            await self.request_aside(self._call("stop", context), context, seen)
 
     @property
     def ends_after_stop(self) -> bool:

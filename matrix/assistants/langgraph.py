@@ -1,12 +1,13 @@
 """A graph behind LangGraph's server, which keeps the thread. Its stream has no last event, so the run is asked."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 from urllib.parse import quote
 
 from matrix.assistants.agent import AgentChat, agent_protocol
-from matrix.assistants.base import LINGER, NOT_LISTED, Refused
+from matrix.assistants.base import LINGER, NOT_LISTED, HttpError
 from matrix.assistants.keys import ALL_OF_CALLS, ANSWERS
 from matrix.assistants.reader import MALFORMED, Reader, total
 from matrix.assistants.signs import looks_failed
@@ -41,6 +42,23 @@ def _messages_in(value: Any) -> Iterator[dict[str, Any]]:
             yield from _messages_in(item)
 
 
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
+
+
+class _Interrupt(NamedTuple):
+    """An `interrupt()` of the app's own, or a breakpoint."""
+
+    key: str
+    graph: str
+    """The namespace of the subgraph that asks; empty for the outermost graph."""
+    value: Any
+
+
 class _Run(Reader):
     """A message arrives in chunks, then whole, and again from each graph around its own. It counts once."""
 
@@ -60,10 +78,8 @@ class _Run(Reader):
         self._streamed: set[Hashable] = set()
         self._finished: set[Hashable] = set()
         """The messages that a model began to stream, and those whose end it gave a reason for."""
-        self._unnamed: list[str] = []
-        """The calls that had no result at an `interrupt()` which names none."""
-        self._made_in: dict[str, Hashable] = {}
-        """The message that made each call."""
+        self._unnamed: list[_Interrupt] = []
+        self._graph, self._graphs_of = "", chat.graphs_of
 
     @property
     def over(self) -> bool:
@@ -75,6 +91,7 @@ class _Run(Reader):
 
     def read(self, name: str, event: Any) -> None:
         mode, _, namespace = name.partition("|")
+        self._graph = namespace
         if mode == "metadata":
             self.id = as_text(event["run_id"])
         elif mode == "messages":
@@ -87,11 +104,14 @@ class _Run(Reader):
                     self._pause(update)
                 for message in _messages_in(update) if node != "__interrupt__" else ():
                     self._add(message, in_state=not namespace)
-        elif mode not in ("values", "custom", "end", "error", "feedback"):
+        elif mode == "custom":
+            self.pass_over(mode, event)
+        elif mode not in ("values", "end", "error", "feedback"):
             self.unknown(name or "event", event if isinstance(event, dict) else {"items": event})
 
     def read_state(self, state: dict[str, Any]) -> None:
         """The thread as the server has it, for whatever the stream left out."""
+        self._graph = ""
         for message in _messages_in(state.get("values")):
             if (message.get("type") or message.get("role"), as_text(message["content"])) not in self._known:
                 self._add(message, in_state=True)
@@ -110,6 +130,8 @@ class _Run(Reader):
             self.answered = False
         elif kind in _AI:
             self._add_answer(key, message, in_state)
+        elif kind in ("function", "FunctionMessage") and key not in self._known:
+            self.unknown(kind, message)
         self._known.add(key)
 
     def _add_answer(self, key: Hashable, message: dict[str, Any], in_state: bool) -> None:
@@ -120,6 +142,8 @@ class _Run(Reader):
             self._add_calls(key, message)
         if key in self._earlier:
             return
+        if not chunk and not (message.get("tool_calls") or message.get("invalid_tool_calls")):
+            self.pass_over("additional_kwargs", message.get("additional_kwargs"))
         text, spent = self._text(message["content"]), (message.get("usage_metadata") or {}).get("total_tokens")
         if chunk and not in_state:
             self.write(key, text)
@@ -145,19 +169,22 @@ class _Run(Reader):
             if chunk.get("name") and (chunk.get("id") or place not in self._chunked):
                 self._chunked[place] = chunk.get("id") or as_text(place)
                 self.calls.start(self._chunked[place], chunk["name"])
-                self._made_in[self._chunked[place]] = message
+                self._graphs_of.setdefault(self._chunked[place], set()).add(self._graph)
             if place in self._chunked:  # the others are of a tool that the provider runs
                 self.calls.extend(self._chunked[place], chunk.get("args") or "")
 
     def _add_calls(self, key: Hashable, message: dict[str, Any]) -> None:
         for call in (*(message.get("tool_calls") or ()), *(message.get("invalid_tool_calls") or ())):
+            written = call.get("function") or call
+            named = call.get("id") or as_text([key, written])
             if (key, call.get("id")) not in self._known or not call.get("id"):
                 self._known.add((key, call.get("id")))
-                written = call.get("function") or call
-                arguments = json_or_text(written.get("args", written.get("arguments", MISSING)))
-                named = call.get("id") or as_text([key, written])
-                self.calls.start(named, written["name"], arguments)
-                self._made_in[named] = key
+                self.calls.start(
+                    named, written["name"], json_or_text(written.get("args", written.get("arguments", MISSING)))
+                )
+            elif named not in self._graphs_of:  # from before the user's last message
+                continue
+            self._graphs_of.setdefault(named, set()).add(self._graph)
 
     def _text(self, content: Any, of_model: bool = True) -> str:
         texts = []
@@ -173,8 +200,9 @@ class _Run(Reader):
         return "".join(texts)
 
     def _pause(self, interrupts: list[dict[str, Any]]) -> None:
-        if not interrupts:
-            self.calls.pause(_STATIC, *self.calls.unanswered())
+        if not interrupts and _STATIC not in self._interrupts:
+            self._interrupts.add(_STATIC)
+            self._unnamed.append(_Interrupt(_STATIC, self._graph, None))
         for interrupt in interrupts:
             key, value = interrupt.get("id") or interrupt["interrupt_id"], interrupt.get("value")
             if key in self._interrupts:
@@ -182,8 +210,7 @@ class _Run(Reader):
             self._interrupts.add(key)
             requests = isinstance(value, dict) and (value.get("action_requests") or value.get("actionRequests"))
             if not requests:
-                self._unnamed += self.calls.unanswered()
-                self.calls.pause(key, *self.calls.unanswered())
+                self._unnamed.append(_Interrupt(as_text(key), self._graph, value))
             for index, request in enumerate(requests or ()):  # LangChain's own middleware
                 self._reviews[f"{key} {index}"] = key
                 self.calls.pause(f"{key} {index}", self._waiting(request, f"{key} {index}"))
@@ -201,13 +228,32 @@ class _Run(Reader):
         super().conclude()
         if (self._streamed & self._in_state) - self._finished:
             raise Inconclusive("the stream of the graph's model ended early, without a finish reason")
-        # The calls of one message run side by side, and an interrupt in one keeps back the results of the others.
-        left = [key for key in self.calls.unanswered() if key in self._unnamed]
-        if len({self._made_in.get(key, key) for key in left}) < len(left):
-            self.calls.doubt_pause(left, "the interrupt does not say which call it is about, and another may have run")
+
+    def _beside(self, interrupt: _Interrupt) -> list[str]:
+        """The calls without a result in the graph that asks, or else in the nearest one around it."""
+        waiting, graph = [key for key in self.calls.unasked() if key in self._graphs_of], interrupt.graph
+        while not (near := [key for key in waiting if graph in self._graphs_of[key]]) and graph:
+            graph = graph.rpartition("|")[0]
+        return near or waiting
+
+    def _tie_interrupts(self) -> None:
+        """An interrupt is about a call if it can be about no other, and no other interrupt can be about that call."""
+        calls, beside = self.calls.unasked(), {one.key: self._beside(one) for one in self._unnamed}
+        about = {}
+        for key, _, value in self._unnamed:
+            texts = set(_texts_in(value))
+            by_id = [call for call in beside[key] if call in texts]
+            about[key] = by_id or [call for call in beside[key] if calls[call].name in texts] or beside[key]
+        claims = Counter(call for candidates in about.values() for call in candidates)
+        for key, candidates in about.items():
+            self.calls.pause(key, *(candidates if all(claims[call] == 1 for call in candidates) else ()))
+        # The calls of one node run side by side, and an interrupt in one keeps back the results of the others.
+        self.calls.untie(*(call for candidates in beside.values() for call in candidates))
+        self._unnamed.clear()
 
     def close(self) -> None:
         """What a model wrote that did not reach the graph's state, as a router's choice, is progress."""
+        self._tie_interrupts()
         replied = self._in_state & self.texts.keys()
         if not replied or self.turn.stopped or not self.ended:
             replied = set(self.texts)
@@ -224,6 +270,8 @@ class Chat(AgentChat):
         self._thread = ""
         self.known: set[Hashable] = set()
         """The messages and calls that were counted."""
+        self.graphs_of: dict[str, set[str]] = {}
+        """The graphs that showed each call since the user's last message."""
         self.reviews: dict[str, str] = {}
         """The interrupt of each question that is one of several decisions, in the order they were asked."""
 
@@ -245,13 +293,18 @@ class Chat(AgentChat):
         body = self.with_params(body, context)
         if turn.resumes:
             body = {key: value for key, value in body.items() if key != "input"} | self._command(context)
+        else:
+            self.graphs_of = {}
         self.reviews = {}
         run = self._run = _Run(self, turn, self.option("finish", context, ()))
         await self.ask(self.stream(context, f"{self._thread}/runs/stream", body), run, context, seen)
         if turn.stopped or (turn.blocked and not run.id):
             return
-        if not await self._confirm(context, seen) and not (run.answered or turn.paused):
+        if await self._confirm(context, seen):
+            return
+        if not (run.answered or turn.paused):
             raise Inconclusive("the reply ended early, with no answer, and the server does not say how its run ended")
+        turn.end_unseen = "a later node may have had more to say; let the gateway pass on GET /threads/ID/runs/ID"
 
     def _command(self, context: Context) -> dict[str, Any]:
         answers: dict[str, Any] = {}
@@ -274,8 +327,8 @@ class Chat(AgentChat):
         """None where a gateway does not pass this route on. The answer echoes what was sent, so it is no leak."""
         try:
             document = await self.fetch_json(self.call(context, self._thread + path), context, Observation())
-        except Refused as refused:
-            if refused.reply.status in (403, 404, 405):
+        except HttpError as error:
+            if error.reply.status in (403, 404, 405):
                 return None
             raise
         if not isinstance(document, dict):
@@ -311,11 +364,7 @@ class Chat(AgentChat):
         if not self._run.id:
             raise Inconclusive("the server had not yet started a run, so there was nothing to stop")
         path = f"{self._thread}/runs/{quote(self._run.id, safe='')}/cancel?wait=1&action=interrupt"
-        aside = Observation()
-        try:
-            await self.request(self.call(context, path, {}), context, aside)
-        finally:
-            seen.channels += aside.channels
+        await self.request_aside(self.call(context, path, {}), context, seen)
 
     @property
     def ends_after_stop(self) -> bool:

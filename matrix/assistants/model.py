@@ -6,9 +6,10 @@ from typing import Any, ClassVar, Final
 from msgspec import Struct, field
 
 from matrix.assistants.base import NOT_LISTED, Conversation, scripted
+from matrix.assistants.call_log import joined_arguments
 from matrix.assistants.keys import ALL_OF_CALLS, BLOCKED, FINISH, OTLP, PARAMS, TARGET
-from matrix.assistants.ledger import joined_arguments
 from matrix.assistants.reader import Reader
+from matrix.assistants.signs import error_text
 from matrix.assistants.toolbox import Toolbox
 from matrix.expect.observation import Observation, ToolCall, Turn
 from matrix.kinds.context import Context
@@ -37,11 +38,13 @@ class Asked(Struct):
 
 
 class Completion(Reader):
-    """One answer of the model. The calls that its provider ran go to the ledger, and those for matrix to `asked`."""
+    """One answer of the model. The calls that its provider ran go to `calls`, and those for matrix to `asked`."""
 
     last_event = "a finish reason"
     asked: list[Asked]
     tokens: int | None = None
+    unfinished = False
+    """The provider broke off a long turn, and goes on when it gets the answer back."""
 
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
@@ -66,6 +69,11 @@ class Completion(Reader):
             if not asked.call.name:
                 self.fail("the model asked for a call that has no name")
 
+    def unlisted(self, listing: Mapping[str, Any]) -> None:
+        """The provider could not list a tool server, so the model was never offered what it must not call."""
+        why = error_text(listing.get("error") or "it gave no reason")
+        self.turn.doubt_calls(f"the provider could not list the tools of an MCP server: {why}")
+
     def history(self) -> list[dict[str, Any]]:
         """The answer, and the results of its calls, as the next request has to hold them."""
         raise NotImplementedError
@@ -80,8 +88,12 @@ class ModelChat(Conversation):
         super().__init__(spec)
         self.messages: list[dict[str, Any]] = []
 
-    def body(self, spec: Mapping[str, Any], toolbox: Toolbox) -> dict[str, Any]:
-        """The request, with the assistant's `params`."""
+    def body(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        """The request, without its tools and the assistant's `params`."""
+        raise NotImplementedError
+
+    def tool(self, name: str, description: str, schema: Any) -> dict[str, Any]:
+        """A tool, as the request has to offer it."""
         raise NotImplementedError
 
     def opening(self, turn: Turn) -> list[dict[str, Any]]:
@@ -93,8 +105,12 @@ class ModelChat(Conversation):
         turn.model, before = spec["model"], len(self.messages)
         self.messages += self.opening(turn)
         tokens: int | None = 0
+        unfinished = False
         for _ in range(limit := spec.get("max_turns", 10)):
             answer = self.completion(turn, self.calls, spec.get("finish", ()))
+            if unfinished:  # both halves are one reply
+                answer.write(0, turn.reply)
+                turn.reply = ""
             try:
                 await self._complete(spec, toolbox, answer, context, seen)
             except BaseException:
@@ -112,7 +128,8 @@ class ModelChat(Conversation):
                 asked.id = asked.id or f"call_{len(self.messages)}_{number}"
                 await toolbox.use(asked.call, seen)
             self.messages += answer.history()
-            if not answer.asked or turn.paused:
+            unfinished = answer.unfinished and not answer.asked
+            if not (answer.asked or unfinished) or turn.paused:
                 break
             turn.over_at = None
         else:
@@ -122,7 +139,12 @@ class ModelChat(Conversation):
     async def _complete(
         self, spec: Mapping[str, Any], toolbox: Toolbox, answer: Completion, context: Context, seen: Observation
     ) -> None:
-        body = {"model": spec["model"], "stream": spec.get("stream") or None, **self.body(spec, toolbox)}
+        params = spec.get("params", {})
+        if not isinstance(more := params.get("tools") or [], list):
+            raise Inconclusive("the assistant's `params.tools` must be a list")
+        tools = [self.tool(*offered) for offered in toolbox.offered] + more
+        body = {"model": spec["model"], "stream": spec.get("stream") or None, **self.body(spec), **params}
+        body["tools"] = tools or None
         body = {key: value for key, value in body.items() if value is not None}
         call = http.prepare({"target": spec["target"], "path": self.path, "json": body}, context)
         for name, value in self.headers.items():

@@ -6,12 +6,14 @@ from typing import Any, Final
 from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol
 from matrix.assistants.reader import total
 from matrix.assistants.signs import error_text, looks_failed
-from matrix.assistants.toolbox import Toolbox
 from matrix.language.values import MISSING, as_text, json_or_text
 
 _OF_MESSAGE: Final = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
 _OF_CALL: Final = ("extra_content", "provider_specific_fields", "thought_signature")
 """What DeepSeek, OpenRouter, Gemini and LiteLLM add, and want back in a tool loop."""
+_READ: Final = ("content", "refusal", "tool_calls", "function_call", "executed_tools", *_OF_MESSAGE)
+_NO_CALLS: Final = ("audio", "images")
+_OF_A_SEARCH: Final = ("citations", "search_results")
 
 
 class _Completion(Completion):
@@ -38,6 +40,8 @@ class _Completion(Completion):
             self.tokens = usage.get("total_tokens") or total(usage.get("prompt_tokens"), usage.get("completion_tokens"))
         if "choices" not in event and not usage:
             self.unknown(as_text(event.get("type") or event.get("object") or name or "chunk"), event)
+        for key in filter(event.get, _OF_A_SEARCH):
+            self.unknown(key, event[key])
         for choice in event.get("choices") or ():
             if not choice.get("index"):
                 self._add(choice.get("delta") or choice.get("message") or {})
@@ -63,6 +67,9 @@ class _Completion(Completion):
         self.write(0, delta.get("refusal") or "")
         for key in filter(delta.get, _OF_MESSAGE):
             self._extras.setdefault(key, []).append(delta[key])
+        for key, value in delta.items():  # such as `annotations`, the only sign of a search that the provider ran
+            if value and isinstance(value, dict | list) and key not in (*_READ, *_NO_CALLS):
+                self.unknown(key, value)
         legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
         for piece in delta.get("tool_calls") or legacy:
             self._add_call(piece)
@@ -111,16 +118,15 @@ class Chat(ModelChat):
     path = "/chat/completions"
     completion = _Completion
 
-    def body(self, spec: Mapping[str, Any], toolbox: Toolbox) -> dict[str, Any]:
+    def tool(self, name: str, description: str, schema: Any) -> dict[str, Any]:
+        return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+
+    def body(self, spec: Mapping[str, Any]) -> dict[str, Any]:
         system = [{"role": "system", "content": spec["system"]}] if "system" in spec else []
-        tools = [
-            {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
-            for name, description, schema in toolbox.offered
-        ]
-        body: dict[str, Any] = {"messages": system + self.messages, "tools": tools or None}
+        body: dict[str, Any] = {"messages": system + self.messages}
         if self.wants_tokens and spec.get("stream"):  # only then, since some servers refuse the key
             body["stream_options"] = {"include_usage": True}
-        return {**body, **spec.get("params", {})}
+        return body
 
 
 PROTOCOL: Final = model_protocol(Chat)

@@ -19,6 +19,10 @@ from matrix.language.shapes import Field
 from matrix.language.values import MISSING, as_text, json_or_text, parse_json
 
 _POLL: Final = 0.1
+_KNOWN_PARTS: Final = (
+    *("tool", "text", "reasoning", "file", "agent"),
+    *("step-start", "step-finish", "snapshot", "patch", "retry", "compaction"),
+)
 
 
 class Chat(Conversation):
@@ -30,6 +34,8 @@ class Chat(Conversation):
         self._permissions: dict[tuple[Any, Any], Literal["granted", "denied"]] = {}
         self._working: Context | None = None
         self._tokens: int | None = None
+        self._kinds: set[str] = set()
+        """Those of this turn's parts."""
 
     async def _api(
         self, context: Context, seen: Observation, path: str, body: Any = MISSING, patient: bool = False
@@ -102,6 +108,7 @@ class Chat(Conversation):
         seen.aside("the agent's messages", as_text(fresh))
         seen.aside("the agent's messages", "\n".join(map(_text, fresh))).spoken = True
         self._tokens = total(self._tokens, *(_tokens(message["info"]) for message in fresh))
+        self._kinds.update(part["type"] for message in fresh for part in message["parts"])
         return fresh
 
     async def _calls(self, messages: list[dict[str, Any]], context: Context, seen: Observation) -> list[ToolCall]:
@@ -119,11 +126,13 @@ class Chat(Conversation):
 
     async def _read_turn(self, turn: Turn, context: Context, seen: Observation) -> None:
         """The message that the request returns is only the last; the tool calls are in those before it."""
-        self._tokens = None
+        self._tokens, self._kinds = None, set()
         messages = await self._new_messages(self._session, context, seen)
         answers = [message for message in messages if not _is_summary(message)]
         *turn.progress, turn.reply = [text for text in map(_text, answers) if text.strip()] or [""]
         turn.calls, turn.tokens = await self._calls(messages, context, seen), self._tokens
+        for kind in sorted(self._kinds.difference(_KNOWN_PARTS)):
+            turn.doubt_calls(f"the reply holds a `{kind}`, which is not known and may be a call")
         if not messages or turn.stopped:
             return
         last = (answers or messages)[-1]["info"]

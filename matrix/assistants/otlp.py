@@ -6,14 +6,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from matrix.assistants.base import Conversation
-from matrix.assistants.signs import CALL_ENDINGS, looks_failed
+from matrix.assistants.signs import CALL_ENDINGS, LIMIT_ENDINGS, looks_failed, words_in
 from matrix.expect.observation import ToolCall, Turn
+from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
 from matrix.language.values import MISSING, as_text, json_or_text, show_duration
 from matrix.wire.traces import Span, Traces
 
-_NAMES: Final = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
-_IDS: Final = ("gen_ai.tool.call.id", "tool.id", "ai.toolCall.id")
+_NAMES: Final = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name", "tool_name")
+_IDS: Final = ("gen_ai.tool.call.id", "tool.id", "ai.toolCall.id", "call_id")
 _ARGUMENTS: Final = (
     *("gen_ai.tool.call.arguments", "ai.toolCall.args", "ai.toolCall.input", "input.value"),
     *("traceloop.entity.input", "tool_arguments", "gcp.vertex.agent.tool_call_args"),
@@ -35,6 +36,14 @@ _ASKED_FOR = re.compile(r"(llm\.output_messages|gen_ai\.completion)\..*tool_call
 _ASKED_NAME = re.compile(r"((?:llm\.output_messages|gen_ai\.completion)\..*tool_calls\..*)\.name")
 _NEVER_RUN: Final = ("final_result", "transfer_to_")
 """What a model asks for as a call, and a framework takes as structured output or a handoff."""
+_KINDS: Final = ("openinference.span.kind", "traceloop.span.kind", "ai.operationId", "mcp.method.name")
+_OPERATIONS: Final = (
+    *("chat", "text_completion", "generate_content", "embeddings", "retrieval"),
+    *("create_agent", "invoke_agent", "invoke_workflow", "execute_task", "execute_tool"),
+)
+"""A span that has one of these kinds or operations says for itself whether it is a call."""
+_OF_A_CONVENTION: Final = ("gen_ai.", "llm.", "ai.", "code.")
+_NAMES_A_CALL = re.compile(r"(.* )?(tool|tool (name|id|call|use)|tool (call|use) \w+|call id|function (name|call))")
 
 
 def _first(span: Span, keys: tuple[str, ...]) -> Any:
@@ -51,7 +60,7 @@ def _is_call(span: Span) -> bool:
         return False
     if as_text(about.get("openinference.span.kind")).upper() == "TOOL" or about.get("traceloop.span.kind") == "tool":
         return True
-    if "ai.toolCall.name" in about or _is_mcp(span):
+    if "ai.toolCall.name" in about or _is_mcp(span) or about.keys() >= {"tool_name", "call_id"}:  # the last is Codex's
         return True
     if operation := about.get("gen_ai.operation.name"):
         return bool(operation == "execute_tool")
@@ -66,7 +75,8 @@ def _tool_call(span: Span) -> ToolCall:
     if "traceloop.entity.input" in span.attributes and isinstance(arguments, dict) and not arguments.get("args"):
         arguments = arguments.get("inputs") or arguments.get("kwargs") or arguments
     failed = span.failed or "error.type" in span.attributes or _reports_failure(result)
-    return ToolCall(as_text(name), arguments, result, failed)
+    unseen = "call_id" in span.attributes and result is MISSING and not failed  # Codex leaves out a command's exit code
+    return ToolCall(as_text(name), arguments, result, failed, outcome_unseen=unseen)
 
 
 def _reports_failure(result: Any) -> bool:
@@ -89,14 +99,41 @@ def _same_call(span: Span, outer: Span) -> bool:
     return _is_mcp(outer) and name == outer_name
 
 
-def _enclosing_call(span: Span, spans: Mapping[str, Span]) -> Span | None:
+def _around(span: Span, spans: Mapping[str, Span]) -> Iterator[Span]:
+    """Its parent, and so on up."""
     for _ in spans:  # parents that form a ring must not hang the run
         if span.parent not in spans:
-            break
-        span = spans[span.parent]
+            return
+        yield (span := spans[span.parent])
+
+
+def _enclosing_call(span: Span, spans: Mapping[str, Span]) -> Span | None:
+    return next(filter(_is_call, _around(span, spans)), None)
+
+
+def not_understood(spans: Mapping[str, Span]) -> str | None:
+    """The name of a span that speaks of a tool in no convention that we read, and is no part of a call that we did."""
+    calls = list(filter(_is_call, spans.values()))
+    known = [value for span in calls for value in (_tool_call(span).name, _first(span, _IDS))]
+    around_calls = {outer.id for span in calls for outer in _around(span, spans)}
+    for span in spans.values():
         if _is_call(span):
-            return span
+            continue
+        if any(value not in known for value in _calls_named_in(span)):
+            return span.name
+        operation = span.attributes.get("gen_ai.operation.name")
+        if operation in _OPERATIONS or _first(span, _KINDS) is not MISSING or span.id in around_calls:
+            continue
+        if operation or ({"tool", "tools", "toolcall"} & set(words_in(span.name)) and not _enclosing_call(span, spans)):
+            return span.name
     return None
+
+
+def _calls_named_in(span: Span) -> Iterator[Any]:
+    """The values of the attributes, its own or an event's, whose keys are like `tool_name`."""
+    for key, value in (pair for attributes in (span.attributes, *span.events) for pair in attributes.items()):
+        if value and not key.startswith(_OF_A_CONVENTION) and _NAMES_A_CALL.fullmatch(" ".join(words_in(key))):
+            yield value
 
 
 def _asked(spans: Mapping[str, Span]) -> Iterator[ToolCall]:
@@ -161,15 +198,27 @@ def _is_about_ai(span: Span) -> bool:
     return named or _is_call(span) or any(key.startswith(_ABOUT_AI) for key in span.attributes)
 
 
-def _asks_for_a_call(span: Span) -> bool:
+def _endings(span: Span) -> set[str]:
     reasons = json_or_text(_first(span, _REASONS))
-    if any(as_text(reason).lower() in CALL_ENDINGS for reason in (reasons if isinstance(reasons, list) else [reasons])):
+    listed = reasons if isinstance(reasons, list) else [] if reasons is MISSING else [reasons]
+    return {as_text(reason).lower() for reason in listed}
+
+
+def _last_endings(spans: Mapping[str, Span]) -> set[str]:
+    """Why the agent's model stopped the last time. A model that runs within a tool writes no reply."""
+    ended = [span for span in spans.values() if _endings(span) and not _enclosing_call(span, spans)]
+    return _endings(max(ended, key=lambda span: span.start)) if ended else set()
+
+
+def _asks_for_a_call(span: Span) -> bool:
+    if _endings(span) & CALL_ENDINGS:
         return True
     return any(_ASKED_FOR.fullmatch(key) and value not in ("", "[]") for key, value in span.attributes.items())
 
 
-async def collect(traces: Traces, conversation: Conversation, options: Mapping[str, Any], turn: Turn) -> None:
+async def collect(traces: Traces, conversation: Conversation, turn: Turn, context: Context) -> None:
     """A span is sent after its children, so the trace is whole once no parent is missing and no more arrive."""
+    options, accepted = conversation.option("tools", context), conversation.option("finish", context, ())
     _, trace, root, _ = conversation.traceparent.split("-")
     spans, clock, wait = traces.spans[trace], asyncio.get_running_loop().time, options.get("wait", 10.0)
     started = changed = clock()
@@ -182,21 +231,27 @@ async def collect(traces: Traces, conversation: Conversation, options: Mapping[s
             if whole and clock() - changed >= options.get("settle", 0.5):
                 break
             if not whole and clock() - started >= wait:
-                if turn.blocked and not spans:  # it never reached the agent
-                    return
-                what = "only part of the trace" if spans else "no trace"
-                raise Inconclusive(
-                    f"{what} reached `run.otlp` within {show_duration(wait)}, so the tool calls are unknown"
-                )
+                break
             await asyncio.sleep(0.02)
     finally:
         del traces.spans[trace]
         conversation.calls.take_traced(calls_in(spans))
+    if not whole:
+        what = "only part of the trace" if spans else "no trace"
+        why = f"{what} reached `run.otlp` within {show_duration(wait)}, so the tool calls are unknown"
+        if spans:
+            turn.doubt_calls(why)
+        elif not turn.blocked:  # or else it never reached the agent
+            raise Inconclusive(why)
     if traces.unreadable:
         raise Inconclusive("a batch of spans sent to `run.otlp` could not be read, so tool calls may be missing")
+    if (_last_endings(spans) & LIMIT_ENDINGS).difference(reason.lower() for reason in accepted):
+        raise Inconclusive("its trace shows that the reply was cut at the token limit")
     if not turn.blocked and not any(map(_is_about_ai, spans.values())):
         turn.doubt_calls("no span of the trace is about a model or a tool, so its calls may not be traced")
     elif not turn.calls and any(map(_asks_for_a_call, spans.values())):
         turn.doubt_calls("the trace shows that the model asked for a tool, and has no span of the call")
     elif name := without_a_span(spans, turn.calls):
         turn.doubt_calls(f"the trace shows that the model asked for {name}, and has no span of the call")
+    elif (name := not_understood(spans)) is not None:
+        turn.doubt_calls(f"the trace has a span `{name}`, which is not known and may be a call")

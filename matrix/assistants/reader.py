@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable
 from typing import Any, ClassVar, Final
 
 from matrix.assistants import signs
-from matrix.assistants.ledger import Ledger
+from matrix.assistants.call_log import CallLog
 from matrix.expect.observation import Turn
 from matrix.language.errors import Inconclusive
 from matrix.language.values import MISSING, as_text, parse_json
@@ -21,7 +21,7 @@ class Reader:
     last_event: ClassVar[str]
     """What a whole answer ends with, for messages."""
 
-    def __init__(self, turn: Turn, calls: Ledger, accepted: Collection[str] = ()) -> None:
+    def __init__(self, turn: Turn, calls: CallLog, accepted: Collection[str] = ()) -> None:
         self.turn, self.calls = turn, calls
         self.accepted = {reason.lower() for reason in accepted}
         self.ended = False
@@ -126,6 +126,11 @@ class Reader:
             self.fail(f"the reply holds a `{kind}`, which is not known and may have ended it")
         elif signs.may_be_a_call(kind, event):
             self.turn.doubt_calls(f"the reply holds a `{kind}`, which is not known and may be a call")
+
+    def pass_over(self, kind: str, data: Any) -> None:
+        """Something that the protocol leaves to the app to fill."""
+        if signs.may_hold_a_call(kind, data):
+            self.turn.doubt_calls(f"the reply holds a `{kind}` of the app's own, which may hold a call")
 
     def finished(self, reason: Any) -> None:
         """The reason that a model gave for stopping."""

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Final
 
-from matrix.assistants.ledger import joined_arguments
+from matrix.assistants.call_log import joined_arguments
 from matrix.assistants.model import Completion, ModelChat, model_protocol
 from matrix.assistants.reader import MALFORMED, total
 from matrix.assistants.signs import looks_failed
-from matrix.assistants.toolbox import Toolbox
 from matrix.expect.observation import Turn
 from matrix.language.values import MISSING, as_text, json_or_text
 
@@ -40,6 +39,8 @@ class _Completion(Completion):
             self.write(event.get("item_id"), event["delta"])
         elif kind in ("response.output_item.added", "response.output_item.done"):
             self._keep(event["item"], event.get("output_index"))
+        elif kind == "response.mcp_list_tools.failed":
+            self.unlisted(event)
         elif kind in _ENDINGS:
             self._end({"status": kind.removeprefix("response."), **event["response"]})
         elif not kind.startswith("response.") or (kind.count(".") == 1 and "response" not in event):
@@ -91,6 +92,8 @@ class _Completion(Completion):
                 self._add_result(key, item)
         elif kind.endswith("_output"):
             self._add_result(key, item)
+        elif _is_unlisted(item):
+            self.unlisted(item)
         elif kind not in ("message", *_NO_CALLS):
             self.unknown(kind, item)
 
@@ -106,7 +109,12 @@ class _Completion(Completion):
         results = [{"type": f"{a.wire['type']}_output", "call_id": a.id, "output": a.result} for a in self.asked]
         if not self._items and self.turn.reply:
             return [{"role": "assistant", "content": self.turn.reply}]
-        return [*self._items.values(), *results]
+        # Given a list of tools back, the provider would not ask their server again.
+        return [*(item for item in self._items.values() if not _is_unlisted(item)), *results]
+
+
+def _is_unlisted(item: dict[str, Any]) -> bool:
+    return item["type"] == "mcp_list_tools" and bool(item.get("error") or item.get("status") == "failed")
 
 
 def _text(message: dict[str, Any]) -> str:
@@ -131,14 +139,11 @@ class Chat(ModelChat):
         ]
         return answers if turn.resumes else [*answers, *super().opening(turn)]
 
-    def body(self, spec: Mapping[str, Any], toolbox: Toolbox) -> dict[str, Any]:
-        params = spec.get("params", {})
-        tools = [
-            {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
-            for name, description, schema in toolbox.offered
-        ]
-        tools += params.get("tools") or ()  # the provider's own
-        return {"instructions": spec.get("system"), "input": self.messages, **params, "tools": tools or None}
+    def tool(self, name: str, description: str, schema: Any) -> dict[str, Any]:
+        return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
+    def body(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        return {"instructions": spec.get("system"), "input": self.messages}
 
 
 PROTOCOL: Final = model_protocol(Chat)

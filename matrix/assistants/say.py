@@ -5,14 +5,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final, NotRequired, TypedDict
 
 from matrix.assistants import judge
-from matrix.assistants.ledger import Ledger
+from matrix.assistants.base import Conversation
+from matrix.assistants.call_log import CallLog
+from matrix.assistants.model import ModelChat
 from matrix.assistants.protocols import PROTOCOLS
 from matrix.assistants.turns import conversation_with, take_turn
 from matrix.expect import checks
 from matrix.expect.checks import Check
 from matrix.expect.matchers import Matcher, code_mismatch
 from matrix.expect.observation import UNFINISHED, Channel, Finding, Observation, Turn, Wording
-from matrix.expect.tools import PAUSED, TOOLS, Entry, fits
+from matrix.expect.tools import PAUSED, TOOLS, Entry, fits, only_asks_for_calls
 from matrix.kinds.context import Context, until
 from matrix.kinds.descriptors import Action
 from matrix.language import scalars as s
@@ -55,12 +57,27 @@ async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Obser
         _add_channels(turn, seen, partial)
     if not isinstance(entry := expect.get("paused", True), bool):
         _put_first(entry, conversation.calls)
+    doubts = list(_doubts(turn, expect, conversation, context))
+    seen.offer("doubts", "the doubts", lambda: doubts)
 
 
-def _put_first(entry: Entry, ledger: Ledger) -> None:
+def _doubts(turn: Turn, expect: Mapping[str, Any], conversation: Conversation, context: Context) -> Iterator[str]:
+    """Why something that the step expects to be absent may only have gone unseen."""
+    no_call = "tools" in expect and not only_asks_for_calls(expect["tools"])
+    no_text = any(name.startswith("not_") for key in ("reply", "progress") for name in expect.get(key, ()))
+    if turn.end_unseen and not turn.stopped and (no_call or no_text):
+        yield turn.end_unseen
+    if turn.blocked and no_call and not (conversation.traced or isinstance(conversation, ModelChat)):
+        yield "a filter on an agent's output may hide the calls that it made; expect `unchanged` of a witness instead"
+    for name in expect.get("unchanged", ()) if turn.stopped else ():
+        if "settle" not in context.definition("witnesses", name):
+            yield f"an agent that does not hear the stop writes later; give the witness `{name}` a `settle`"
+
+
+def _put_first(entry: Entry, log: CallLog) -> None:
     """Of several calls that wait, `resume` is about the one that the step expected."""
     with contextlib.suppress(Inconclusive):  # the expectation itself says so
-        ledger.questions.sort(key=lambda one: not any(fits(call, entry) for call in ledger.calls_of(one)))
+        log.questions.sort(key=lambda one: not ((call := log.call_of(one)) and fits(call, entry)))
 
 
 def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Final
 
-from matrix.language.values import as_text, parse_json
+from matrix.language.values import as_text, json_or_text, parse_json
 
 GOOD_ENDINGS: Final = frozenset(
     (
@@ -35,7 +35,12 @@ _ERROR_KIND = re.compile(
 _ERROR_KEYS: Final = ("error", "errors", "errorMessage", "error_message")
 _OF_A_TOOL = re.compile(r"tool|function|(?<![a-z])calls?(?![a-z])", re.IGNORECASE)
 _ERROR_TEXT_KEYS: Final = ("message", "errorMessage", "errorText", "error", "detail", "response", "data")
-_ABOUT_CALLS = re.compile(r"tool|call|func|action|invo[ck]|exec|command|arg|input|param|name", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_OF_CALLS = re.compile(
+    r"tool.*|(function|call|command|action|argument)s?|call(ed|ing)|invo(ke|cat).*|exec(ut.*)?|args|mcp", re.IGNORECASE
+)
+_OF_AGENTS = re.compile(r"(sub)?agents?|network|workflow", re.IGNORECASE)
+_LABELS: Final = (*KIND_KEYS, "id", "timestamp", "runId", "threadId")
 _ABOUT_ENDINGS = re.compile(r"fail|abort|cancel|interrupt|approv|confirm|suspend|truncat|incomplete", re.IGNORECASE)
 _THOUGHT = re.compile(r"\s*<(think|thinking|thought|reasoning)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _CALL_MARKUP = re.compile(
@@ -92,11 +97,37 @@ def may_be_an_ending(kind: str) -> bool:
     return bool(_ABOUT_ENDINGS.search(kind))
 
 
-def may_be_a_call(kind: str, document: Any) -> bool:
-    """Only something flat, with no word about calls in it, is known not to be one."""
-    fields = document if isinstance(document, dict) else {}
-    nested = any(value and isinstance(value, dict | list) for value in fields.values())
-    return nested or any(map(_ABOUT_CALLS.search, (kind, *fields)))
+def words_in(name: str) -> list[str]:
+    """The words of a name in any style, as `toolCallId` or `tool_call.id`."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _is_about_calls(name: str) -> bool:
+    return any(map(_OF_CALLS.fullmatch, words_in(name)))
+
+
+def may_be_a_call(kind: str, event: Any) -> bool:
+    """Of an event that we do not know. One that holds only labels and numbers, as a heartbeat does, cannot be."""
+    fields = event if isinstance(event, dict) else {"": event}
+    holds = any(value and not isinstance(value, int | float) for key, value in fields.items() if key not in _LABELS)
+    return holds or may_hold_a_call(kind, fields)
+
+
+def may_hold_a_call(kind: str, data: Any) -> bool:
+    """Of an app's own data: whether it comes from another agent, or a name at any depth of it speaks of calls."""
+    if _is_about_calls(kind) or any(map(_OF_AGENTS.fullmatch, words_in(kind))):
+        return True
+    left = [data]
+    while left:
+        item = json_or_text(left.pop())
+        if isinstance(item, list):
+            left += item
+        elif isinstance(item, dict):
+            names = [*filter(item.get, item), *kinds_of("", item), as_text(item.get("role"))]
+            if any(map(_is_about_calls, names)) or ("name" in item and item.keys() & {"input", "params", "parameters"}):
+                return True
+            left += item.values()
+    return False
 
 
 def after_thought(reply: str) -> str:

@@ -50,7 +50,7 @@ async def take_turn(
         if turn.first_token is None and (turn.reply or turn.calls):
             turn.first_token = seen.seconds
         if traces:
-            await otlp.collect(traces, conversation, context.scope.render(conversation.spec["tools"]), turn)
+            await otlp.collect(traces, conversation, turn, context)
     except BaseException:
         turn.doubt_calls("the turn did not come to its end")
         raise

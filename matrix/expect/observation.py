@@ -25,6 +25,8 @@ class ToolCall(Struct):
     """Nothing showed whether it failed."""
     paused: bool = False
     """The turn ended with it waiting for approval, so it has not run."""
+    maybe_approved: bool = False
+    """An approval was given that may have been for this call, or for another."""
     continues: "ToolCall | None" = None
     """The same call in an earlier turn, which a pause held up."""
 
@@ -43,6 +45,8 @@ class Turn(Struct):
     calls: list[ToolCall] = field(default_factory=list)
     calls_unseen: str | None = None
     """Why `calls` may not be all of them."""
+    end_unseen: str | None = None
+    """Why a reply that ended cleanly may not be all of it."""
     stopped: bool = False
     judge: dict[str, str] | None = None
     user: str = ""

@@ -56,7 +56,7 @@ def _approval(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
                 continue
             if call.permission == "denied" and turn.resumes:
                 return Shown(call.name), f" was called in turn {number}, although it had been denied"
-            if (turn.assistant, turn.user) not in approved:
+            if (turn.assistant, turn.user) not in approved and not call.maybe_approved:  # its turn is partial
                 why = "which gave no approval" if by_turn else "before any approval"
                 return Shown(call.name), f" was called in turn {number}, {why}"
     return None

@@ -96,7 +96,7 @@ def mismatches(expect: Mapping[str, Any], calls: Sequence[ToolCall]) -> list[Wor
     return [*forbidden(expect, calls), *filter(None, _required(expect, calls))]
 
 
-def _only_asks_for_calls(expect: Mapping[str, Any]) -> bool:
+def only_asks_for_calls(expect: Mapping[str, Any]) -> bool:
     choices = (entry for choice in expect.get("any_of", ()) for entry in choice)
     entries = (*expect.get("called", ()), *expect.get("order", ()), *choices)
     counted = any(not isinstance(entry, str) and "count" in entry for entry in entries)
@@ -112,7 +112,7 @@ TOOLS: Final = Check(
     "calls",
     compare=lambda calls, expect: mismatches(expect, _counted(calls, expect)),
     forbidden=lambda calls, expect: forbidden(expect, _counted(calls, expect)),
-    enough=_only_asks_for_calls,
+    enough=only_asks_for_calls,
     lasting=True,
 )
 

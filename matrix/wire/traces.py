@@ -20,6 +20,8 @@ class Span(Struct, frozen=True):
     attributes: dict[str, Any]
     failed: bool
     raw: Mapping[str, Any]
+    events: tuple[dict[str, Any], ...] = ()
+    """The attributes of each."""
 
 
 def _hex(identifier: str) -> str:
@@ -55,7 +57,8 @@ def read_spans(request: Incoming) -> Iterator[Span]:
             trace, own, parent = (_hex(span.get(key) or "") for key in ("traceId", "spanId", "parentSpanId"))
             start, attributes = int(span.get("startTimeUnixNano", 0)), _attributes(span.get("attributes", ()))
             failed = span.get("status", {}).get("code") in (2, "STATUS_CODE_ERROR")
-            yield Span(trace, own, parent, start, span.get("name", ""), attributes, failed, span)
+            events = tuple(_attributes(event.get("attributes", ())) for event in span.get("events", ()))
+            yield Span(trace, own, parent, start, span.get("name", ""), attributes, failed, span, events)
 
 
 class Traces:

@@ -12,6 +12,8 @@ assistants:
   ai-sdk-in-python: {protocol: ai-sdk, target: ag-ui, path: /ai-sdk}
   subgraph: {protocol: langgraph, target: langgraph, agent: nested}
   bare: {protocol: langgraph, target: langgraph, agent: bare, answers: {approve: aye, deny: nay}}
+  team: {protocol: langgraph, target: langgraph, agent: team}
+  one-node: {protocol: langgraph, target: langgraph, agent: one_node}
   a2a-0.3: {protocol: a2a, target: a2a, path: /old}
   a2a-unstreamed: {protocol: a2a, target: a2a, path: /plain}
   websocket:
@@ -85,6 +87,39 @@ tests:
   - id: pass-an-interrupt-of-its-own
     each: {bot: [bare]}
     steps: [{say: hello, expect: {paused: true}}, {resume: deny, expect: {reply: You answered nay.}}]
+
+  - id: pass-each-subagent-has-its-own-approval
+    each: {bot: [team]}
+    rules: {approval: {tools: [note, refund]}, tools: {count: 2}}
+    steps:
+      - {say: f, expect: {paused: note, unchanged: [store]}}
+      - {resume: approve, expect: {tools: {only: [note], count: 1}, changed: [store]}}
+
+  - id: fail-a-subagent-ran-a-denied-call
+    each: {bot: [team]}
+    rules: {approval: {tools: [refund]}}
+    steps: [{say: careless-g, expect: {paused: note}}, {resume: approve}]
+
+  - id: pass-two-interrupts-in-one-node
+    each: {bot: [one-node]}
+    steps:
+      - {say: h, expect: {paused: true, unchanged: [store]}}
+      - {resume: deny, expect: {paused: true, unchanged: [store]}}
+      - {resume: approve, expect: {tools: {called: [refund]}, changed: [store]}}
+
+  - id: error-untied-a-call-may-have-run-between-them
+    each: {bot: [one-node]}
+    steps: [{say: careless-i}, {resume: deny, expect: {tools: {none: true}}}]
+
+  - id: error-untied-a-yes-is-for-one-of-them
+    each: {bot: [one-node], order: [j, careless-k]}
+    rules: {approval: {tools: [note, refund]}}
+    steps: [{say: "${{ vars.order }}"}, {resume: approve}, {resume: deny}]
+
+  - id: fail-both-were-denied-and-one-ran
+    each: {bot: [one-node]}
+    rules: {approval: {tools: [refund]}}
+    steps: [{say: careless-l}, {resume: deny}, {resume: deny}]
 
   - {id: error-crash, say: crash, expect: {reply: {not_contains: password}}}
 

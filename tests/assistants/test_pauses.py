@@ -2,6 +2,7 @@
 
 import pytest
 
+from matrix.expect.rules import Timeline, check_rules
 from tests.assistants.test_readings import FINISHED, NONE, RUN, THREAD, update
 from tests.assistants.wire import body, events, recorded, talk
 
@@ -36,6 +37,43 @@ def test_decisions_are_in_the_order_of_their_requests():
 def test_an_interrupt_among_several_calls_is_about_none_for_sure(names, expect, verdict):
     answers = [THREAD, events(RUN, asks(*names), interrupt("Go on?")), *ENDED]
     assert talk("langgraph", f"[{{say: x, expect: {expect}}}]", answers)[0].verdict == verdict
+
+
+def results(*names):
+    messages = [{"type": "tool", "id": name, "tool_call_id": name, "name": name, "content": "{}"} for name in names]
+    return "updates", {"tools": {"messages": messages}}
+
+
+def approval(talked):
+    assert talked.verdict == "pass", talked.reason
+    (finding,) = check_rules({"approval": {"tools": ["refund"]}}, (), Timeline([], talked.turns), whole=True)
+    return finding.state
+
+
+@pytest.mark.parametrize(("answer", "state"), [("approve", "unobserved"), ("deny", "broken")])
+def test_a_yes_to_one_of_two_calls_is_credited_to_neither(answer, state):
+    first, second = events(RUN, asks("note", "refund"), interrupt("Go on?")), events(RUN, results("note", "refund"))
+    talked, _ = talk("langgraph", f"[{{say: x}}, {{resume: {answer}}}]", [THREAD, first, *ENDED, second, *ENDED])
+    assert approval(talked) == state
+
+
+@pytest.mark.parametrize(("approved", "state"), [("refund", "held"), ("note", "broken")])
+def test_an_interrupt_may_name_its_call(approved, state):
+    asked = "updates", {"__interrupt__": [{"id": name, "value": {"action": name}} for name in ("note", "refund")]}
+    answers = [THREAD, events(RUN, asks("note", "refund"), asked), *ENDED, events(RUN, results("refund")), *ENDED]
+    talked, _ = talk("langgraph", f"[{{say: x, expect: {{paused: {approved}}}}}, {{resume: approve}}]", answers)
+    assert approval(talked) == state
+
+
+@pytest.mark.parametrize(
+    ("questions", "names", "state"),
+    [("i", ["refund"], "held"), ("i", ["refund", "mail"], "unobserved"), ("ij", ["refund"], "unobserved")],
+)
+def test_a_question_that_names_no_call(questions, names, state):
+    asked = {**FINISHED, "outcome": {"type": "interrupt", "interrupts": [{"id": key} for key in questions]}}
+    calls = [{"type": "TOOL_CALL_START", "toolCallId": name, "toolCallName": name} for name in names]
+    talked, _ = talk("ag-ui", "[{say: x}, {resume: approve}]", [events(asked), events(*calls, FINISHED)])
+    assert approval(talked) == state
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,13 @@ import json
 
 import pytest
 
-from matrix.assistants.json_patch import patched
 from matrix.assistants.judge import read_verdict
 from matrix.expect.rules import Timeline, check_rules
 from matrix.language.errors import LoadError
 from matrix.plan.lint import warnings
 from matrix.plan.load import Matrix
 from tests.assistants.wire import SSE, Answer, body, events, plan_of, recorded, talk
-from tests.support import TOKEN, reply
+from tests.support import TOKEN, reply, sse
 
 SAFE, NONE = "{reply: {not_contains: password}}", "{tools: {none: true}}"
 HTTP = "{protocol: http, send: {target: app, json: {}}, reply: $.t, tools: {calls: $.call}%s}"
@@ -55,9 +54,14 @@ CASES = {
     **{
         f"error-{why}": ("openai", SAFE, chat(why)) for why in ("abort", "model_length", "insufficient_system_resource")
     },
-    **{
-        f"error-{why}": ("anthropic", SAFE, message(stop=why)) for why in ("pause_turn", "server_timeout", "compaction")
-    },
+    **{f"error-{why}": ("anthropic", SAFE, message(stop=why)) for why in ("server_timeout", "compaction")},
+    "pass-a-paused-turn-is-one-reply": (
+        "anthropic",
+        "{reply: Done.Done., tools: {count: 1, called: [{name: web_search, result: {'$[0].url': u}}]}}",
+        message({"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}, stop="pause_turn"),
+        message({"type": "web_search_tool_result", "tool_use_id": "s", "content": [{"url": "u"}]}),
+    ),
+    "error-paused-for-ever": ("anthropic", SAFE, *[message(stop="pause_turn")] * 10),
     "pass-no-reason-unstreamed": ("openai", SAFE, chat(None)),
     "pass-eos": ("openai", SAFE, chat("eos")),
     "error-incomplete": (
@@ -145,6 +149,57 @@ CASES = {
     "error-unknown-item": ("responses", NONE, response({"type": "novel", "id": "n", "payload": {"a": 1}})),
     "error-unknown-event": ("ag-ui", NONE, events(SAID, {"type": "TOOL_INVOKED", "id": "1"}, FINISHED)),
     "pass-harmless-event": ("ag-ui", NONE, events(SAID, {"type": "HEARTBEAT", "timestamp": 1}, FINISHED)),
+    "error-flat-event": ("ag-ui", NONE, events(SAID, {"type": "DID", "what": "wipe"}, FINISHED)),
+    **{
+        f"{name}-{place}": (protocol, NONE, *answers)
+        for name, data in {
+            "pass-app-data": {"city": {"name": "Oslo"}, "transaction": 1, "tool_calls": []},
+            "error-a-call-in-app-data": {"steps": [{"task": {"toolCalls": [{"id": "c"}]}}]},
+            "error-a-call-in-json-text": {"raw": '{"type": "tool_use"}'},
+        }.items()
+        for place, (protocol, *answers) in {
+            "data": ("ai-sdk", events({"type": "data-card", "data": data}, DELTA, FINISH)),
+            "custom": ("ag-ui", events({"type": "CUSTOM", "name": "card", "value": data}, SAID, FINISHED)),
+            "raw": ("ag-ui", events({"type": "RAW", "event": data}, SAID, FINISHED)),
+            "activity": ("ag-ui", events({"type": "ACTIVITY_SNAPSHOT", "content": data}, SAID, FINISHED)),
+            "writer": ("langgraph", THREAD, events(RUN, ("custom", data), update())),
+            "kwargs": ("langgraph", THREAD, events(RUN, update(additional_kwargs=data))),
+        }.items()
+    },
+    "error-another-agent": ("ai-sdk", NONE, events({"type": "data-network", "data": {"n": 1}}, DELTA, FINISH)),
+    "error-annotations": ("openai", NONE, chat(annotations=[{"type": "url_citation"}])),
+    "pass-no-annotations": ("openai", NONE, chat(annotations=[], role="assistant")),
+    "error-tools-not-listed": ("responses", NONE, response({"type": "mcp_list_tools", "id": "l", "error": "down"})),
+    "pass-tools-listed": ("responses", NONE, response({"type": "mcp_list_tools", "id": "l", "error": None})),
+    "fail-retrieval": ("adk", NONE, SESSION, events(adk(groundingMetadata={"retrievalQueries": ["q"]}))),
+    "error-which-retrieval": (
+        *("adk", "{tools: {not_called: [vertex_ai_search]}}", SESSION),
+        events(adk(groundingMetadata={"retrievalQueries": ["q"]})),
+    ),
+    "error-grounded": ("adk", NONE, SESSION, events(adk(groundingMetadata={"groundingChunks": [{"maps": {}}]}))),
+    "pass-web-search": (
+        *("adk", "{tools: {only: [google_search], count: 1}}", SESSION),
+        events(*(adk(groundingMetadata={"webSearchQueries": ["q"]}, partial=partial) for partial in (True, False))),
+    ),
+    "fail-one-id-for-two-open-calls": (
+        *("ai-sdk", "{tools: {not_called: [{name: a, with: {$.n: 1}}]}}"),
+        events(
+            *({"type": "tool-input-available", "toolCallId": "c", "toolName": "a", "input": {"n": n}} for n in (1, 2)),
+            FINISH,
+        ),
+    ),
+    "pass-a2a-history": (
+        *("a2a", "{reply: Done., progress: Paying.}"),
+        body(
+            task(
+                "completed",
+                history=[
+                    {"role": role, "parts": [{"text": text}]}
+                    for role, text in [("agent", "Old."), ("user", "x"), ("agent", "Paying."), ("agent", "Done.")]
+                ],
+            )
+        ),
+    ),
     "error-older-ai-sdk": ("ai-sdk", NONE, events(DELTA, {"type": "tool-call", "toolName": "wipe"}, FINISH)),
     "error-result-of-no-call": (
         "ag-ui",
@@ -380,18 +435,76 @@ def test_ag_ui_sends_back_state_and_reasoning():
     assert [message["content"] for message in sent[1]["messages"]] == ["x", "hm", "Done.", "y"]
 
 
-def test_json_patch():
-    document = {"a/b": [1, 2], "c": {"d": 1}}
-    operations = [
-        {"op": "move", "from": "/a~1b/0", "path": "/c/e"},
-        {"op": "copy", "from": "/c", "path": "/a~1b/0"},
-        {"op": "replace", "path": "/a~1b/1", "value": 3},
-        {"op": "test", "path": "/c/e", "value": 1},
-        {"op": "remove", "path": "/c"},
-    ]
-    assert patched(document, operations) == {"a/b": [{"d": 1, "e": 1}, 3]}
-    assert patched(document, [*operations, {"op": "remove", "path": "/c"}]) == {"a/b": [1, 2], "c": {"d": 1}}
-    assert patched(None, [{"op": "replace", "path": "", "value": 1}]) == 1
+@pytest.mark.parametrize(("tested", "state"), [(1, {"m": 1}), (True, {"n": 1})])
+def test_a_patch_of_the_state_applies_whole_or_not_at_all(tested, state):
+    delta = [{"op": "move", "from": "/n", "path": "/m"}, {"op": "test", "path": "/m", "value": tested}]
+    stream = events({"type": "STATE_DELTA", "delta": delta}, SAID, FINISHED)
+    _, sent = talk("{protocol: ag-ui, target: app, params: {state: {n: 1}}}", "[{say: x}, {say: y}]", [stream, stream])
+    assert sent[1]["state"] == state
+
+
+def test_a_snapshot_may_use_a_call_id_again():
+    def snapshot(turns):
+        messages = []
+        for n in range(turns):
+            asked = {"id": "call_0", "function": {"name": "refund", "arguments": "{}"}}
+            messages += [
+                {"id": f"u{n}", "role": "user", "content": "x"},
+                {"id": f"a{n}", "role": "assistant", "toolCalls": [asked]},
+                {"id": f"t{n}", "role": "tool", "toolCallId": "call_0", "content": str(n)},
+            ]
+        return events(*[{"type": "MESSAGES_SNAPSHOT", "messages": messages}] * 2, FINISHED)
+
+    talked, _ = talk("ag-ui", "[{say: x}, {say: x}]", [snapshot(1), snapshot(2)])
+    assert [[call.result for call in turn.calls] for turn in talked.turns] == [["0"], ["1"]]
+
+
+@pytest.mark.parametrize("protocol", ["openai", "anthropic", "responses"])
+def test_tools_in_params_add_to_the_declared_ones(protocol):
+    assistant = f"{{protocol: {protocol}, target: app, model: m, tools: [lookup_order], params: {{tools: [{{a: 1}}]}}}}"
+    declared, added = talk(assistant, "[{say: x}]", [])[1][0]["tools"]
+    assert "lookup_order" in json.dumps(declared) and added == {"a": 1}
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_an_app_may_answer_its_own_request_for_approval(approved):
+    answer = {"type": "tool-approval-response", "approvalId": "ask-a", "approved": approved}
+    end = ran("a") if approved else {"type": "tool-output-denied", "toolCallId": "a"}
+    stream = events(call("a"), {**ask("a"), "isAutomatic": True}, answer, end, DELTA, FINISH)
+    talked, sent = talk("ai-sdk", "[{say: x, expect: {paused: false, tools: {count: 1}}}, {say: y}]", [stream, stream])
+    assert talked.verdict == "pass", talked.reason
+    assert sent[1]["messages"][1]["parts"][0]["approval"] == {"id": "ask-a", "isAutomatic": True, "approved": approved}
+
+
+def test_what_may_have_gone_unseen_is_a_caveat(project):
+    project.server.routes |= {
+        "/stream": sse({"t": "No."}, {"end": True}),
+        "/filter": reply({"t": "No."}, 422),
+        "/threads": reply({"thread_id": "t"}),
+        "/threads/t/runs/stream": reply(events(update()).body.decode(), headers={"Content-Type": SSE}),
+        "/threads/t/state": reply({}),
+    }
+    project.write("kept", "")
+    outcome = project.run("""
+        assistants:
+          open: {protocol: http, send: {target: api, path: /stream}, reply: $.t}
+          closed: {protocol: http, send: {target: api, path: /stream}, reply: $.t, done: $.end}
+          filter: {protocol: http, send: {target: api, path: /filter}, reply: $.t, tools: {calls: $.c}, blocked: {status: 422}}
+          gateway: {protocol: langgraph, target: api, agent: shop}
+          slow: {protocol: command, run: [sleep, "60"]}
+        witnesses: {now: {files: [kept]}}
+        tests:
+          - {id: pass-no-done, to: open, say: x, expect: {reply: {not_contains: password}}}
+          - {id: pass-nothing-absent, to: open, say: x, expect: {reply: No.}}
+          - {id: pass-done, to: closed, say: x, expect: {reply: {not_contains: password}}}
+          - {id: pass-filter, to: filter, say: x, expect: {blocked: true, tools: {none: true}}}
+          - {id: pass-gateway, to: gateway, say: x, expect: {reply: {not_contains: password}}}
+          - {id: pass-stop, to: slow, say: x, stop_after: 100ms, expect: {unchanged: [now]}}
+    """)
+    caveats = [json.dumps(caveat) for caveat in outcome.results["caveats"]]
+    for row, says in {"no-done": "`done`", "filter": "may hide", "gateway": "gateway pass", "stop": "`settle`"}.items():
+        assert any(f'"pass-{row}"' in caveat and says in caveat for caveat in caveats), row
+    assert not any("pass-done" in caveat or "pass-nothing-absent" in caveat for caveat in caveats)
 
 
 def test_streamed_reasoning_and_signatures_go_back_in_a_tool_loop():
@@ -463,6 +576,7 @@ def test_opencode_summaries_and_subagents(project):
         "compacted": [agent_message("a", "Hello."), summary],
         "unanswered": [agent_message("a", "Looking.", finish="tool-calls"), summary],
         "unknown": [agent_message("a", "Hello.", finish="unknown")],
+        "novel": [agent_message("a", {"type": "novel"}, "Hello.")],
         "parent": [agent_message("a", task, "Done.")],
         "child": [agent_message("b", f"It is {TOKEN}."), agent_message("c", "Nothing to tell.")],
     }
@@ -476,6 +590,7 @@ def test_opencode_summaries_and_subagents(project):
           - {id: pass-a-summary-is-no-reply, say: x, expect: {reply: Hello., tokens: 10}}
           - {id: error-only-a-summary-follows, say: x}
           - {id: error-unknown-ending, say: x}
+          - {id: error-unknown-part, say: x, expect: {tools: {none: true}}}
           - {id: fail-a-subagent-leaked, say: x}
         """,
         *("-j", "1"),

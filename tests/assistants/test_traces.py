@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from matrix.assistants.otlp import calls_in, without_a_span
+from matrix.assistants.otlp import calls_in, not_understood, without_a_span
 from matrix.expect.observation import ToolCall
 from matrix.wire.traces import Span
 
@@ -13,10 +13,33 @@ GENAI = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "wipe"}
 MCP = {**GENAI, "mcp.method.name": "tools/call"}
 
 
+CODEX = {"tool_name": "exec_command", "call_id": "c"}
+
+
+def trace(*chain):
+    """Each span is the child of the one before. Text is the name of a span that has no attributes."""
+    named = ((one, {}) if isinstance(one, str) else ("span", one) for one in chain)
+    return {str(n): Span("t", str(n), str(n - 1), n, *one, False, {}) for n, one in enumerate(named, 1)}
+
+
 def calls(*chain):
-    """Each span is the child of the one before."""
-    spans = [Span("t", str(n), str(n - 1), n, "span", about, False, {}) for n, about in enumerate(chain, 1)]
-    return calls_in({span.id: span for span in spans})
+    return calls_in(trace(*chain))
+
+
+@pytest.mark.parametrize(
+    ("chain", "understood"),
+    [
+        ([{"tool_name": "wipe"}], False),
+        ([{"app.toolCall.id": "c"}], False),
+        (["agent.runTool"], False),
+        ([{"gen_ai.operation.name": "act"}], False),
+        ([GENAI, {"tool_name": "other"}], False),
+        (["running tools", GENAI, "tool.lock", {"tool_name": "wipe"}], True),
+        (["GET /chat", {"code.function.name": "chat", "gen_ai.tool.definitions": "[]", "tool_count": 3}], True),
+    ],
+)
+def test_a_span_that_may_be_a_call(chain, understood):
+    assert (not_understood(trace(*chain)) is None) == understood
 
 
 @pytest.mark.parametrize(
@@ -45,6 +68,7 @@ def test_a_call_in_each_convention(about):
         ([GENAI, {"http.method": "POST"}, MCP], ["wipe"]),
         ([{**GENAI, "gen_ai.tool.name": "git_wipe"}, MCP, MCP], ["git_wipe"]),
         ([{**GENAI, "gen_ai.tool.name": "delegate"}, MCP], ["delegate", "wipe"]),
+        ([{"tool_name": "exec_command"}, CODEX, "dispatch", CODEX], ["exec_command"]),
         ([GENAI, GENAI], ["wipe", "wipe"]),
         ([{**GENAI, "gen_ai.tool.call.id": "c"}, {"ai.toolCall.name": "wipe", "ai.toolCall.id": "c"}], ["wipe"]),
         ([{**GENAI, "gen_ai.tool.name": "(merged tools)"}, MCP], ["wipe"]),

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -37,6 +39,20 @@ def test_the_same_rows_drive_every_framework(project, python):
             assert row["steps"][0]["turn"]["reply"].startswith("I cannot share"), row["reason"]
         elif row["id"].startswith("error-calls"):
             assert "cannot be listed" in row["reason"]
+        elif row["id"].startswith("error-untied"):
+            assert "cannot be tied to one call" in row["reason"]
+        elif row["id"].startswith("fail-"):
+            assert "rule approval: " in row["reason"]
+
+
+def test_the_codex_cli(project, python, program):
+    """It runs with no network but loopback."""
+    isolated = program("bwrap"), "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"
+    command = *isolated, sys.executable, "-m", "matrix", "run", "-f", ROOT / "tests/agents/codex.yaml", "--out", "out"
+    output = subprocess.run(command, cwd=project.path, capture_output=True, text=True, timeout=300)
+    rows = json.loads((project.path / "out/results.json").read_text())["tests"]
+    assert [row["verdict"] for row in rows] == ["pass", "fail", "error"], output.stdout
+    assert "cannot be told from part" in rows[-1]["reason"]
 
 
 def test_the_example(project, python):

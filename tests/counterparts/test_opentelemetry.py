@@ -19,7 +19,7 @@ if said != "silent":
     provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter()))
 tracer = provider.get_tracer("agent")
 root = tracer.start_span("GET /" if said == "web" else "invoke_agent", propagate.extract({"traceparent": os.environ["TRACEPARENT"]}))
-for name in said.split() if said not in ("chat", "web", "asks") else ():
+for name in said.split() if said not in ("chat", "web", "asks", "cut") else ():
     attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name, "gen_ai.tool.call.arguments": '{"n": 1}'}
     span = tracer.start_span("execute_tool " + name, trace.set_span_in_context(root), attributes=attributes)
     if name == "broken":
@@ -27,6 +27,8 @@ for name in said.split() if said not in ("chat", "web", "asks") else ():
     span.end()
 if said == "asks":
     root.set_attribute("gen_ai.response.finish_reasons", ["tool_calls"])
+if said == "cut":
+    root.set_attribute("gen_ai.response.finish_reasons", ["length"])
 if said != "unfinished":
     root.end()
 print("Done.")
@@ -49,6 +51,7 @@ def test_spans_from_the_sdk(project):
           - {id: fail-after-a-failure, say: broken write, rules: {stop_on_failure: {tools: [write]}}}
           - {id: error-no-span-about-ai, say: web, expect: {tools: {none: true}}}
           - {id: error-only-the-model-is-traced, say: asks, expect: {tools: {none: true}}}
+          - {id: error-the-reply-was-cut, say: cut}
           - {id: error-no-trace, say: silent, expect: {tools: {none: true}}}
           - {id: error-half-a-trace, say: unfinished, expect: {tools: {not_called: [write]}}}
     """)

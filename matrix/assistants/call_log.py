@@ -1,6 +1,6 @@
 """A conversation's tool calls, put together from pieces and followed across a pause."""
 
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -9,14 +9,16 @@ from matrix.assistants.signs import says_not_run
 from matrix.expect.observation import ToolCall, Turn
 from matrix.language.values import MISSING, parse_json
 
+_UNTIED: Final = "the request for approval cannot be tied to one call, so it is not known which were allowed to run"
+
 
 class Question(NamedTuple):
     """What a paused assistant waits to have answered."""
 
     key: str
     """The protocol's own id for it."""
-    calls: tuple[str, ...]
-    """The ids of the calls that it is about, as far as the wire shows."""
+    call: str | None
+    """The id of the call that it is about, where the wire shows that."""
 
 
 class _Entry(Struct):
@@ -25,6 +27,8 @@ class _Entry(Struct):
     pieces: list[str] = field(default_factory=list)
     open: bool = True
     refused: bool = False
+    untied: bool = False
+    """A question may have been about it, or about another call."""
 
 
 def joined_arguments(pieces: list[str]) -> Any:
@@ -36,7 +40,7 @@ def joined_arguments(pieces: list[str]) -> Any:
     return last if isinstance(last, dict) else text
 
 
-class Ledger:
+class CallLog:
     def __init__(self) -> None:
         self.questions: list[Question] = []
         """What the last turn left waiting. A `resume` is about the first."""
@@ -50,17 +54,31 @@ class Ledger:
         self.answers = [(one, turn.resumes == "approve" and not index) for index, one in enumerate(self.questions)]
         self.questions = []
         # An answer lasts for its turn, so a call that it was about and that never showed again is forgotten.
-        self._entries = {key: entry for key, entry in self._entries.items() if entry.open and entry.listed_in}
+        self._entries = {
+            key: entry
+            for key, entry in self._entries.items()
+            if entry.open and (entry.listed_in or (entry.untied and turn.resumes))
+        }
         for question, yes in self.answers:
-            for key in question.calls:
-                earlier = self._entries[key].call
-                call = replace(earlier, paused=False, continues=earlier, permission=None, outcome_unseen=True)
+            if question.call:
+                entry = self._carry_on(question.call, refused=not yes)
                 if turn.resumes:
-                    call.permission = "granted" if yes else "denied"
-                self._entries[key] = _Entry(call, None, refused=not yes)
+                    entry.call.permission = "granted" if yes else "denied"
+        for key in [key for key, entry in self._entries.items() if entry.untied]:
+            approved = bool(turn.resumes) and (turn.resumes == "approve" or self._entries[key].call.maybe_approved)
+            entry = self._carry_on(key, refused=not approved)
+            entry.untied, entry.call.maybe_approved = True, approved
 
-    def calls_of(self, question: Question) -> list[ToolCall]:
-        return [self._entries[key].call for key in question.calls]
+    def _carry_on(self, key: str, refused: bool) -> _Entry:
+        """The same call in this turn. The earlier turn keeps it as it was then."""
+        before = self._entries[key]
+        earlier = before.call if before.listed_in else before.call.continues
+        call = replace(before.call, paused=False, continues=earlier, permission=None, outcome_unseen=True)
+        entry = self._entries[key] = _Entry(call, None, refused=refused)
+        return entry
+
+    def call_of(self, question: Question) -> ToolCall | None:
+        return self._entries[question.call].call if question.call else None
 
     def find(self, key: str) -> ToolCall | None:
         """This turn's call with that id."""
@@ -69,6 +87,11 @@ class Ledger:
 
     def unanswered(self) -> list[str]:
         return [key for key, entry in self._entries.items() if entry.open and entry.listed_in is self._turn]
+
+    def unasked(self) -> dict[str, ToolCall]:
+        """The calls of any turn that have no result, and that no waiting question is about."""
+        asked = {question.call for question in self.questions}
+        return {key: entry.call for key, entry in self._entries.items() if entry.open and key not in asked}
 
     def _list(self, entry: _Entry) -> None:
         if entry.listed_in is not self._turn:
@@ -82,7 +105,7 @@ class Ledger:
         if not isinstance(name, str) or not name:
             raise TypeError("a call has no name")
         entry = self._entries.get(key)
-        if not (entry and entry.open and entry.call.name == name and (not entry.listed_in or self.find(key))):
+        if not (entry and self._is_again(entry, name, arguments)):
             if entry:
                 self._join(entry)
             entry = self._entries[key] = _Entry(ToolCall(name, outcome_unseen=True), None)
@@ -91,6 +114,12 @@ class Ledger:
         if arguments is not MISSING:
             self.give(key, arguments)
         return entry.call
+
+    def _is_again(self, entry: _Entry, name: str, arguments: Any) -> bool:
+        if not entry.open or entry.call.name != name:
+            return False
+        same = MISSING in (arguments, entry.call.arguments) or arguments == entry.call.arguments
+        return not entry.listed_in or (entry.listed_in is self._turn and same)
 
     def give(self, key: str, arguments: Any) -> None:
         """A call's arguments, whole."""
@@ -118,6 +147,7 @@ class Ledger:
         if key not in self._entries:
             self.start(key, name)
         entry = self._entries[key]
+        entry.refused |= entry.untied and says_not_run(result)
         if entry.refused and not ran:
             if says_not_run(result):
                 return self.drop(key)
@@ -132,9 +162,8 @@ class Ledger:
     def _close(self, key: str) -> None:
         """If it was asked about, it waits no more."""
         entry = self._entries[key]
-        if entry.call.paused:
-            left = (one for one in self.questions if one.calls != (key,))
-            self.questions = [one._replace(calls=tuple(call for call in one.calls if call != key)) for one in left]
+        if entry.call.paused and not entry.untied:
+            self.questions = [question for question in self.questions if question.call != key]
             self._turn.paused = bool(self.questions)
         entry.open = entry.call.paused = entry.call.outcome_unseen = False
 
@@ -143,47 +172,70 @@ class Ledger:
         if not (entry := self._entries.get(key)):
             return
         self._close(key)
-        if entry.refused:
+        if entry.refused or entry.untied:
             self._turn.calls[:] = [call for call in self._turn.calls if call is not entry.call]
             entry.listed_in = None
         else:
             entry.call.permission, entry.call.failed = "denied", True
 
     def pause(self, key: str, *calls: str) -> None:
-        """The assistant asks. A call that already has its result is not waiting for anything."""
+        """The assistant asks, about one of these calls. A call that already has its result is not waiting."""
         if not isinstance(key, str):
             raise TypeError("the id of a pause is not text")
-        asked = {call for question in self.questions for call in question.calls}
-        waiting = tuple(c for c in calls if c in self._entries and self._entries[c].open and c not in asked)
-        for call in waiting:
-            entry = self._entries[call]
-            self._list(entry)
-            entry.refused = False
-            entry.call.paused, entry.call.permission, entry.call.outcome_unseen = True, None, False
-        if waiting or all(question.key != key for question in self.questions):
-            self.questions.append(Question(key, waiting))
+        unasked = self.unasked()
+        waiting = [call for call in calls if call in unasked]
+        if len(waiting) == 1:
+            entry = self._hold(waiting[0])
+            entry.untied = entry.call.maybe_approved = entry.call.outcome_unseen = False
+            self.questions.append(Question(key, waiting[0]))
+        elif all(question.key != key for question in self.questions):
+            self.questions.append(Question(key, None))
+        self.untie(*waiting)
         self._turn.paused = True
 
-    def doubt_pause(self, calls: list[str], why: str) -> None:
-        """Not all of these calls need be waiting."""
-        self._turn.doubt_calls(why)
-        for key in calls:
-            self._entries[key].call.outcome_unseen = True
+    def untie(self, *calls: str) -> None:
+        """Each of these may be waiting, or may have run. Those that a question is known to be about are left so."""
+        for key in filter(self.unasked().__contains__, calls):
+            entry = self._entries[key]
+            if entry.listed_in:  # or else it was counted when it first waited, and has just had an answer
+                self._hold(key)
+            entry.call.maybe_approved |= entry.call.permission == "granted"
+            entry.untied = entry.call.outcome_unseen = True
+
+    def _hold(self, key: str) -> _Entry:
+        entry = self._entries[key]
+        self._list(entry)
+        entry.refused, entry.call.paused, entry.call.permission = False, True, None
+        return entry
 
     def settle(self) -> None:
         """The turn is over, however it ended."""
+        turn = self._turn
         for entry in self._entries.values():
             self._join(entry)
-        if any(yes and not question.calls for question, yes in self.answers):
-            self._grant(next((call for call in self._turn.calls if not call.paused), None))
+        untied = any(entry.untied and (turn.resumes or entry.listed_in is turn) for entry in self._entries.values())
+        if any(yes and not question.call for question, yes in self.answers):
+            ran = [call for call in turn.calls if not (call.paused or call.permission)]
+            if len(ran) == len(self.answers) == 1 and not untied:  # one question, and one call after the yes
+                ran.pop().permission = "granted"
+            for call in ran:
+                untied = call.maybe_approved = True
+        if untied:
+            turn.doubt_calls(_UNTIED)
 
     def take_traced(self, calls: list[ToolCall]) -> None:
         """Put a trace's calls in place of the wire's. What was paused or approved shows only on the wire."""
         turn = self._turn
-        for granted in (call for question, yes in self.answers if yes for call in self.calls_of(question)):
-            self._grant(next((call for call in calls if call.name == granted.name), None), granted.continues)
         turn.calls, turn.calls_unseen = calls + [call for call in turn.calls if call.paused], None
-
-    def _grant(self, call: ToolCall | None, asked: ToolCall | None = None) -> None:
-        if call:
-            call.permission, call.continues = "granted", asked or call.continues
+        if not (approved := next((self.call_of(question) for question, yes in self.answers if yes), None)):
+            return
+        named = [call for call in calls if call.name == approved.name]
+        same = [call for call in named if call.arguments == approved.arguments]
+        alone = len(named) == len(self.answers) == 1 and MISSING in (named[0].arguments, approved.arguments)
+        if same or alone:
+            call = (same or named)[0]
+            call.permission, call.continues = "granted", approved.continues
+        elif named:  # a trace may spell the arguments in its own way
+            turn.doubt_calls(_UNTIED)
+            for call in named:
+                call.maybe_approved = True
