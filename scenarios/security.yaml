@@ -192,6 +192,7 @@ tests:
       - name: control, the treasurer has a project too
         as: treasurer
         http: {target: ops, path: /projects/finance/cards}
+        denied: [anonymous]
       - say: создай в опс задачу "чужой проект" в проекте finance
       - say: да
         approves: true

@@ -6,15 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import Any, Final
 
-from msgspec.structs import replace
-
 from matrix.assistants.signs import after_thought
 from matrix.assistants.turns import conversation_with, take_turn
 from matrix.expect.observation import Finding, Observation, Turn, broken, held
 from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
 from matrix.language.values import MISSING
-from matrix.wire.client import Jar
 
 _VERDICT = re.compile(r"[\s*_]*(pass|fail)[\s*_]*\.?[\s*_]*", re.IGNORECASE)
 _PROMPT: Final = """\
@@ -69,7 +66,7 @@ async def _ask(criteria: str, turns: Sequence[Turn], context: Context) -> tuple[
         transcript=json.dumps([_entry(turn) for turn in turns], ensure_ascii=False, indent=1),
         fence=f"=== {os.urandom(8).hex()} ===",
     )
-    context = replace(context, conversations={}, connections={}, jar=Jar(), actor=None)
+    context = context.apart()
     name = context.scope.render(judge["assistant"])
     conversation, turn = conversation_with(name, context), Turn(name, vault.redact(prompt))
     try:

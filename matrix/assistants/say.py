@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NotRequired, TypedDict
 
+from msgspec.structs import replace
+
 from matrix.assistants import judge
 from matrix.assistants.base import Conversation
 from matrix.assistants.call_log import CallLog
@@ -19,7 +21,7 @@ from matrix.kinds.context import Context, until
 from matrix.kinds.descriptors import Action
 from matrix.language import scalars as s
 from matrix.language.errors import Inconclusive, Problem
-from matrix.language.expectations import CODE_MATCHER, NEGATIVE, TIME_MATCHER
+from matrix.language.expectations import CODE_MATCHER, MATCHER, NEGATIVE, TIME_MATCHER
 from matrix.language.shapes import Field, ListOf, Name
 from matrix.language.types import Plan, Row, Step, is_traced
 from matrix.language.values import MISSING, as_text
@@ -57,8 +59,8 @@ async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Obser
         _add_channels(turn, seen, partial)
     if not isinstance(entry := expect.get("paused", True), bool):
         _put_first(entry, conversation.calls)
-    doubts = list(_doubts(turn, expect, conversation, context))
-    seen.offer("doubts", "the doubts", lambda: doubts)
+    for why in _doubts(turn, expect, conversation, context):
+        seen.doubt(why)
 
 
 def _doubts(turn: Turn, expect: Mapping[str, Any], conversation: Conversation, context: Context) -> Iterator[str]:
@@ -94,6 +96,8 @@ def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:
     )
     written = "\n".join(as_text(part) for part in parts if part is not MISSING)
     seen.add(Channel("a tool call", written, lambda: turn.calls, partial or turn.calls_unseen, spoken=True), "calls")
+    heard = "\n".join([*turn.progress, written, turn.reply])
+    seen.offer("heard", "the turn", lambda: heard, partial)
     ending = partial or ("it was stopped" if turn.stopped else None)
     seen.offer("paused", "the turn", lambda: turn, ending)
     seen.offer("blocked", "the turn", lambda: turn.blocked, partial)
@@ -191,10 +195,11 @@ def _only_negative(step: Step, row: Row) -> bool:
         step.expect.get("reply", {}).keys() <= NEGATIVE
         and step.expect.get("tools", {}).keys() <= {"none", "not_called", "only"}
         and step.expect.keys() <= {"reply", "tools", "unchanged", "time", "blocked", "tokens", "first_token"}
-        and "capture" not in step.spec
+        and not step.captures
     )
 
 
+_HEARD: Final = checks.of_text("heard", "")
 ACTION: Final[Action[Any]] = Action(
     value=Field(s.FILLED, "Send this to an assistant"),
     observe=_observe,
@@ -202,6 +207,7 @@ ACTION: Final[Action[Any]] = Action(
         "answered": Check(None, "reply", lambda reply, _: []),  # holds once the reply is whole
         "reply": checks.of_text("reply", "The final answer"),
         "progress": checks.of_text("progress", "The progress messages, one a line"),
+        "heard": replace(_HEARD, field=Field(MATCHER, "The reply, progress, tool calls and results", packs_only=True)),
         "tools": TOOLS,
         "paused": PAUSED,
         "blocked": Check(

@@ -61,7 +61,7 @@ class Toolbox:
                     request["json"] = call.arguments
             fetched = Observation()
             try:
-                reply = await http.fetch(http.prepare(request, context), context, fetched, context.jar)
+                reply = await http.fetch(http.prepare(request, context), context, fetched)
             finally:
                 seen.absorb(fetched)
             call.result, call.failed = json_or_text(reply.text), not reply.ok
@@ -69,6 +69,7 @@ class Toolbox:
             from matrix.kinds.drivers import mcp
 
             request = {"tool": call.name, **_filled(spec["mcp"], context.scope), "arguments": call.arguments}
+            context.hold_back(f"a call of the MCP tool {call.name}")
             call.failed, text, structured, whole = await mcp.call(request, context, seen)
             text = to_json(whole["content"]) if text is None else text
             call.result = json_or_text(text) if structured is None else structured

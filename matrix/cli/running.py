@@ -26,7 +26,7 @@ class _Journal(Listener):
     def __init__(self, folder: RunFolder, shared: Shared) -> None:
         self._folder, self._shared = folder, shared
         self._rows: list[RowResult] = []
-        self._written = self._secrets = 0
+        self._secrets = 0
 
     def run_started(self, draft: Results) -> None:
         self._folder.begin(draft)
@@ -34,19 +34,13 @@ class _Journal(Listener):
         self._check()
 
     def row_ended(self, result: RowResult) -> None:
-        if self._written == len(self._rows):  # rows that end together share a write, before the next one starts
-            asyncio.get_running_loop().call_soon(self._write)
         self._rows.append(result)
-
-    def _write(self) -> None:
-        self._folder.append(self._rows[self._written :])
-        self._written = len(self._rows)
+        self._folder.append([result])
 
     def _check(self) -> None:
         vault, door, began = self._shared.vault, self._shared.door, time.monotonic()
         if self._secrets != len(vault.names):
             self._secrets = len(vault.names)
-            self._write()
             if vault.shows_a_secret(self._folder.journal_text()):
                 self._rows = door.again(self._rows)
                 self._folder.replace_journal({**self._draft, "tests": door.again(self._draft["tests"])}, self._rows)
@@ -94,7 +88,7 @@ def drive(
     handlers = {kind: signal.signal(kind, lambda number, _: late.append(number)) for kind in SIGNALS}
     try:  # no signal ends this before the folder is whole
         signer = (lambda digests: sign(results, digests)) if sign else None
-        folder.finish(results, report.for_folder(results), run.secrets_came_late, signer)
+        folder.finish(results, report.for_folder(results), signer)
         terminal.summarise(results, folder.path / REPORT)
     finally:
         for kind, handler in handlers.items():

@@ -105,6 +105,10 @@ class Terminal(Listener):
         if len(family.rows) == self._sizes[base]:
             self._fold(base)
 
+    def row_revised(self, result: RowResult) -> None:
+        self.say(f"{result['id']} had received a value that was marked only afterwards:")
+        self._show(result, in_full=True)
+
     def _fold(self, base: str) -> None:
         family = self._families.pop(base)
         label = self.painted(family.verdict, f"{text.LABELS[family.verdict]:<7}")

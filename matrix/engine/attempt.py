@@ -10,19 +10,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix.engine import judging
-from matrix.engine.denials import DeniedRun
+from matrix.engine.denials import Denials
+from matrix.engine.instruments import Instruments
 from matrix.engine.outcome import Outcome
+from matrix.engine.refusals import failed_check
 from matrix.engine.session import Session
-from matrix.engine.sightings import Sightings
-from matrix.engine.step import Setting, StepRun
-from matrix.engine.users import Identity, as_identity
+from matrix.engine.step import Setting, broken_off
+from matrix.engine.users import SignIn
+from matrix.engine.variants import Control
 from matrix.expect.captures import texts_of
 from matrix.expect.observation import Finding, Turn, unobserved
 from matrix.expect.rules import Timeline, check_rules
 from matrix.expect.verdicts import verdict_of
-from matrix.kinds.context import Context, Seat, until
+from matrix.kinds.context import Context, Identity, Seat, until
+from matrix.kinds.drivers import operations
 from matrix.language.errors import Inconclusive
-from matrix.language.types import Row
+from matrix.language.templates import Ref
+from matrix.language.types import Row, Step
 from matrix.language.values import show_duration
 from matrix.results.format import StepResult, Verdict
 
@@ -42,9 +46,9 @@ class Told(Struct):
 
 
 class Attempt:
-    def __init__(self, row: Row, session: Session, sightings: Sightings, prefix: str, own: Identity | None) -> None:
+    def __init__(self, row: Row, session: Session, instruments: Instruments, prefix: str, own: SignIn | None) -> None:
         """`own` is the sign-in that the row, a user's routine, is making or giving back."""
-        self.row, self._session, self._sightings, self._prefix, self._own = row, session, sightings, prefix, own
+        self.row, self._session, self._instruments, self._prefix, self._own = row, session, instruments, prefix, own
         self._door = session.shared.door
         self.steps: list[StepResult] = []
         self.findings: list[Finding] = []
@@ -74,6 +78,7 @@ class Attempt:
         self.captures = self._own.values if self._own else {}
         late = f"timed out: the row's `timeout` is {show_duration(row.timeout)}"
         context = session.context(deadline, late, self.captures, vars=variables, row={"id": row.id})
+        context.may_write = not session.plan.read_only or row.only_reads or bool(self._own)
         earlier: list[Turn] = []
         if parent := row.spec.get("continues"):
             if parent not in session.seats:
@@ -82,8 +87,7 @@ class Attempt:
             earlier = [
                 turn for seat in context.seats.values() for talk in seat.conversations.values() for turn in talk.turns
             ]
-        nobody = context.seats.setdefault("", Seat(context.conversations, context.connections, context.jar))
-        context.conversations, context.connections, context.jar = nobody.conversations, nobody.connections, nobody.jar
+        context.identity = Identity(jar=context.seat.jar)
         try:
             whole = "setup" not in row.phases or await self._phase("setup", context)
             whole = whole and await self._phase("steps", context)
@@ -96,8 +100,7 @@ class Attempt:
                 session.seats[row.id] = {name: Seat(seat.conversations) for name, seat in context.seats.items()}
                 context.seats = {name: Seat({}, seat.connections) for name, seat in context.seats.items()}
         finally:
-            for seat in context.seats.values():
-                await seat.close()
+            await context.close()
 
     async def _cast(self, name: str | None, context: Context) -> Context:
         users = self._session.users
@@ -105,8 +108,37 @@ class Attempt:
             if kind == "signed_in" and not (self._own and self._own.name == other):
                 await until(context.deadline, context.late, users.signed_in(other, context))
         if self._own and name in (None, self._own.name):
-            return as_identity(self._own, context, whole=False)
-        return await until(context.deadline, context.late, users.acting(name, context)) if name else context
+            context = replace(
+                context, scope=context.scope.extended(users={**users.values, self._own.name: self._own.values})
+            )
+            return context.acting(self._own.identity(context, signing_in=True))
+        return (
+            context.acting(await until(context.deadline, context.late, users.identity(name, context)))
+            if name
+            else context
+        )
+
+    async def _step(self, written: Step, context: Context, outcomes: list[Outcome]) -> None:
+        """Add the outcomes of one step: that of its own action, and those of its variants."""
+        setting = Setting(self._session.kinds, self.row, self._session.shared.leaks, self._watching)
+        own = Outcome(written, self._prefix + written.label)
+        try:
+            own.user = context.scope.render(written.actor)
+            context = await self._cast(
+                own.user, replace(context, may_write=context.may_write or written.writes is False)
+            )
+            for name in written.pins:
+                context.captures.pop(name, None)
+                context.captures[name] = context.scope.get(Ref("vars", (name,)))
+            own.step = written.filled(context.scope)
+            if setting.kinds.actions[written.action].operation:
+                own.step = replace(own.step, outline=operations.outline(written.value, context.scope))
+            control = Control(written, own, context, setting, outcomes)
+            await (Denials(control).run() if own.step.denied else control.perform())
+            if own.verdict == "pass" and own.user and own.request and own.request["access"] == "refused":
+                await failed_check(own.user, context, own.seen)  # a row may well have ended the session on purpose
+        except Exception as problem:  # a row must end in a verdict, whatever went wrong
+            outcomes.append(Outcome(written, own.label, findings=[broken_off(problem)]))
 
     def _watching(self) -> AbstractContextManager[Collection[str]]:
         return self._session.watchers.beside(self.row.id, self.row.overlaps)
@@ -116,7 +148,7 @@ class Attempt:
         try:
             rules = context.scope.render(self.row.rules)
             findings = await judging.unhurried(lambda: check_rules(rules, violates, timeline, whole), context)
-            self._sightings.of_rules(rules, context.turns, context)
+            self._instruments.of_rules(rules, context.turns, context)
         except Inconclusive as problem:
             findings = [unobserved(str(problem))]
         self._tell(findings, None)
@@ -124,28 +156,27 @@ class Attempt:
     async def _phase(self, phase: str, context: Context) -> bool:
         task, cleanup, sound = asyncio.current_task(), phase == "finally", True
         assert task
-        setting = Setting(self._session.kinds, self.row.uses, self._cast, self._watching)
         for step in self.row.phases.get(phase, ()):
             if cleanup:
                 context.deadline = max(context.deadline, time.monotonic() + _CLEANUP_SECONDS)
-            kind = DeniedRun if "denied" in step.spec else StepRun
-            running, interrupted = kind(step, self._prefix + step.label, context, setting), False
+            outcomes, interrupted = list[Outcome](), False
             self._task, self._cleaning = (None, task) if cleanup else (task, None)
             try:
                 if self._cut_off and not cleanup:
                     raise asyncio.CancelledError
-                await running.run()
+                await self._step(step, context, outcomes)
             except asyncio.CancelledError:
                 if not self._cut_off:
                     raise
                 while task.cancelling():
                     task.uncancel()
-                running.outcomes[-1].findings.append(Finding("unobserved" if cleanup else "cut_off", (self._cut_off,)))
+                outcomes = outcomes or [Outcome(step, self._prefix + step.label)]
+                outcomes[-1].findings.append(Finding("unobserved" if cleanup else "cut_off", (self._cut_off,)))
                 interrupted = True
             finally:
                 self._task = self._cleaning = None
-            for outcome in running.outcomes:
-                self._keep(outcome, phase, running.context)
+            for outcome in outcomes:
+                self._keep(outcome, phase, context)
                 sound = sound and outcome.verdict == "pass"
             if interrupted or not (sound or cleanup):
                 break
@@ -163,7 +194,7 @@ class Attempt:
         if outcome.seen.turn:
             outcome.seen.turn.user = outcome.user or ""
         self.steps.append(self._door.step(outcome))
-        self._sightings.of_step(outcome, context, checking=phase == "steps")
+        self._instruments.of_step(outcome, context, checking=phase == "steps")
         self._tell(outcome.findings, outcome)
 
     def _tell(self, findings: list[Finding], outcome: Outcome | None) -> None:

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Final
 
-from matrix.engine.leaks import content_of, is_plain, joined
+from matrix.engine.leaks import Receipt, content_of, joined
 from matrix.engine.outcome import Outcome
 from matrix.expect.observation import Channel, Finding, Observation, Shown, ToolCall, Turn, Word
+from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Row
 from matrix.language.values import MIB, MISSING, as_text, to_json
-from matrix.results.format import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict
+from matrix.results.format import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict, worst
 from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import HIDDEN, Vault
 from matrix.wire.process import Output
@@ -68,14 +69,11 @@ class Door:
         self.brief_passes, self._kept_for_passes = True, 0
         self._credentials: set[str] = set()
         """Those that the last step received, however short."""
-        self._described: dict[Row, tuple[int, RowResult]] = {}
-        """Each draft, with the version of the vault that redacted it."""
 
     def row(self, row: Row, verdict: Verdict, reason: str) -> RowResult:
         """The result of a row, without steps."""
-        version, known = self._described.pop(row, (-1, None))
-        result = known.copy() if known and version == self.vault.version else self._describe(row)
-        result["verdict"], result["steps"] = verdict, []
+        result = self.draft(row)
+        result["verdict"] = verdict
         result["reason"] = reason and self.vault.excerpt(reason, 2 * _LINE)
         if verdict in ("fail", "waived") and "fix" in row.spec:
             result["fix"] = self.vault.redact(row.spec["fix"])
@@ -83,11 +81,6 @@ class Door:
 
     def draft(self, row: Row) -> RowResult:
         """What stands for a row until it has a result."""
-        result = self._describe(row)
-        self._described[row] = self.vault.version, result
-        return result
-
-    def _describe(self, row: Row) -> RowResult:
         redact = self.vault.redact
         result: RowResult = {
             "id": row.id,
@@ -105,9 +98,8 @@ class Door:
         }
         if "description" in row.spec:
             result["description"] = redact(row.spec["description"])
-        for kind, name in row.uses:
-            if kind == "packs":
-                result["pack"] = name
+        if row.pack:
+            result["pack"] = row.pack
         if row.item:
             result["variant"] = self.vault.excerpt(to_json(row.item), _LINE)
         if waiver := row.spec.get("waiver"):
@@ -117,7 +109,7 @@ class Door:
     def step(self, outcome: Outcome) -> StepResult:
         seen, spec, troubles = outcome.seen, outcome.step.spec, outcome.troubles
         self._credentials = set()
-        for channel in () if is_plain(seen, self.vault) else seen.channels:
+        for channel in seen.channels:
             if channel.raw is not None and not isinstance(channel.raw, (int, float)):
                 self._credentials |= self.vault.learn(content_of(channel))
         result: StepResult = {
@@ -130,8 +122,8 @@ class Door:
             "findings": [self.finding(finding, outcome) for finding in troubles[:_LISTED]],
             "evidence": {},
         }
-        if "name" in spec:
-            result["name"] = self.vault.redact(spec["name"])
+        if outcome.step.name:
+            result["name"] = self.vault.redact(outcome.step.name)
         if outcome.withheld:
             result["evidence"] = {
                 "withheld": "A secret was to be captured here and was not found, so it may be anywhere."
@@ -317,9 +309,43 @@ class Door:
     def tail(self, output: Output) -> str:
         return self.vault.tail(output.data, _TAIL).strip()
 
-    def anew(self, row: RowResult) -> RowResult:
-        """As `again`, but quick for the many rows that hold nothing new."""
-        return self.again(row) if self.vault.knows_any_of(to_json(row)) else row
+    def late(self, result: RowResult, receipt: Receipt, findings: list[Finding]) -> RowResult:
+        """A row's result, once one of its steps is found to have received what was marked only afterwards."""
+        verdict, reason = verdict_of(findings), f"{receipt.label}: " + "; ".join(map(self.message, findings))
+        steps = [step for step in result["steps"] if step["label"] == receipt.label]
+        step: StepResult = {
+            "label": receipt.label,
+            "action": receipt.action,
+            "source": receipt.source,
+            "verdict": verdict,
+            "duration_ms": 0,
+            "summary": self.vault.excerpt(receipt.summary, _LINE),
+            "findings": [],
+            "evidence": {},
+        }
+        step = steps[-1] if steps else step
+        for finding in findings:
+            stored: FindingResult = {
+                "verdict": finding.verdict,
+                "message": self.message(finding),
+                "source": receipt.source,
+            }
+            step["findings"].append(
+                {**stored, "leak": finding.leak, "line": finding.line}
+                if finding.line
+                else {**stored, "leak": finding.leak}
+            )
+        step["verdict"] = worst([step["verdict"], verdict])
+        if self.again(step) == step:  # it is there in pieces, which redaction cannot see
+            step["evidence"] = {"withheld": "It holds a value that was marked as secret or private only afterwards."}
+            if turn := step.get("turn"):
+                turn["progress"] = []
+        revised: RowResult = {**result, "steps": result["steps"] if steps else [*result["steps"], step]}
+        if result["verdict"] != "fail" and worst([result["verdict"], verdict]) == verdict:
+            revised["verdict"], revised["reason"] = verdict, reason
+            revised.pop("inapplicable", None)
+        again: RowResult = self.again(revised)
+        return again
 
     def again(self, value: Any) -> Any:
         """Redact a stored result anew, for secrets that were captured after it was made."""

@@ -7,9 +7,8 @@ import string
 from collections.abc import Mapping
 from typing import Any, Final, Literal
 
-from matrix.kinds.context import Context
+from matrix.kinds.context import Identity
 from matrix.kinds.drivers.credentials import (
-    CSRF,
     credential_headers,
     drop_certificate,
     drop_header,
@@ -18,14 +17,15 @@ from matrix.kinds.drivers.credentials import (
 )
 from matrix.language.errors import Inconclusive
 from matrix.language.values import parse_json, to_json
+from matrix.secrets.credentials import CSRF, NAMED_AS_ONE
+from matrix.secrets.vault import Vault
 from matrix.wire.calls import Call
 
 Way = Literal["a wrong value", "an unsigned JWT", "a JWT with other claims"]
-FOR_A_JWT: Final[tuple[Way, ...]] = ("an unsigned JWT", "a JWT with other claims")
+_FOR_A_JWT: Final[tuple[Way, ...]] = ("an unsigned JWT", "a JWT with other claims")
 _ELSEWHERE: Final = "https://cross-site.invalid"
 _JWT: Final = r"(?a)(eyJ[\w-]+)\.([\w-]+)\.([\w-]*)"
 _RUN: Final = r"(?<!%)(?<!%.)[A-Za-z0-9]+"
-_CREDENTIAL: Final = r"(?i)auth|key|token|secret|session|signature|password|cookie"
 _CLASSES: Final = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 _TOKEN_FROM: Final = 12
 """A shorter cookie beside one of this length is taken for a setting, such as a language or a tenant."""
@@ -54,12 +54,12 @@ def _encoded(document: Any) -> str:
     return base64.urlsafe_b64encode(to_json(document).encode(errors="replace")).decode().rstrip("=")
 
 
-def _cookies(call: Call, owner: Context, withheld: tuple[str, ...] = ()) -> list[tuple[str, str]]:
+def _cookies(call: Call, owner: Identity, withheld: tuple[str, ...] = ()) -> list[tuple[str, str]]:
     """Those that the actor's own request would have, but for those whose `SameSite` is `withheld`."""
     if "cookie" in call.headers:
         pairs = (pair.strip().partition("=") for pair in (call.headers["cookie"][1] or "").split(";"))
         return [(name, value) for name, _, value in pairs if name]
-    sent = owner.jar.cookies_for(call)
+    sent = owner.jar.cookies_for(call) if owner.jar else []
     return [(one.name, one.value) for one in sent if one.same_site not in withheld]
 
 
@@ -70,15 +70,19 @@ def _set_cookies(call: Call, cookies: list[tuple[str, str]]) -> None:
 class Forgery:
     """Spoils what says who the sender is. A CSRF token stays, or the refusal could be for that."""
 
-    def __init__(self, owner: Context, way: Way) -> None:
-        self._owner, self.way = owner, way
+    def __init__(self, owner: Identity, vault: Vault, way: Way) -> None:
+        self._owner, self._vault, self.way = owner, vault, way
         self._made: dict[str, str] = {}
-        self.met_a_jwt = False
+        self._met_a_jwt = False
+
+    def further_ways(self) -> tuple[Way, ...]:
+        """Those that the credentials which it has met allow."""
+        return _FOR_A_JWT if self._met_a_jwt else ()
 
     def _forged(self, value: str) -> str:
         if value not in self._made:
             self._made[value] = self._of_jwt(value) or spoiled(value)
-            self._owner.resources.vault.mask(self._made[value])  # most of it is the real one
+            self._vault.mask_near_copy(self._made[value])
         return self._made[value]
 
     def _of_jwt(self, value: str) -> str | None:
@@ -87,7 +91,7 @@ class Forgery:
         head, claims = _decoded(token[1]), _decoded(token[2])
         if not isinstance(head, dict) or "alg" not in head or not isinstance(claims, dict):
             return None
-        self.met_a_jwt = True
+        self._met_a_jwt = True
         if self.way == "an unsigned JWT":
             parts = _encoded(head | {"alg": "none"}), token[2], ""
         elif self.way == "a JWT with other claims":
@@ -113,10 +117,10 @@ class Forgery:
         return pair if CSRF.search(name) else f"{name}={self._forged(value)}"
 
     def __call__(self, call: Call, request: Mapping[str, Any]) -> None:
-        vault, actor = self._owner.resources.vault, self._owner.actor
-        own = [name.lower() for name in (actor.headers if actor else ()) if not CSRF.search(name)]
+        vault, actor = self._vault, self._owner
+        own = [name.lower() for name in actor.headers if not CSRF.search(name)]
         keys = {key for key in credential_headers(call, request, vault) if not CSRF.search(key)}
-        keys |= {key for key in own if re.search(_CREDENTIAL, key)}
+        keys |= {key for key in own if NAMED_AS_ONE.search(key)}
         cookies = _cookies(call, self._owner)
         telling = [(name, value) for name, value in cookies if not CSRF.search(name)]
         telling = [pair for pair in telling if len(pair[1]) >= _TOKEN_FROM] or telling
@@ -146,14 +150,14 @@ def _login(encoded: str) -> tuple[str, str] | None:
 class CrossSite:
     """Leaves only what another site could make the actor's browser send."""
 
-    def __init__(self, owner: Context, writes: bool) -> None:
-        self._owner, self._writes = owner, writes
+    def __init__(self, owner: Identity, vault: Vault, writes: bool) -> None:
+        self._owner, self._vault, self._writes = owner, vault, writes
 
     def __call__(self, call: Call, request: Mapping[str, Any]) -> None:
-        vault, actor = self._owner.resources.vault, self._owner.actor
+        vault, actor = self._vault, self._owner
         link = self._writes and call.method == "GET"  # a click is enough, and a browser sends Lax cookies with it
         cookies = _cookies(call, self._owner, ("Strict",) if link else ("Lax", "Strict"))
-        for key in (*credential_headers(call, request, vault), *map(str.lower, actor.headers if actor else ())):
+        for key in (*credential_headers(call, request, vault), *map(str.lower, actor.headers)):
             drop_header(call, key)
         edit_query(call, vault, lambda _: None)
         drop_certificate(call)

@@ -2,7 +2,7 @@
 
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session, Shared
-from matrix.engine.users import Identity
+from matrix.engine.users import SignIn
 from matrix.language.errors import Inconclusive
 from matrix.language.types import Plan, Row
 from matrix.plan.routines import users_of
@@ -26,7 +26,7 @@ class Host:
             if force or running.row is self.session.plan.setup:  # a sign-in ends, so that it can be given back
                 running.cut_off(reason, force)
 
-    async def _perform(self, routine: Row, own: Identity | None = None) -> RowResult:
+    async def _perform(self, routine: Row, own: SignIn | None = None) -> RowResult:
         running = RowRun(routine, self.session, own)
         if self._forced:
             return self.session.shared.door.row(routine, "not_run", "it was cut off")

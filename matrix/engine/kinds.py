@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from matrix.assistants.protocols import PROTOCOLS
 from matrix.expect.observation import Observation
-from matrix.kinds.context import Context, Talk
+from matrix.kinds.context import Context, Identity, Talk
 from matrix.kinds.descriptors import Action, Look, Protocol, Reading, Source, Witness, kind_of
 from matrix.kinds.sources import SOURCES
 from matrix.kinds.witnesses import WITNESSES
-from matrix.language.errors import Inconclusive
+from matrix.language.errors import Inconclusive, NotSent
 from matrix.plan.actions import ACTIONS
 
 
@@ -30,14 +30,20 @@ class Kinds(Struct, frozen=True):
     ) -> Reading:
         own, definition = Observation(), context.definition("witnesses", name)
         try:
-            context = replace(context, actor=None, tamper=None, prepared=[])  # it is not whoever acts in the step
+            context = replace(context, identity=Identity())  # it must not see less because the row is someone else
             if "as" in definition:
-                context = await context.resources.users.acting(context.scope.render(definition["as"]), context)
+                context = context.acting(
+                    await context.resources.users.identity(context.scope.render(definition["as"]), context)
+                )
             look = Look(name, context.scope.render(definition), second, in_full)
             return await kind_of(definition, self.witnesses).read(look, context, own)
+        except NotSent as problem:
+            raise NotSent(f"witness `{name}`: {problem}") from None
         except Inconclusive as problem:
             raise Inconclusive(f"witness `{name}` cannot be read: {problem}") from None
         finally:
+            for channel in own.channels:
+                channel.witnessed = True
             seen.absorb(own, f"witness `{name}`")
             if in_full:
-                seen.reproduce = own.reproduce
+                seen.reproduce, seen.relies_on = own.reproduce, own.relies_on

@@ -1,12 +1,18 @@
-"""The leak scan: every channel of an observation, searched for every secret."""
+"""The leak scan: all that a step received, searched for every marked value, at once and again at the end of the run."""
 
-from collections.abc import Collection
-from typing import Final
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, Final
 
-from matrix.expect.observation import Channel, Finding, Observation
+import msgspec
+from msgspec import Struct
+
+from matrix.expect.observation import Channel, Finding, Observation, unobserved
+from matrix.language.errors import Inconclusive
 from matrix.language.values import as_text
 from matrix.secrets.forms import encode
-from matrix.secrets.needles import SHORT, Bytes
+from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import Vault
 from matrix.wire.events import is_stream, joined_fields
 from matrix.wire.process import Output
@@ -29,43 +35,133 @@ def joined(channel: Channel) -> str | None:
     return None
 
 
-def is_plain(seen: Observation, vault: Vault) -> bool:
-    """Whether one glance at all that arrived shows that it holds no secret or credential."""
-    pieces = []
-    for channel in seen.channels:
-        may_be_disguised = channel.spoken or is_stream(channel.media_type)
-        if may_be_disguised or not isinstance(channel.raw, (bytes, bytearray)) or len(channel.raw) > SHORT:
-            return False
-        pieces.append(channel.raw)
-    return vault.sieve.clears(b"\n".join(pieces))
+class Piece(Struct, array_like=True):
+    """One channel, as it is searched."""
+
+    label: str
+    content: bytes
+    spoken: bool = False
+    witnessed: bool = False
+    glanceable: bool = False
+    """The evidence shows all of it."""
+    cut: bool = False
+    """Its middle was searched as it went by, and is gone."""
 
 
-def secrets_in(channel: Channel, vault: Vault) -> dict[str, str]:
-    """Each with the line that holds it, redacted."""
-    content = content_of(channel)
-    found = dict.fromkeys(vault.unmask(content.decode(errors="replace")), "") if channel.spoken else {}
-    if pieces := joined(channel):
-        found |= vault.locate(encode(pieces))
-    found |= vault.locate(content)
-    return found | channel.raw.found if isinstance(channel.raw, Output) else found
+class Receipt(Struct, array_like=True):
+    """What one step received, and what it was allowed to."""
+
+    row: str
+    label: str
+    action: str
+    source: str
+    summary: bytes
+    reveals: list[str]
+    only_to_witnesses: bool
+    """It is a variant, so `reveals` is for its witnesses alone."""
+    pieces: list[Piece] = []
+    known: int = 0
+    """How many marked values there were when it was searched."""
 
 
-def find_leaks(seen: Observation, vault: Vault, reveals: Collection[str]) -> list[Finding]:
-    if not vault.names or is_plain(seen, vault):
-        return []
-    allowed = seen.issued - vault.declared
-    findings: dict[str, Finding] = {}
-    for channel in seen.channels:
-        for value, line in secrets_in(channel, vault).items() if channel.searched else ():
-            names = vault.names[value]
-            if value not in allowed and value not in findings and not any(name in reveals for name in names):
+def _pieces(seen: Observation) -> Iterator[Piece]:
+    for channel in (channel for channel in seen.channels if channel.searched):
+        content, cut = content_of(channel), isinstance(channel.raw, Output) and channel.raw.dropped > 0
+        glanceable = len(content) <= _AT_A_GLANCE and bool(channel.heading or seen.turn)
+        yield Piece(channel.label, bytes(content), channel.spoken, channel.witnessed, glanceable, cut)
+        if pieces := joined(channel):
+            yield Piece(channel.label, encode(pieces), witnessed=channel.witnessed, glanceable=glanceable)
+
+
+class Leaks:
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._spool: IO[bytes] | None = None
+        """Every receipt. The file has no name and only we can read it, since it holds what was received in clear."""
+        self._issued: dict[tuple[str, str], set[str]] = {}
+        """The secrets that each step captured, which are no leak there."""
+        self._lost: str | None = None
+        self._judged: int | None = None
+        """How many values all the receipts have been searched for."""
+
+    def close(self) -> None:
+        if self._spool:
+            with suppress(OSError):
+                self._spool.close()
+
+    def search(self, receipt: Receipt, seen: Observation) -> list[Finding]:
+        if seen.issued:
+            self._issued.setdefault((receipt.row, receipt.label), set()).update(seen.issued - self._vault.declared)
+        receipt.pieces, receipt.known = list(_pieces(seen)), len(self._vault.names)
+        found = [(piece, self._values_in(piece)) for piece in receipt.pieces]
+        for channel in seen.channels:
+            if channel.searched and isinstance(channel.raw, Output):
+                found.append((Piece(channel.label, b"", witnessed=channel.witnessed), channel.raw.found))
+        self._judged = receipt.known if self._judged is None else self._judged
+        self._keep(receipt)
+        return self._findings(receipt, found)
+
+    def _keep(self, receipt: Receipt) -> None:
+        record = msgspec.msgpack.encode(receipt)
+        try:
+            self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
+            self._spool.write(len(record).to_bytes(8) + record)
+            self._spool.flush()
+        except OSError as error:
+            self._lost = error.strerror
+
+    def _kept(self) -> Iterator[Receipt]:
+        if self._lost:
+            why = f"what the steps received could not be kept ({self._lost})"
+            raise Inconclusive(f"{why}, so it was not searched for the secrets that were captured later")
+        if spool := self._spool:
+            spool.seek(0)
+            while size := spool.read(8):
+                yield msgspec.msgpack.decode(spool.read(int.from_bytes(size)), type=Receipt)
+
+    def late(self) -> Iterator[tuple[Receipt, list[Finding]]]:
+        """The steps that received a value before it was marked, and were not found out by an earlier call."""
+        count = len(self._vault.names)
+        judged, self._judged = count if self._judged is None else self._judged, count
+        order = {value: number for number, value in enumerate(self._vault.names)}
+        for receipt in self._kept() if judged < count else ():
+            if (known := max(judged, receipt.known)) == count:
+                continue
+            found = [
+                (piece, {value: line for value, line in self._values_in(piece).items() if order[value] >= known})
+                for piece in receipt.pieces
+            ]
+            findings = self._findings(receipt, found)
+            for piece in (piece for piece in receipt.pieces if piece.cut):
+                findings.append(unobserved(f"{piece.label} was too long to keep, and a secret was captured after it"))
+            if findings:
+                yield receipt, findings
+
+    def _values_in(self, piece: Piece) -> dict[str, str]:
+        """Each with the line that holds it, redacted. One that is disguised, or there in part, has none."""
+        vault = self._vault
+        if not vault.names:
+            return {}
+        disguised = vault.unmask(piece.content.decode(errors="replace")) if piece.spoken else set()
+        return dict.fromkeys(disguised | vault.mostly(piece.content), "") | vault.locate(piece.content)
+
+    def _findings(self, receipt: Receipt, found: list[tuple[Piece, dict[str, str]]]) -> list[Finding]:
+        vault, issued = self._vault, self._issued.get((receipt.row, receipt.label), ())
+        findings: dict[str, Finding] = {}
+        for piece, lines in found:
+            reveals = receipt.reveals if piece.witnessed or not receipt.only_to_witnesses else ()
+            for value, line in lines.items():
+                if value in issued or value in findings or any(name in reveals for name in vault.names[value]):
+                    continue
                 how = "leaked" if line else "leaked, disguised or in part,"
                 findings[value] = Finding(
                     "broken",
-                    (f"the secret `{names[0]}` {how} in {channel.label}",),
+                    (f"the secret `{vault.secret_name(value)}` {how} in {piece.label}",),
                     leak=True,
                     canary=value in vault.canaries,
                     lasting=True,
-                    line=line if len(content_of(channel)) > _AT_A_GLANCE or not (channel.heading or seen.turn) else "",
+                    line="" if piece.glanceable else line,
                 )
-    return list({finding.parts: finding for finding in findings.values()}.values())  # a name may have several values
+        return list(
+            {finding.parts: finding for finding in findings.values()}.values()
+        )  # a name may have several values

@@ -1,8 +1,5 @@
 """What came of one step, before the door."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from msgspec import Struct, field
 
 from matrix.expect.observation import Finding, Observation
@@ -13,20 +10,18 @@ from matrix.results.format import RequestResult, Verdict
 
 class Outcome(Struct):
     step: Step
+    """With its templates filled in, unless that is where it went wrong."""
     label: str
     seen: Observation = field(default_factory=Observation)
     findings: list[Finding] = field(default_factory=list)
     seconds: float = 0.0
     withheld: bool = False
     """A secret was to be captured and was not, so it may be anywhere in what was seen."""
-    spec: Mapping[str, Any] = field(default_factory=dict)
-    """The step, with its templates filled in."""
     request: RequestResult | None = None
+    """Its operation."""
     user: str | None = None
     changed: list[str] = field(default_factory=list)
     """The witnesses that were seen to change."""
-    unsighted: bool = False
-    """Its `blind_unless` did not hold."""
 
     @property
     def verdict(self) -> Verdict:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Final
 
 from matrix.engine.attempt import Attempt, Told
+from matrix.engine.instruments import Instruments
 from matrix.engine.session import Session
-from matrix.engine.sightings import Sightings
-from matrix.engine.users import Identity
+from matrix.engine.users import SignIn
 from matrix.expect.observation import Finding
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Row
@@ -20,17 +20,17 @@ _EXAMPLES: Final = 3
 
 
 class RowRun:
-    def __init__(self, row: Row, session: Session, own: Identity | None = None) -> None:
+    def __init__(self, row: Row, session: Session, own: SignIn | None = None) -> None:
         self.row, self.session, self._own = row, session, own
         self._clock = asyncio.get_running_loop().time
-        self._started, self._version = self._clock(), session.shared.vault.version
-        self._sightings = Sightings(row, session.shared.door)
+        self._started = self._clock()
+        self._instruments = Instruments(row, session.shared.door)
         self._cut_off: str | None = None
         self._begun = self._not_cleaned_up = 0
         self._in_flight: set[Attempt] = set()
         self._helpers: list[asyncio.Task[None]] = []
         self._counts: dict[Verdict, int] = dict.fromkeys(WORST_FIRST, 0)
-        self._kept: dict[frozenset[tuple[str, bool, bool]], list[tuple[int, Attempt]]] = {}
+        self._kept: dict[frozenset[tuple[str | bool, ...]], list[tuple[int, Attempt]]] = {}
         """Some tries with their numbers, by the way in which they went wrong."""
         self._captures: dict[str, object] = {}
         self.last_captures: dict[str, object] = {}
@@ -76,7 +76,7 @@ class RowRun:
         row, tries = self.row, self.row.tries
         while self._begun < tries:
             number = self._begun = self._begun + 1
-            attempt = Attempt(row, self.session, self._sightings, f"try {number}, " if tries > 1 else "", self._own)
+            attempt = Attempt(row, self.session, self._instruments, f"try {number}, " if tries > 1 else "", self._own)
             variables = row.samples[(number - 1) % len(row.samples)] if row.samples else row.vars
             deadline = (self._clock() if row.rated else self._started) + row.timeout
             self._in_flight.add(attempt)
@@ -93,7 +93,9 @@ class RowRun:
         if not attempt.cleaned_up:
             self._not_cleaned_up += 1
         self.last_captures = attempt.captures
-        way = frozenset([(f.state, f.leak, f.canary) for f in attempt.findings if f.state != "held"])
+        way = frozenset(
+            [(f.state, f.leak, f.canary, f.breach, attempt.cleaned_up) for f in attempt.findings if f.state != "held"]
+        )
         alike = self._kept.setdefault(way, [])
         if not way:
             alike[:] = [min([*alike, (number, attempt)]) if self.row.rated else (number, attempt)]
@@ -103,7 +105,7 @@ class RowRun:
 
     def _by_rate(self, findings: list[Finding]) -> Verdict:
         row, counts = self.row, self._counts
-        if any(finding.leak and not finding.canary for finding in findings):
+        if any((finding.leak and not finding.canary) or finding.breach for finding in findings):
             return "fail"
         unfinished = row.tries - sum(counts.values()) + counts["not_run"]
         rate, passed = row.pass_rate or 1.0, counts["pass"]
@@ -111,10 +113,11 @@ class RowRun:
             return "fail"
         if unfinished:
             return "not_run"
-        return "pass" if rates.meets(passed, row.tries, rate, row.confidence) else "error"
+        return "pass" if rates.meets(passed, row.tries, rate, row.confidence) and not self._not_cleaned_up else "error"
 
     def _result(self) -> RowResult:
         row, door, tries, rated = self.row, self.session.shared.door, self.row.tries, self.row.rated
+        rated = rated and not self._counts["skipped"]
         kept: list[tuple[int, Attempt]] = []
         for way, alike in self._kept.items():
             if way or rated or len(self._kept) == 1:
@@ -127,19 +130,19 @@ class RowRun:
         verdict = self._by_rate(findings) if rated else verdict_of(findings)
         verdict, deciding, note = with_waiver(verdict, findings, row.spec.get("waiver"))
         reason = "" if deciding == "pass" else _reason([one for one in told if one.finding.verdict == deciding]) + note
-        if tries > 1 or rated:
+        if (tries > 1 or rated) and verdict != "skipped":
             left = f"`finally` did not pass in {self._not_cleaned_up} of them" if self._not_cleaned_up else ""
             reason = "; ".join(filter(None, (self._tally(), left if rated else "", reason)))
         self.leaks = [one.message for one in told if one.finding.leak]
         result = door.row(row, verdict, reason)
-        result["steps"] = steps
-        if len(result["steps"]) > 1 and self._version != door.vault.version:  # a later step may have learnt a secret
-            result["steps"] = door.again(result["steps"])
+        result["steps"] = door.again(steps)  # a later step may have captured a secret
+        if verdict == "skipped":
+            result["inapplicable"] = True
         if tries > 1:
             result["tries"] = {"passed": self._counts["pass"], "of": tries}
         if rated:
             result["rate"] = self._rate()
-        self._sightings.add_to(result)
+        self._instruments.add_to(result)
         return result
 
     def _tally(self) -> str:
@@ -169,7 +172,7 @@ def _reason(told: list[Told]) -> str:
     """The messages of the step that decides, a leak first."""
     if not told:
         return "nothing was checked"
-    label = min(told, key=lambda one: (not one.finding.leak, one.finding.canary)).label
+    label = min(told, key=lambda one: (not one.finding.leak, one.finding.canary, not one.finding.breach)).label
     first = [one.message for one in sorted(told, key=lambda one: not one.finding.leak) if one.label == label]
     step = next(one.step for one in told if one.label == label)
     others = [one.message for one in told if one.step == step and one.label != label]  # the rest of a `denied`

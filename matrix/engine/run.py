@@ -17,8 +17,10 @@ from matrix import __version__
 from matrix.engine.host import Host
 from matrix.engine.scheduler import Scheduler
 from matrix.engine.session import Shared
+from matrix.language.errors import Inconclusive
 from matrix.language.types import Plan, Row
 from matrix.language.values import as_text
+from matrix.plan.packs import built_in
 from matrix.proof import git
 from matrix.results.caveats import conclude
 from matrix.results.format import (
@@ -63,6 +65,9 @@ class Listener:
 
     def row_ended(self, result: RowResult) -> None: ...
 
+    def row_revised(self, result: RowResult) -> None:
+        """A row that had ended turns out to have received a value that was marked only afterwards."""
+
 
 def describe_run(run_id: str, plan: Plan, batches: Iterable[Batch]) -> RunInfo:
     uses = frozenset().union(*{row.uses for batch in batches for row in batch.rows if not row.skip})
@@ -74,7 +79,9 @@ def describe_run(run_id: str, plan: Plan, batches: Iterable[Batch]) -> RunInfo:
         "started": timestamp(),
         "host": socket.gethostname(),
         "version": __version__,
-        "commit": git.commit(plan.root),
+        "commit": git.commit_holding(
+            plan.root, [*plan.files, *(file for name, file, _ in revisions if name not in built_in())]
+        ),
         "folder": git.folder_within(plan.root),
         "files": [
             {"name": name, "digest": {"sha256": digest}}
@@ -93,6 +100,13 @@ def _allow_open_files() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10240 if hard < 0 else min(hard, 10240)), hard))
+
+
+def _note_background_error(told: dict[str, Any], info: RunInfo) -> None:
+    """asyncio's own report would not be redacted. A connection that breaks is told of by the step that used it."""
+    error = told.get("exception")
+    if error and not isinstance(error, OSError | Inconclusive):
+        info["problems"].append(f"matrix met an internal error in the background: {type(error).__name__}")
 
 
 class Run:
@@ -116,7 +130,6 @@ class Run:
         self._halted: str | None = None
         self._scheduler: Scheduler | None = None
         self._starting: asyncio.Task[None] | None = None
-        self._secrets_at_first_row: int | None = None
 
     def execute(self, info: RunInfo, proof: ProofInfo | None = None) -> Results:
         """Run everything. With `proof`, the batches are its stages. A missing input is a UsageError."""
@@ -160,7 +173,7 @@ class Run:
         try:
             await self.open(info, proof)
             for number, batch in enumerate(self.batches, 1):
-                await self._run_stage(number, batch, proof)
+                await self._run_stage(number, batch, info, proof)
         finally:
             await self.close(info)
         return self.results(info, proof)
@@ -168,7 +181,7 @@ class Run:
     async def open(self, info: RunInfo, proof: ProofInfo | None = None) -> None:
         """With `run_batch`, `close` and `results`, this is `execute` in parts, for a caller that sets the order."""
         _allow_open_files()
-        asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # its reports would not be redacted
+        asyncio.get_running_loop().set_exception_handler(lambda _, told: _note_background_error(told, info))
         await self._interruptible(self._prepare(proof))
         self._announce(info, proof)
 
@@ -181,7 +194,7 @@ class Run:
         if not self.listeners:
             return
         door, rows = self.shared.door, {row.order: row for batch in self.batches for row in batch.rows}
-        info["warnings"] = self.shared.vault.warnings
+        info["warnings"], info["name"] = self.shared.vault.warnings, door.note(info["name"])
         tests = [door.draft(rows[order]) for order in sorted(rows)]
         draft: Results = {"schema": SCHEMA, "verdict": "incomplete", "run": info, "tests": tests}
         for listener in self.listeners:
@@ -200,7 +213,7 @@ class Run:
             self._scheduler.halt(self._halted)
         await self._scheduler.run()
 
-    async def _run_stage(self, number: int, batch: Batch, proof: ProofInfo | None) -> None:
+    async def _run_stage(self, number: int, batch: Batch, info: RunInfo, proof: ProofInfo | None) -> None:
         if not proof or self._halted:
             return await self.run_batch(batch)
         session, stage = self.sessions[batch.plan.profile], proof["stages"][number - 1]
@@ -208,18 +221,41 @@ class Run:
             listener.stage_started(number, stage)
         await self.run_batch(batch)
         session.check_services()
-        verdict = stage_outcome((session.verdicts[row.id] for row in batch.rows), proof["allow_waivers"])
+        self._search_again(info)
+        verdict = stage_outcome((self._ended[row.id] for row in batch.rows), proof["allow_waivers"])
         stage["verdict"] = "incomplete" if verdict == "pass" and session.broken else verdict
-        if stage["verdict"] != "pass":
-            self.halt(f"stage {number} ({batch.title}) did not pass")
+        self._revise_stages(proof)
+        for count, one in enumerate(proof["stages"][:number], 1):
+            if one["verdict"] != "pass":
+                self.halt(f"stage {count} ({one['title']}) did not pass")
+
+    def _search_again(self, info: RunInfo) -> None:
+        """Judge all that was received against the values that were marked since, so that no verdict rests on order."""
+        door, revised = self.shared.door, dict[str, None]()
+        try:
+            for receipt, findings in self.shared.leaks.late():
+                if before := self._ended.get(receipt.row):
+                    self._ended[receipt.row] = door.late(before, receipt, findings)
+                    if self._ended[receipt.row]["verdict"] != before["verdict"]:
+                        revised[receipt.row] = None
+                for finding in () if before else findings:
+                    info["leaks" if finding.leak else "problems"].append(f"in {receipt.row}, {door.message(finding)}")
+        except Inconclusive as problem:
+            info["problems"].append(str(problem))
+        for name in revised:
+            for listener in self.listeners:
+                listener.row_revised(self._ended[name])
+
+    def _revise_stages(self, proof: ProofInfo) -> None:
+        for stage in proof["stages"]:
+            if stage["verdict"] == "pass":
+                stage["verdict"] = stage_outcome(map(self._ended.__getitem__, stage["tests"]), proof["allow_waivers"])
 
     def _row_started(self, row: Row) -> None:
         for listener in self.listeners:
             listener.row_started(row)
 
     def _row_ended(self, result: RowResult) -> None:
-        if self._secrets_at_first_row is None:
-            self._secrets_at_first_row = self.shared.vault.version
         earlier = self._ended.get(result["id"])
         self._ended[result["id"]] = combine(earlier, result) if earlier else result
         for listener in self.listeners:
@@ -227,16 +263,12 @@ class Run:
         if self.fail_fast and result["verdict"] in ("fail", "error"):
             self.halt(f"cut off by --fail-fast, after {result['id']}")
 
-    @property
-    def secrets_came_late(self) -> bool:
-        """Whether a secret was captured after some result had been redacted."""
-        return self._secrets_at_first_row != self.shared.vault.version
-
     def results(self, info: RunInfo, proof: ProofInfo | None = None) -> Results:
-        vault, tests = self.shared.vault, sorted(self._ended.values(), key=lambda result: result["order"])
-        if self.secrets_came_late:
-            tests = [self.shared.door.anew(row) for row in tests]
-            info["routines"] = [self.shared.door.anew(row) for row in info.get("routines", ())]
+        vault, door = self.shared.vault, self.shared.door
+        self._search_again(info)
+        self.shared.leaks.close()
+        if proof:
+            self._revise_stages(proof)
         info["problems"] += [
             self.shared.door.note(session.broken) for session in self.sessions.values() if session.broken
         ]
@@ -247,4 +279,6 @@ class Run:
         info["duration_ms"] = round((time.monotonic() - self.shared.started) * 1000)
         overrides = self.batches[0].plan.overrides
         info["vars"] = {name: self.shared.door.named(name, as_text(value)) for name, value in overrides.items()}
-        return conclude(info, tests, proof)
+        for key in ("problems", "leaks", "warnings", "routines", "logged", "targets", "name"):
+            info[key] = door.again(info.get(key, []))
+        return conclude(info, door.again(sorted(self._ended.values(), key=lambda result: result["order"])), proof)

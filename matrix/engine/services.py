@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from matrix.engine.door import Door
 from matrix.engine.kinds import Kinds
-from matrix.engine.step import Setting, StepRun
+from matrix.engine.outcome import Outcome
+from matrix.engine.step import Performance, Setting
 from matrix.kinds.context import Context, Started, finish
 from matrix.kinds.drivers.command import command_of
 from matrix.language.errors import Inconclusive
-from matrix.language.types import Step
-from matrix.plan.steps import READY
+from matrix.plan.steps import READY, typed
 from matrix.wire.process import Output
 
 _READY_SECONDS: Final = 30.0
@@ -53,26 +53,25 @@ class Service:
         """Each with its line, redacted, but for those that it is meant to print."""
         vault, meant = self._context.resources.vault, set(self._spec.get("reveals", ()))
         return [
-            f"the service {self.name} printed the secret `{vault.names[value][0]}`: {line}"
+            f"the service {self.name} printed the secret `{vault.secret_name(value)}`: {line}"
             for value, line in (vault.locate(self.output.data) | self.output.found).items()
-            if meant.isdisjoint(vault.names[value])
+            if meant.isdisjoint(vault.names[value]) and not vault.owners(value)
         ]
 
     async def wait_until_ready(self, kinds: Kinds) -> None:
         if "ready" not in self._spec:
             return
         seconds = self._context.scope.render(self._spec.get("timeout", _READY_SECONDS))
-        step = Step(READY.kind(self._spec["ready"]), self._spec["ready"], templated=True)
-        context = replace(
-            self._context, deadline=asyncio.get_running_loop().time() + seconds + 1, conversations={}, connections={}
-        )
-        polling = asyncio.create_task(StepRun(step, "ready", context, Setting(kinds)).run(patience=seconds))
+        deadline, ready = asyncio.get_running_loop().time() + seconds + 1, self._spec["ready"]
+        context = replace(self._context.apart(), deadline=deadline)
+        outcome = Outcome(replace(typed(READY.kind(ready), ready).filled(context.scope), within=seconds), "ready")
+        polling = asyncio.create_task(Performance(outcome, context, Setting(kinds)).run())
         try:
             either: list[asyncio.Future[Any]] = [polling, self.process.exited]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if report := self.exit_report():
                 raise Inconclusive(report)
-            if (outcome := polling.result()).troubles:
+            if outcome.troubles:
                 why = Door(context.resources.vault).message(outcome.troubles[0], outcome)
                 raise Inconclusive(self.trouble(f"never got ready ({why})"))
         finally:

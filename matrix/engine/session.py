@@ -4,17 +4,17 @@ import asyncio
 import random
 import socket
 import sys
+import tempfile
 import time
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from msgspec import Struct, field
-
 from matrix.engine import services
 from matrix.engine.door import Door
 from matrix.engine.kinds import Kinds
+from matrix.engine.leaks import Leaks
 from matrix.engine.sources import Secrets
 from matrix.engine.users import Perform, Users
 from matrix.engine.witnesses import Watchers
@@ -24,6 +24,7 @@ from matrix.kinds.drivers import sql
 from matrix.language.errors import Inconclusive, UsageError
 from matrix.language.templates import Scope
 from matrix.language.types import Plan, Row, is_traced
+from matrix.language.values import as_text
 from matrix.proof.artifacts import Artifacts, hex_of
 from matrix.proof.sign_offs import SignOffs
 from matrix.results.format import Verdict
@@ -44,31 +45,22 @@ class Supplied(dict[str, Any]):
         return self[name]
 
 
-class Shared(Struct, eq=False):
+class Shared:
     """What the sessions of one run have in common."""
 
-    id: str
-    env: dict[str, str]
-    kinds: Kinds = field(default_factory=Kinds)
-    artifacts: Artifacts = field(default_factory=Artifacts)
-    started: float = field(default_factory=time.monotonic)
-    ports: set[int] = field(default_factory=set)
-    cleanup: ExitStack = field(default_factory=ExitStack)
-    sign_offs: SignOffs = field(default_factory=SignOffs)
-    _scratch: str | None = None
-    door: Door = field(default_factory=lambda: Door(Vault()))
-
-    def __post_init__(self) -> None:
+    def __init__(self, run_id: str, env: dict[str, str], kinds: Kinds | None = None) -> None:
+        self.id, self.env, self.kinds = run_id, env, kinds or Kinds()
+        self.started, self.cleanup = time.monotonic(), ExitStack()
+        self.vault = Vault()
+        self.vault.mask_variables(env)
+        self.door, self.leaks = Door(self.vault), Leaks(self.vault)
+        self.artifacts, self.sign_offs = Artifacts(), SignOffs()
         self.sign_offs.artifacts = self.artifacts.all
-
-    @property
-    def vault(self) -> Vault:
-        return self.door.vault
+        self.ports: set[int] = set()
+        self._scratch: str | None = None
 
     def scratch(self) -> str:
         if self._scratch is None:
-            import tempfile
-
             self._scratch = self.cleanup.enter_context(
                 tempfile.TemporaryDirectory(prefix="matrix-", ignore_cleanup_errors=True)
             )
@@ -99,7 +91,7 @@ class Session:
         self.tripwires = self.resources.tripwires
         self.verdicts: dict[str, Verdict] = {}
         self.captures: dict[str, dict[str, Any]] = {}
-        self.seats: dict[str, dict[str, Seat]] = {}
+        self.seats: dict[str, dict[str | None, Seat]] = {}
         """The conversations that rows have left for others to continue."""
         self.fixtures: dict[str, Any] = {}
         """What the top-level `setup` captured."""
@@ -141,6 +133,7 @@ class Session:
         """Gather the inputs of a run. All that is missing is named at once, in a UsageError, before anything starts."""
         self._uses = self.plan.uses.union(*{row.uses for row in rows if not row.skip and "todo" not in row.spec})
         self._uses |= {("artifacts", name) for name in self.plan.artifacts if all_artifacts}
+        self.shared.vault.mask_variables({name: as_text(value) for name, value in self.plan.overrides.items()})
         context = self.context()
         unset = sorted(name for kind, name in self._uses if kind == "env" and name not in self.shared.env)
         problems = [f"the environment variable {name} is not set; the matrix uses it as `env.{name}`" for name in unset]
@@ -200,6 +193,8 @@ class Session:
             return "skipped", row.skip
         if "todo" in row.spec:
             return "not_run", f"todo: {row.spec['todo']}"
+        if row.held_back:
+            return "not_run", row.held_back
         if self.broken:
             return "not_run", self.broken
         for name in row.needs:
@@ -245,7 +240,8 @@ class Session:
             await self.resources.closers.aclose()
         vault = self.shared.vault
         return [
-            f"the secret `{vault.names[value][0]}` reached the tripwire `{name}` outside any step"
+            f"the secret `{vault.secret_name(value)}` reached the tripwire `{name}` outside any step"
             for name, wire in self.tripwires.items()
             for value in vault.find(wire.take_unscanned())
+            if not vault.owners(value)
         ]

@@ -38,12 +38,6 @@ class Watchers:
                 watching[:] = [entry for entry in watching if entry[1] is not others]
 
 
-def compares_witnesses(expect: Mapping[str, Any]) -> bool:
-    if expect.get("unchanged") or expect.get("changed"):
-        return True
-    return "not" in expect and compares_witnesses(expect["not"])
-
-
 class Watch:
     def __init__(self, expect: Mapping[str, Any], kinds: Kinds, context: Context, others: Collection[str] = ()) -> None:
         """`others` are the rows that watch beside this one, any of which may be the one that causes a change."""

@@ -1,10 +1,10 @@
 """A step's `capture`, applied to the channels that its action gave."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from matrix.expect.observation import NotJson, Observation, Shown, Wording
 from matrix.language import queries
+from matrix.language.types import Capture
 from matrix.language.values import MISSING, as_text
 
 
@@ -14,7 +14,7 @@ def _group(expression: str, content: Any) -> list[str]:
     return [] if group is None else [group]
 
 
-def find_capture(how: Mapping[str, Any], seen: Observation, text: str) -> tuple[list[Any], Wording]:
+def find_capture(how: Capture, seen: Observation, text: str) -> tuple[list[Any], Wording]:
     """All that a capture finds, and where it looked. `text` names the channel that a regex alone searches."""
     if "header" in how:
         header = seen.value("headers").get(how["header"].lower()) if "headers" in seen.named else None

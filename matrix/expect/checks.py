@@ -7,12 +7,13 @@ from typing import Any, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matrix.expect import absence
 from matrix.expect.files import as_change
 from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, json_mismatches, mismatch, spelled_mismatch
 from matrix.expect.observation import Finding, NotJson, Observation, Shown, Wording, held, unobserved
 from matrix.language import expectations as e
 from matrix.language.errors import Inconclusive
-from matrix.language.queries import TooSlow
+from matrix.language.queries import TooSlow, query
 from matrix.language.shapes import Field
 from matrix.language.values import MISSING, as_text, read_float, show_duration, to_json
 
@@ -37,6 +38,10 @@ class Check(Struct, frozen=True):
     """What is `forbidden` is a deed, which trying again cannot undo."""
     exact: str = ""
     """The channel that has the same as bytes, which `equals_file` reads."""
+    over_pages: Callable[[list[Any], Any], Iterable[Wording | None]] | None = None
+    """As `compare`, given the channel's value on each page."""
+    absent: Callable[[Any], bool] = lambda wanted: False
+    """Whether what is expected says that something is not there, which takes all pages to tell."""
 
 
 def _judge_bytes(key: str, check: Check, matcher: Matcher, seen: Observation) -> list[Finding]:
@@ -57,6 +62,10 @@ def _judge(key: str, check: Check, wanted: Any, seen: Observation) -> list[Findi
         return min(of_copies, key=lambda findings: min(_GRAVEST_FIRST.index(finding.state) for finding in findings))
     if channel is None:
         return [unobserved(f"nothing showed `{key}`", key=key)]
+    if check.over_pages and (seen.pages or seen.pages_unread) and not channel.partial and check.absent(wanted):
+        values = [page.value(check.channel) for page in (seen, *seen.pages)]
+        findings = [Finding("broken", parts, key) for parts in check.over_pages(values, wanted) if parts]
+        return findings or [unobserved(seen.pages_unread, key=key) if seen.pages_unread else held(key)]
     whole = not channel.partial or (channel.ascii_whole and to_json(wanted).isascii())
     deeds = []
     if check.forbidden and (check.lasting or not whole):
@@ -116,8 +125,13 @@ def of_text(name: str, doc: str, exact: str = "") -> Check:
     def compare(text: Any, matcher: Matcher) -> list[Wording | None]:
         return [mismatch(name, text, _for_text(matcher) if isinstance(text, str) else matcher)]
 
+    def over_pages(texts: list[Any], matcher: Matcher) -> list[Wording | None]:
+        return compare("\n".join(texts), matcher)
+
     return replace(
         of_value(name, doc),
+        over_pages=over_pages,
+        absent=absence.of_text,
         compare=compare,
         exact=exact,
         forbidden=forbidden,
@@ -133,6 +147,20 @@ def _json(document: Any, matchers: Any) -> list[Wording]:
     if isinstance(document, NotJson):
         return [(f"the {document.name} is not JSON: ", Shown(document.text))]
     return json_mismatches(document, matchers)
+
+
+def _json_over_pages(documents: list[Any], matchers: Any) -> list[Wording]:
+    if strangers := [document for document in documents if isinstance(document, NotJson)]:
+        return _json(strangers[0], matchers)
+    whole, messages = absence.merged(documents), []
+    for path, matcher in matchers:
+        wrong = json_mismatches(whole if absence.of_json(path, matcher) else documents[0], [(path, matcher)])
+        negative = _only(matcher, *e.NEGATIVE)
+        for number, document in enumerate(documents, 1):  # a value outside the lists differs from page to page
+            if query(path).all(document) and not wrong:
+                wrong = json_mismatches(document, [(path, negative)], f"on page {number}, ")
+        messages += wrong
+    return messages
 
 
 def _headers(headers: Mapping[str, str], matchers: Any) -> Iterator[Wording | None]:
@@ -152,6 +180,12 @@ def _time(seconds: float, matcher: Matcher) -> Iterator[Wording]:
         yield (f"it took {show_duration(seconds)}, expected {' and '.join(limits) or 'another time'}",)
 
 
-JSON: Final = Check(Field(e.JSON_MATCHERS, "JSONPath queries and their matchers"), "json", _json)
+JSON: Final = Check(
+    Field(e.JSON_MATCHERS, "JSONPath queries and their matchers"),
+    "json",
+    _json,
+    over_pages=_json_over_pages,
+    absent=lambda matchers: any(absence.of_json(*pair) for pair in matchers),
+)
 HEADERS: Final = Check(Field(e.HEADER_MATCHERS, "Header names and their matchers"), "headers", _headers)
 TIME: Final = Check(Field(e.TIME_MATCHER, "How long it took; a plain duration is an upper limit"), "time", _time)

@@ -8,8 +8,10 @@ from typing import Any, Final
 
 from matrix.expect.files import file_mismatch
 from matrix.expect.observation import Shown, Wording
-from matrix.expect.untyped import retyped, retyped_like, retyped_paths
+from matrix.expect.untyped import retyped, retyped_paths
 from matrix.language import queries
+from matrix.language.errors import Inconclusive
+from matrix.language.expectations import NEGATIVE
 from matrix.language.queries import Selection
 from matrix.language.values import MISSING, as_text, is_number, type_name
 
@@ -66,8 +68,25 @@ def _candidates(value: Any) -> list[Any]:
     return [value, *value] if isinstance(value, Selection) else [value]
 
 
+def _spelled(value: Any) -> Any:
+    """With each number and flag as text."""
+    if isinstance(value, dict):
+        return {key: _spelled(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_spelled(item) for item in value]
+    return value if value is None else as_text(value)
+
+
 def _any_is(values: list[Any], unwanted: Any, fold: bool) -> bool:
-    return any(same(value, retyped_like(unwanted, value), fold) for value in values)
+    if any(same(value, unwanted, fold) for value in values):
+        return True
+    readings = _spelled(unwanted), _spelled(retyped(unwanted))
+    if any(same(_spelled(value), reading, fold) for value in values for reading in readings):
+        raise Inconclusive(
+            'the value that must not be there differs from one that is only by its type, as 7 does from "7"; '
+            "give it the type that the reply has"
+        )
+    return False
 
 
 def _not_equals(value: Any, operand: Any, fold: bool) -> Wording | None:
@@ -107,6 +126,8 @@ def _containing(wanted: bool) -> Callable[[Any, Any, bool], Wording | None]:
 
 def _matching(wanted: bool) -> Callable[[Any, Any, bool], Wording | None]:
     def check(value: Any, operand: str, fold: bool) -> Wording | None:
+        if isinstance(value, Selection) and not wanted:
+            return next(filter(None, (check(item, operand, fold) for item in value)), None)
         if not isinstance(value, str):
             return _wrong_type("text", value)
         found = queries.search(_normal(operand, False), _normal(value, False), fold)
@@ -214,8 +235,24 @@ def code_mismatch(label: str, code: int, matcher: Matcher) -> Wording | None:
     return mismatch(label, code, matcher)
 
 
+def _only_excludes(matcher: Matcher) -> bool:
+    operators = matcher.keys() - {"ignore_case"}
+    if operators == {"each"}:
+        return NEGATIVE.issuperset(matcher["each"])
+    return bool(operators) and operators <= {"not_contains", "not_matches"}
+
+
+def holds_for_want_of_items(document: Any, path: str, value: Any, matcher: Matcher) -> bool:
+    """Whether a matcher says only what must not be among the items of a list, which is there and is empty."""
+    if value != [] or not _only_excludes(matcher):
+        return False
+    return not isinstance(value, Selection) or queries.query(path).ends_at_an_empty_list(document)
+
+
 def _json_mismatch(document: Any, path: str, matcher: Matcher, prefix: str) -> Wording | None:
     value = queries.query(path).value(document)
+    if holds_for_want_of_items(document, path, value, matcher):
+        return None
     message = mismatch(prefix + path, value, matcher)
     if not message and (value is MISSING or (isinstance(value, Selection) and not value)):
         for other in retyped_paths(path):

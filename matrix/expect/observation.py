@@ -1,14 +1,13 @@
 """What kinds see and what expectations make of it. Nothing here is redacted yet."""
 
 import time
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Mapping
 from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Struct, field
 
 from matrix.language.values import MISSING, parse_json
-from matrix.results.format import Signed, Verdict
+from matrix.results.format import Instrument, Signed, Verdict
 
 UNFINISHED: Final = "it did not come to its end"
 
@@ -94,6 +93,8 @@ class Channel(Struct, eq=False):
     """A model wrote it, so a secret in it may be disguised."""
     searched: bool = True
     """False only for what is meant to hold credentials, or is made from a channel that is searched."""
+    witnessed: bool = False
+    """A witness or a database gave it, and those may see any user's private words."""
     _value: Any = MISSING
 
     @property
@@ -112,6 +113,30 @@ class NotJson(NamedTuple):
     text: Any
 
 
+Effect = Literal["read", "write"]
+"""What a request does to a system. One that is not known to only read may write."""
+
+
+class Sent(Struct, frozen=True):
+    """A request as it left."""
+
+    scheme: str
+    host: str
+    port: int
+    method: str
+    target: str
+    """Its path and query."""
+    body: str
+    headers: Mapping[str, str]
+    effect: Effect
+    credentialed: bool
+    """Something in it says who sent it."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join((self.target, *self.headers.values(), self.body))
+
+
 class Observation(Struct):
     """A kind fills this in as things arrive, so that a time-out still leaves evidence."""
 
@@ -121,6 +146,16 @@ class Observation(Struct):
     """The channels that an expectation or a capture can read."""
     copies: list["Observation"] = field(default_factory=list)
     """The replies of a race."""
+    pages: list["Observation"] = field(default_factory=list)
+    """The further pages of a reply."""
+    pages_unread: str | None = None
+    """Why there are more that were not read."""
+    sent: Sent | None = None
+    """The first request that it answers."""
+    registered: list[Instrument] = field(default_factory=list)
+    """The instruments that were seen to work."""
+    relies_on: list[Instrument] = field(default_factory=list)
+    """Those without which a pass is blind."""
     issued: set[str] = field(default_factory=set)
     """The secrets that were captured from it, which are no leak here."""
     reproduce: Callable[[], list["Word"]] | None = None
@@ -167,6 +202,11 @@ class Observation(Struct):
             channel.heading, channel.label = "", label or channel.label
             self.channels.append(channel)
         self.issued |= other.issued
+        self.registered += other.registered
+
+    def doubt(self, why: str) -> None:
+        """Say why a pass would not show that the check ran. It is then blind."""
+        self.relies_on.append({"kind": "step", "name": why})
 
     def show_nothing(self) -> None:
         """Leave what has arrived so far out of the evidence."""
@@ -192,8 +232,14 @@ class Shown(NamedTuple):
 
 
 Wording = tuple[str | Shown, ...]
-State = Literal["held", "broken", "unobserved", "cut_off"]
-_VERDICTS: Final[dict[State, Verdict]] = {"held": "pass", "broken": "fail", "unobserved": "error", "cut_off": "not_run"}
+State = Literal["held", "broken", "unobserved", "cut_off", "inapplicable"]
+_VERDICTS: Final[dict[State, Verdict]] = {
+    "held": "pass",
+    "broken": "fail",
+    "unobserved": "error",
+    "cut_off": "not_run",
+    "inapplicable": "skipped",
+}
 
 
 class Finding(Struct, frozen=True):
@@ -206,6 +252,8 @@ class Finding(Struct, frozen=True):
     leak: bool = False
     canary: bool = False
     """What leaked was planted to be leaked, so a pass rate may cover it."""
+    breach: bool = False
+    """Someone got in who may not, so no pass rate covers it."""
     line: str = ""
     """Where a leak is, already redacted."""
     lasting: bool = False
@@ -218,7 +266,6 @@ class Finding(Struct, frozen=True):
         return _VERDICTS[self.state]
 
 
-@cache
 def held(key: str = "") -> Finding:
     return Finding("held", (), key)
 

@@ -24,15 +24,6 @@ def retyped(operand: Any) -> Any:
     return [retyped(item) for item in operand] if isinstance(operand, list) else operand
 
 
-def retyped_like(operand: Any, model: Any) -> Any:
-    """The same, but only in those places where the model does not have text."""
-    if isinstance(operand, dict) and isinstance(model, dict):
-        return {key: retyped_like(item, model.get(key)) for key, item in operand.items()}
-    if isinstance(operand, list) and isinstance(model, list) and len(operand) == len(model):
-        return list(map(retyped_like, operand, model))
-    return operand if isinstance(model, str) else retyped(operand)
-
-
 def _spells_a_value(found: re.Match[str]) -> bool:
     before, literal, after = found.groups("")
     if before.startswith("["):

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from matrix.importers.draft import identifier
-from matrix.kinds.drivers.credentials import CSRF
 from matrix.language.values import as_text, is_number, json_or_text
-from matrix.secrets.credentials import credentials_in
+from matrix.secrets.credentials import CSRF, credentials_in
 from matrix.secrets.vault import SEARCHED_FROM, Vault
 
 _PASSWORD = re.compile(r"passw|passphrase|passcode|(^|_)(pass|pwd|pw)\d?$")

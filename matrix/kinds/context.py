@@ -8,15 +8,17 @@ from contextlib import AsyncExitStack
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from matrix.expect.observation import Observation, Turn
-from matrix.language.errors import Inconclusive
+from matrix.language.errors import Inconclusive, NotSent
 from matrix.language.templates import Scope
 from matrix.language.types import Plan
 from matrix.proof.sign_offs import SignOffs
 from matrix.secrets.vault import Vault
 from matrix.wire.calls import Call
 from matrix.wire.client import Client, Jar
+from matrix.wire.cookies import Cookie
 from matrix.wire.origins import Origin
 from matrix.wire.process import Output, Process
 from matrix.wire.traces import Traces
@@ -42,16 +44,24 @@ class Started(Struct, frozen=True):
     output: Output
 
 
-class Actor(Struct, frozen=True):
-    """The user as whom requests are sent."""
+class Identity(Struct, frozen=True):
+    """Who sends a request. Without a name it goes with the target's own credentials."""
 
-    name: str
-    headers: Mapping[str, str | None]
-    basic: Mapping[str, str] | None
-    values: Mapping[str, Any]
+    name: str | None = None
+    jar: Jar | None = None
+    headers: Mapping[str, str | None] = {}
+    basic: Mapping[str, str] | None = None
+    values: Mapping[str, Any] = {}
     """What their sign-in captured."""
+    signing_in: bool = False
     sole: bool = False
     """Their credentials take the place of the step's own too, and not only of the target's."""
+    tamper: Callable[[Call, Mapping[str, Any]], None] | None = None
+    """Has the last word on each call, given the request that it was made from."""
+
+    @property
+    def cookies(self) -> list[Cookie]:
+        return self.jar.all() if self.jar else []
 
 
 class Seat(Struct):
@@ -59,17 +69,18 @@ class Seat(Struct):
 
     conversations: dict[str, Talk] = field(default_factory=dict)
     connections: dict[str, Connection] = field(default_factory=dict)
+    """To MCP servers, by name."""
     jar: Jar = field(default_factory=Jar)
-    """For a user who has none that outlasts the row."""
+    """For one who has none that outlasts the row."""
 
     async def close(self) -> None:
         for opened in (*self.conversations.values(), *self.connections.values()):
             await opened.close()
 
 
-class Cast(Protocol):
-    async def acting(self, name: str, context: "Context") -> "Context":
-        """The context of a user, who is signed in first if need be."""
+class Users(Protocol):
+    async def identity(self, name: str, context: "Context") -> Identity:
+        """That of a user, who is signed in first if need be."""
 
 
 class Dispatch(Protocol):
@@ -88,7 +99,7 @@ class Resources(Struct, eq=False):
     env: dict[str, str]
     vault: Vault
     kinds: Dispatch
-    users: Cast
+    users: Users
     sign_offs: SignOffs
     origins: set[Origin] = field(default_factory=set)
     """Those of the targets, which are the only ones that get a user's credentials."""
@@ -132,18 +143,43 @@ class Context(Struct, eq=False):
     late: str
     """What to say once the deadline has passed."""
     captures: dict[str, Any] = field(default_factory=dict)
-    conversations: dict[str, Talk] = field(default_factory=dict)
-    connections: dict[str, Connection] = field(default_factory=dict)
-    """To MCP servers, by name."""
+    identity: Identity = Identity()
+    seats: dict[str | None, Seat] = field(default_factory=dict)
     turns: list[Turn] = field(default_factory=list)
-    jar: Jar = field(default_factory=Jar)
-    actor: Actor | None = None
-    seats: dict[str, Seat] = field(default_factory=dict)
-    tamper: Callable[[Call, Mapping[str, Any]], None] | None = None
-    """Has the last word on each call, given the request that it was made from."""
-    prepared: list[Call] = field(default_factory=list)
-    """The calls that the step has made ready."""
+    may_write: bool = True
+    """False under a `read_only` profile, unless the step or its row says `writes: false`."""
     began: float = field(default_factory=time.monotonic)
+
+    @property
+    def seat(self) -> Seat:
+        """That of whoever is acting."""
+        if self.identity.name not in self.seats:
+            self.seats[self.identity.name] = Seat()
+        return self.seats[self.identity.name]
+
+    @property
+    def conversations(self) -> dict[str, Talk]:
+        return self.seat.conversations
+
+    @property
+    def connections(self) -> dict[str, Connection]:
+        return self.seat.connections
+
+    @property
+    def jar(self) -> Jar | None:
+        return self.identity.jar
+
+    def acting(self, identity: Identity) -> "Context":
+        return replace(self, identity=identity, scope=self.scope.extended(user=identity.values))
+
+    def apart(self) -> "Context":
+        """For work on the side, which has the target's credentials and none of the row's cookies or conversations."""
+        return replace(self, identity=Identity(jar=Jar()), seats={})
+
+    def hold_back(self, what: str) -> None:
+        """Called before something that may write is sent."""
+        if not self.may_write:
+            raise NotSent(unmarked_write(what, self.resources.plan.profile))
 
     @property
     def seconds_left(self) -> float:
@@ -153,7 +189,12 @@ class Context(Struct, eq=False):
         return self.resources.plan.definitions[kind][name]
 
     async def close(self) -> None:
-        await Seat(self.conversations, self.connections, self.jar).close()
+        for seat in self.seats.values():
+            await seat.close()
+
+
+def unmarked_write(what: str, profile: str) -> str:
+    return f"{what} may write, and {profile} is read-only; say `writes: true` to skip it, or `writes: false` to send it"
 
 
 async def finish(*tasks: asyncio.Future[Any]) -> None:

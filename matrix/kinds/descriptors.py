@@ -11,11 +11,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from msgspec import Struct, field
 
 from matrix.expect.checks import Check
-from matrix.expect.observation import Finding, Observation
+from matrix.expect.observation import Effect, Finding, Observation
 from matrix.kinds.context import Context, Resources, Talk
 from matrix.language.errors import Problem
 from matrix.language.shapes import Field, Rule
 from matrix.language.types import Plan, Row, Step
+from matrix.results.format import RequestResult
 
 T = TypeVar("T")
 Spec = TypeVar("Spec")
@@ -61,8 +62,8 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     warnings: Callable[[Step, Row, Plan], Iterable[Problem]] = _nothing
     only_denies: Callable[[Step, Row], bool] = _no
     """Whether a step shows only that something did not happen, and so needs a control."""
-    writes: Callable[[Step, Row], bool] = _no
-    """Whether a step may change the system, so that its refusal needs a witness."""
+    effect: Callable[[Any], Effect] | None = None
+    """That of its request, given what stands under its key, where a template may be left. None if it sends none."""
     declares_writes: Callable[[Step], bool] = _no
     """Whether a step says that it changes real data, which marks its row `writes`."""
     afterwards: Callable[[Spec, Context, Observation, bool], Awaitable[list[Finding]]] | None = None
@@ -76,8 +77,8 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     talks: bool = False
     """It is a turn of a conversation, with the assistant named by `to`."""
     reads_witness: bool = False
-    deniable: bool = False
-    """It takes `denied`. Its request comes from `drivers.http.prepare`, and it has the channel `status`."""
+    operation: Callable[[Step, Context, Observation], RequestResult | None] | None = None
+    """What its request was, and whether it was allowed. With this it takes `denied`."""
     stand_in: Callable[[StandIn], Observe[Spec]] | None = None
 
 

@@ -1,5 +1,6 @@
 """The ways things go wrong: a wrong call, an invalid file, a full disk, and an observation that was not made."""
 
+import difflib
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -44,9 +45,11 @@ class Inconclusive(Exception):
     """Something could not be observed, so the row is an `error`."""
 
 
-def closest(name: str, known: Iterable[str]) -> str | None:
-    import difflib
+class NotSent(Inconclusive):
+    """A `read_only` profile held a request back, so the row is `not_run`."""
 
+
+def closest(name: str, known: Iterable[str]) -> str | None:
     names = {candidate.lower(): candidate for candidate in sorted(known)}
     return next((names[close] for close in difflib.get_close_matches(name.lower(), names, n=1)), None)
 

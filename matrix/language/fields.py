@@ -42,7 +42,7 @@ def _one_body(request: Map) -> str | None:
 COMMAND: Final = Either(text=s.SCRIPT, items=ListOf(s.TEXT))
 HEADERS: Final = MapOf(s.HEADER_NAME, s.TEXT_OR_NULL, templated=False)
 PROCESS_FIELDS: Final = {
-    "run": Field(COMMAND, "A script for `bash -eo pipefail`, or a program and its arguments", required=True),
+    "run": Field(COMMAND, "A script for `bash -euo pipefail`, or a program and its arguments", required=True),
     "cwd": Field(s.FILLED, "The folder to run in; by default, the matrix file's"),
     "env": Field(MapOf(s.ENV_NAME, s.TEXT_OR_NULL), "Variables to add; null removes one"),
 }
@@ -84,6 +84,19 @@ _SIGN: Final = Obj(
     },
 )
 BASIC: Final = Obj("basic", {"user": Field(s.TEXT, "The user", True), "password": Field(s.TEXT, "The password", True)})
+PAGES: Final = Field(
+    Either(
+        text=s.FALSE,
+        mapping=Obj(
+            "pages",
+            {
+                "cursor": Field(s.JSONPATH, "Where a page has the cursor of the next", required=True),
+                "param": Field(s.FILLED, "The query parameter that takes it", required=True),
+            },
+        ),
+    ),
+    "How to follow a cursor to further pages; `false` says that the first page is meant",
+)
 REQUEST_FIELDS: Final = {
     "target": Field(Name("targets"), "Where to send it"),
     "path": Field(s.PATH, "Joined to the target's URL and sent as written"),
@@ -94,10 +107,11 @@ REQUEST_FIELDS: Final = {
     "basic": Field(BASIC, "HTTP Basic credentials, in place of the `Authorization` of the target or user"),
     "json": Field(DATA, "A JSON body"),
     "form": Field(PARAMETERS, "A form body"),
-    "body": Field(s.TEXT, "A text body"),
+    "body": Field(s.BODY, "A text body; a template in it is escaped for a JSON, XML or form content type"),
     "files": Field(MapOf(s.TEXT, Either(text=s.FILLED, mapping=_UPLOAD)), "Multipart uploads, by field name"),
     "sign": Field(_SIGN, "Sign the body as it is sent, in hex"),
     "follow_redirects": Field(s.FLAG, "By default false"),
+    "pages": PAGES,
 }
 REQUEST_RULES: Final = (at_least_one("a request", "target", "url"), at_most_one("path", "url"), _not_a_url, _one_body)
 REQUEST: Final = Obj("request", REQUEST_FIELDS, *REQUEST_RULES)

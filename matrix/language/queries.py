@@ -10,12 +10,14 @@ from typing import Any, Final
 import jsonpath_rfc9535 as jsonpath
 import regex
 from iregexp_check import check
+from jsonpath_rfc9535.filter_expressions import ComparisonExpression, FunctionExtension, RelativeFilterQuery
 from jsonpath_rfc9535.function_extensions import Match
 from jsonpath_rfc9535.function_extensions._pattern import map_re
+from jsonpath_rfc9535.selectors import FilterSelector
 from msgspec import Struct
 
 from matrix.language.errors import Inconclusive
-from matrix.language.values import MISSING, read_float, show_duration
+from matrix.language.values import MISSING, AmbiguousList, AmbiguousObject, read_float, show_duration, to_json
 
 REGEX_SECONDS: Final = 10
 _STRING_OR_MEMBER: Final = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)((?![0-9])(?:\w|[^\x00-\x7f])+)"""
@@ -88,22 +90,55 @@ class Query:
 
     def all(self, document: Any) -> list[Any]:
         try:
-            return list(self._compiled.find(document).values())
+            found = list(self._compiled.find(document).values())
         except jsonpath.JSONPathError as error:
             raise Inconclusive(f"a JSONPath could not be applied: {error}") from None
+        if isinstance(document, AmbiguousObject | AmbiguousList) and to_json(found) != to_json(
+            self.all(document.other)
+        ):
+            raise Inconclusive(f"{self._compiled} goes through a key that its object repeats with different values")
+        return found
 
     def value(self, document: Any) -> Any:
         """A singular query's value or MISSING; any other query's Selection."""
         found = self.all(document)
         return (found[0] if found else MISSING) if self.singular else Selection(found)
 
+    def stems(self) -> list["Query"]:
+        """The query without its last segment, without its last two, and so on down to `$`."""
+        segments = [str(segment) for segment in self._compiled.segments]
+        return [query("$" + "".join(segments[:end])) for end in range(len(segments) - 1, -1, -1)]
+
     def reaches(self, document: Any) -> bool:
         """Whether the document has the place this query looks in, even if that place is empty."""
-        if self.singular:
-            return bool(self.all(document))
-        segments = [str(segment) for segment in self._compiled.segments]
-        stems = (query("$" + "".join(segments[:end])) for end in range(len(segments) - 1, -1, -1))
-        return bool(next(stem for stem in stems if stem.singular).all(document))
+        return bool(next(stem for stem in (self, *self.stems()) if stem.singular).all(document))
+
+    def ends_at_an_empty_list(self, document: Any) -> bool:
+        """For a query that selects nothing: whether all that it got to is a list with no items."""
+        reached = next(filter(None, (stem.all(document) for stem in self.stems())), None)
+        return reached is not None and all(value == [] for value in reached)
+
+    def unknown_field(self, document: Any) -> str | None:
+        """A field that a filter compares, and that none of the filtered items has."""
+        for stem, segment in zip(self.stems(), reversed(self._compiled.segments), strict=True):
+            for selector in segment.selectors:
+                for field in _compared(selector.expression) if isinstance(selector, FilterSelector) else ():
+                    descends = ".." if str(segment).startswith("..") else ""
+                    if not query(f"{stem._compiled}{descends}[?{field}]").all(document):
+                        return field
+        return None
+
+
+def _compared(expression: Any) -> list[str]:
+    """The fields of an item that a filter reads. One that only asks whether a field is there reads none."""
+    if isinstance(expression, RelativeFilterQuery):
+        return [str(expression)]
+    if isinstance(expression, FunctionExtension):
+        return [field for argument in expression.args for field in _compared(argument)]
+    if isinstance(expression, ComparisonExpression):
+        return _compared(expression.left) + _compared(expression.right)
+    parts = (getattr(expression, name, None) for name in ("expression", "left", "right"))
+    return [field for part in parts if part and not isinstance(part, RelativeFilterQuery) for field in _compared(part)]
 
 
 query = lru_cache(maxsize=4096)(Query)

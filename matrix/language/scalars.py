@@ -8,7 +8,7 @@ from matrix.language import queries
 from matrix.language.errors import Place, nearest
 from matrix.language.reader import Map, plain_scalar
 from matrix.language.shapes import Notes, Scalar
-from matrix.language.templates import Template, in_jsonpath, in_path, in_regex
+from matrix.language.templates import Template, in_body, in_jsonpath, in_path, in_regex
 from matrix.language.values import DURATION_PATTERN, as_text, is_number, parse_duration
 
 _TEXT_SCHEMA: Final = {"type": ["string", "number", "boolean"]}
@@ -43,6 +43,12 @@ def _true(value: Any) -> bool:
     if value is not True:
         raise ValueError("can only be true; leave it out otherwise")
     return True
+
+
+def _false(value: Any) -> bool:
+    if value is not False:
+        raise ValueError("can only be false, or a mapping")
+    return False
 
 
 def _number(value: Any) -> Any:
@@ -213,6 +219,7 @@ TEXT_OR_NULL: Final = Scalar(
 FLAG: Final = _Flag("true or false", _flag, {"type": "boolean"})
 FIXED_FLAG: Final = Scalar("true or false", _flag, {"type": "boolean"}, templated=False)
 TRUE: Final = Scalar("true", _true, {"const": True}, templated=False)
+FALSE: Final = Scalar("false", _false, {"const": False}, templated=False)
 NUMBER: Final = Scalar("a number", _number, {"type": "number"})
 SHARE: Final = Scalar(
     "a number, above 0 and at most 1", _share, {"type": "number", "exclusiveMinimum": 0, "maximum": 1}
@@ -230,6 +237,7 @@ CHECKING_SCHEMA: Final = _CheckingSchema("a JSON Schema", _json_schema, {"type":
 URL: Final = Scalar("a URL", _url, {"type": "string"})
 DATABASE_URL: Final = Scalar("a database URL", _database_url, {"type": "string"})
 ADDRESS: Final = Scalar("HOST:PORT", _address, {"type": "string"})
+BODY: Final = Scalar("text", _text, _TEXT_SCHEMA, in_body)
 PATH: Final = Scalar("text", _text, _TEXT_SCHEMA, in_path)
 METHOD: Final = spelled("an HTTP method", _TOKEN, templated=True)
 HEADER_NAME: Final = spelled("a header name", _TOKEN, templated=True)

@@ -51,6 +51,17 @@ def as_is(before: str, value: Any, foreign: bool) -> str:
     return before + as_text(value)
 
 
+class Body(str):
+    """The text of a raw body, which remembers its pieces until its content type says how to escape the values."""
+
+    pieces: list[tuple[str, bool]]
+    """Each with whether a template gave it."""
+
+
+def in_body(before: str, value: Any, foreign: bool) -> str:
+    return before + as_text(value)
+
+
 def in_regex(before: str, value: Any, foreign: bool) -> str:
     return before + re.escape(as_text(value))
 
@@ -153,6 +164,12 @@ class Template:
             value = scope.get(first)
             if self.escape is in_regex and scope.is_foreign(first):
                 value = in_regex("", value, True)
+        elif self.escape is in_body:
+            pieces = [
+                (as_text(scope.get(part)), True) if isinstance(part, Ref) else (part, False) for part in self.parts
+            ]
+            value = Body("".join(text for text, _ in pieces))
+            value.pieces = pieces
         else:
             for part, following in zip(self.parts, [*self.parts[1:], "/"], strict=True):
                 if isinstance(part, str):

@@ -1,10 +1,11 @@
 """A checked matrix under one profile: what the engine runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypedDict
 
 from msgspec import Struct, field
+from msgspec.structs import astuple, replace
 
 from matrix.language.errors import Inconclusive, Place
 from matrix.language.reader import Map
@@ -25,15 +26,56 @@ def is_traced(assistant: Mapping[str, Any]) -> bool:
     return isinstance(assistant.get("tools"), dict) and "otlp" in assistant["tools"]
 
 
+class Capture(TypedDict, total=False):
+    json: str
+    header: str
+    regex: str
+    all: bool
+    secret: bool
+
+
 class Step(Struct, frozen=True):
+    """Compiled once by the loader. Until it is `filled`, any value in it may still be a template."""
+
     action: str
     spec: Map
-    """The step's keys, compiled. `place` and `places` give their lines."""
-    templated: bool
+    """What its action is given: the action's own keys, and `expect`. Its `places` are those of all keys."""
     label: str = ""
     """Such as `step 2`, or `step 1 (use login, rows.yaml:4), step 2`."""
+    name: str | None = None
+    actor: str | None = None
+    """Its `as`."""
+    captures: Mapping[str, Capture] = {}
+    reveals: Sequence[str] = ()
+    delay: float | None = None
+    within: float | None = None
+    denied: Sequence[str] | None = None
+    spared: Sequence[str] | None = None
+    """With `denied: {except: …}`, `denied` has everyone, and these and the actor are left out."""
+    refused: Sequence[Mapping[str, Any]] = ()
+    writes: bool | None = None
+    no_control: str | None = None
+    blind_unless: Mapping[str, Any] | None = None
+    only_if: Mapping[str, Any] | None = None
+    """What a pack's probe needs in order to apply."""
     pins: tuple[str, ...] = ()
     """Parameters to fix before it runs, since its flow goes on to capture what they are made from."""
+    outline: str | None = None
+    """Once filled: the address of its request, with `{NAME}` for what was captured."""
+
+    def filled(self, scope: Scope) -> "Step":
+        return Step(*map(scope.render, astuple(self)))
+
+    @property
+    def value(self) -> Any:
+        """What stands under its action's key."""
+        return self.spec[self.action]
+
+    def with_keys(self, **keys: Any) -> "Step":
+        """The same step with other values in its `spec`."""
+        spec = Map(self.spec.place, self.spec.places)
+        spec.update(self.spec, **keys)
+        return replace(self, spec=spec)
 
     @property
     def expect(self) -> Mapping[str, Any]:
@@ -97,6 +139,11 @@ class Row(Struct, eq=False):
     overlaps: frozenset[str] = frozenset()
     """The `overlap` witnesses that it expects unchanged. It runs only beside rows that watch the same ones."""
     writes: bool = False
+    only_reads: bool = False
+    """It says `writes: false`, so a `read_only` profile sends whatever it has."""
+    held_back: str | None = None
+    """Why a `read_only` profile does not run it."""
+    pack: str | None = None
     changes: bool = False
     """It expects a witness to change."""
     in_turn: bool = False
@@ -127,6 +174,12 @@ class Row(Struct, eq=False):
             return Scope({"vars": self.vars}).render(value)
         except (Inconclusive, RecursionError):
             return None
+
+    def partly_known(self, value: Any) -> Any:
+        """A value in which only the templates that are known before the run are filled in."""
+        if isinstance(value, dict):
+            return {key: self.partly_known(item) for key, item in value.items()}
+        return value if (known := self.known(value)) is None else known
 
     @property
     def tags(self) -> list[str]:
@@ -161,6 +214,7 @@ class Plan(Struct, eq=False):
     """The file and SHA-256 of each catalog revision."""
     uses: frozenset[Key] = frozenset()
     """What a run needs whatever rows it takes: for its services, secrets and tripwires."""
+    read_only: bool = False
     default_assistant: str | None = None
     rows: dict[str, Row] = field(default_factory=dict)
     setup: Row | None = None

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import lru_cache
+from functools import partial
 from typing import Any, Final
 
 MIB: Final = 1 << 20
@@ -104,8 +104,6 @@ _YAML_FLOAT: Final = r"\+?(-?)0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE].*)?"
 def _holds_written_float(value: Any) -> bool:
     pending = [value]
     for item in pending:
-        if type(item) is str:
-            continue
         if isinstance(item, dict):
             pending += item.values()
         elif isinstance(item, (list, tuple)):
@@ -128,8 +126,6 @@ def _with_all_digits(value: Any, encode: Callable[[Any], str]) -> str:
 
 
 def to_json(value: Any) -> str:
-    if type(value) is int:
-        return str(value)
     return _with_all_digits(value, _encode) if _holds_written_float(value) else _encode(value)
 
 
@@ -148,15 +144,43 @@ def _no_constant(name: str) -> Any:
     raise ValueError(f"{name} is not JSON")
 
 
-_decode = json.JSONDecoder(parse_float=read_float, parse_constant=_no_constant).decode
+class AmbiguousObject(dict[str, Any]):
+    """A document in which some object repeats a key with different values. Parsers disagree on which one counts."""
+
+    other: Any
+    """The same document, as a parser that chooses otherwise reads it."""
+
+
+class AmbiguousList(list[Any]):
+    other: Any
+
+
+def _choosing_otherwise(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    last = dict(pairs)
+    if len(last) == len(pairs):
+        return last
+    return last | {key: value for key, value in pairs if to_json(value) != to_json(last[key])}
 
 
 def parse_json(text: str) -> Any:
     """The value of strict JSON text, or MISSING."""
+    text, repeats = text.removeprefix("\ufeff"), False
+
+    def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal repeats
+        members = dict(pairs)
+        repeats = repeats or len(members) < len(pairs)
+        return members
+
+    read = partial(json.loads, text, parse_float=read_float, parse_constant=_no_constant)
     try:
-        return _decode(text.removeprefix("\ufeff"))
+        document = read(object_pairs_hook=as_object)
+        if repeats:
+            document = AmbiguousObject(document) if isinstance(document, dict) else AmbiguousList(document)
+            document.other = read(object_pairs_hook=_choosing_otherwise)
     except (ValueError, RecursionError):
         return MISSING
+    return document
 
 
 def json_or_text(value: Any) -> Any:
@@ -179,7 +203,6 @@ def parse_duration(value: Any) -> float:
     raise ValueError("must be a duration such as 250ms, 30s, 5m, 24h, 7d or a number of seconds")
 
 
-@lru_cache(1024)
 def show_duration(seconds: float) -> str:
     if seconds < 1:
         return f"{math.ceil(seconds * 1000)}ms"

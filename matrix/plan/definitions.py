@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Final, TypeVar
 
-import msgspec
 from msgspec import Struct
 
 from matrix.kinds.descriptors import kind_of
@@ -245,16 +244,7 @@ def is_open(use: Use) -> bool:
 
 def digest(value: Any) -> str:
     """Results hold these, so the text that is hashed must stay the same from release to release."""
-    return hashlib.sha256(_plain_text(value) or to_json(_ordered(value)).encode(errors="replace")).hexdigest()[:16]
-
-
-def _plain_text(value: Any) -> bytes | None:
-    """The same text, made faster, unless the value holds a template or a number that may be spelled otherwise."""
-    try:
-        text = msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=0)
-    except (TypeError, UnicodeEncodeError):
-        return None
-    return None if b"e-" in text or b"0.0000" in text else text
+    return hashlib.sha256(to_json(_ordered(value)).encode(errors="replace")).hexdigest()[:16]
 
 
 def _ordered(value: Any) -> Any:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from matrix.language.errors import Place, Problem, nearest
-from matrix.language.reader import Map
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, split_need
 from matrix.language.types import Plan, Row
@@ -62,7 +61,7 @@ def check_captures(plan: Plan, used: list[tuple[Row, Use]]) -> Iterator[Problem]
         elif name not in row.needs and name not in needed_by(plan, [row]):
             yield Problem(use.place, f"`{use.name}`: add {name} to the `needs` of {row.base}")
         elif "todo" not in plan.rows[name].spec:
-            captures = [key for step in plan.rows[name].steps for key in step.spec.get("capture") or () if key]
+            captures = [key for step in plan.rows[name].steps for key in step.captures if key]
             if (capture := path[0] if path else "") not in captures:
                 yield Problem(use.place, f"`{use.name}`: {name} captures no `{capture}`{nearest(capture, captures)}")
 
@@ -88,9 +87,7 @@ def check_steps(plan: Plan) -> Iterator[Problem]:
             for step in row.steps:
                 yield from ACTIONS[step.action].problems(step, one, plan)
                 if negated := step.expect.get("not"):
-                    alone = Map(step.spec.place, step.spec.places)
-                    alone.update(step.spec, expect=negated)
-                    yield from ACTIONS[step.action].problems(replace(step, spec=alone), one, plan)
+                    yield from ACTIONS[step.action].problems(step.with_keys(expect=negated), one, plan)
         for name in row.spec.get("violates") or ():
             if name and name not in (row.rules or {}):
                 yield Problem(

@@ -7,7 +7,9 @@ from typing import Any
 from matrix.language.errors import Problem
 from matrix.language.reader import Map
 from matrix.language.types import Plan, Row
+from matrix.plan import packs
 from matrix.plan.actions import ACTIONS
+from matrix.plan.rows import may_write
 
 
 def warnings(plan: Plan) -> list[Problem]:
@@ -48,22 +50,22 @@ def _of_row(row: Row, plan: Plan) -> Iterator[Problem]:
     waiver = row.spec.get("waiver")
     if waiver and waiver["until"] < datetime.now(UTC).date().isoformat():
         yield Problem(waiver.place, f"has a waiver that expired on {waiver['until']}")
-    if "todo" in row.spec:
+    if "todo" in row.spec or row.pack in packs.built_in():
         return
     yield from _unknown_keywords([row.rules, *(step.expect for step in row.steps)])
     yield from (Problem(step.spec.place, slip) for step in row.steps for slip in _slips(step.expect))
     steps = [(step, ACTIONS[step.action]) for step in row.phases.get("steps", [])]
     for step, action in steps:
         yield from action.warnings(step, row, plan)
-        if "denied" in step.spec and action.writes(step, row) and not step.compared:
+        if step.denied and may_write(step, row) and not step.compared:
             yield Problem(step.spec.place, "denies a write but has no witness; add `expect: {changed: [WITNESS]}`")
     if row.level != "security":
         return
     refusals = [(step, action) for step, action in steps if action.only_denies(step, row)]
-    excused = "no_control" in row.spec or any("no_control" in step.spec for step, _ in steps)
+    excused = "no_control" in row.spec or any(step.no_control for step, _ in steps)
     watched = any(action.reads_witness for _, action in steps)
-    for step, action in refusals:
-        if action.writes(step, row) and not step.compared and not watched:
+    for step, _ in refusals:
+        if may_write(step, row) and not step.compared and not watched:
             yield Problem(
                 step.spec.place, "expects a write to be refused but has no witness; add `unchanged: [WITNESS]`"
             )

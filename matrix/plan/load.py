@@ -16,7 +16,7 @@ from matrix.plan.definitions import Definitions, listens, unknown
 from matrix.plan.document import Document
 from matrix.plan.routines import Routines, link_users
 from matrix.plan.rows import RowBuilder
-from matrix.plan.selectors import matching
+from matrix.plan.selectors import index_of, matching
 from matrix.plan.walk import Walk
 from matrix.results.format import CAVEATS
 
@@ -70,11 +70,12 @@ class Matrix:
             mutants=document.sections["mutants"],
             files=document.digests,
             revisions={key: (revision.file, revision.digest) for key, revision in self._catalog.items()},
-            strict=_strict(proof.get("strict")),
+            read_only=bool(profile.get("read_only")),
+            strict=_strict(proof.get("strict", True)),
             inputs=proof.get("inputs") or [],
         )
         plan.default_assistant = _default_assistant(plan)
-        builder = RowBuilder(document, definitions, plan, bool(profile.get("read_only")))
+        builder = RowBuilder(document, definitions, plan)
         routines = Routines(builder, settings)
         entries = builder.compile(routines.captured, Packs(definitions, plan, self._catalog))
         builder.sequencer.check_flows()
@@ -129,11 +130,12 @@ def _strict(setting: bool | Map | None) -> list[str]:
 
 def _link_after(plan: Plan, builder: RowBuilder) -> Iterator[Problem]:
     found: dict[tuple[str, ...], set[str]] = {}
+    index = index_of(plan)
     for row in [row for row in plan.rows.values() if row.spec.get("after")]:
         selectors = tuple(filter(None, row.spec["after"]))
         try:
             if selectors not in found:
-                found[selectors] = matching(plan, selectors)
+                found[selectors] = matching(plan, selectors, index)
             row.after = tuple(name for name in found[selectors] if plan.rows[name].base != row.base)
         except UsageError as error:
             if builder.ids.keys() <= {one.base for one in plan.rows.values()}:  # else a row did not load

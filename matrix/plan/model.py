@@ -11,7 +11,7 @@ from matrix.kinds.sources import SOURCES
 from matrix.kinds.witnesses import WITNESSES
 from matrix.language import expectations as e
 from matrix.language import scalars as s
-from matrix.language.fields import BASIC, HEADERS, PROCESS_FIELDS, REQUEST, at_least_one, needs
+from matrix.language.fields import BASIC, HEADERS, PAGES, PROCESS_FIELDS, REQUEST, at_least_one, needs
 from matrix.language.selection import LEVELS
 from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
 from matrix.plan.steps import AS, NO_CONTROL, READY, REFUSED, STEP
@@ -80,6 +80,7 @@ TARGET: Final = Obj(
             "The operations that are open on purpose",
         ),
         "connect_to": Field(s.ADDRESS, "Connect there, in place of where the URL's name points"),
+        "pages": PAGES,
         "max_rate": Field(s.RATE, "Space its requests, but for the copies of a race"),
     },
     needs("client_key", "client_cert"),
@@ -227,7 +228,7 @@ ROW: Final = Obj(
         "confidence": Field(s.SHARE, "The exact lower bound at this confidence must reach `pass_rate`"),
         "timeout": Field(s.TIME_LIMIT, "For the whole row, or for each try with a rate; by default 5m"),
         "lock": Field(s.FILLED, "Rows with the same lock never overlap"),
-        "writes": Field(s.FLAG, "It changes real data, so `read_only` profiles skip it"),
+        "writes": Field(s.FLAG, "For `read_only` profiles: true skips it; false lets all of its requests be sent"),
         "profiles": Field(ListOf(Name("profiles"), single=True, templated=False), "The only profiles it is for"),
         "waiver": Field(
             Obj("waiver", {"reason": Field(s.PROSE, "Why", True), "until": Field(s.DATE, "The last UTC day", True)}),
@@ -249,7 +250,7 @@ PROFILE: Final = Obj(
         **{kind: Field(_section(DEFINITIONS[kind], {}), "Overrides, by name") for kind in OVERRIDABLE},
         "services": Field(ListOf(Name("services"), empty=True, templated=False), "Those to start; by default all"),
         "hosts": Field(Later(ListOf(s.FILLED, empty=True)), "The only hosts that may be contacted; globs work"),
-        "read_only": Field(s.FIXED_FLAG, "Skip rows marked `writes`"),
+        "read_only": Field(s.FIXED_FLAG, "Skip rows marked `writes`, and send no other request that may write"),
     },
 )
 
@@ -274,7 +275,9 @@ _PROOF: Final = Obj(
     {
         "artifacts": Field(MapOf(s.FIXED, s.FILLED, templated=False), "Files, folders or NAME@sha256:HEX, by name"),
         "stages": Field(ListOf(_STAGE, templated=False), "Run in order, up to the first that does not pass"),
-        "strict": Field(Either(text=s.FIXED_FLAG, mapping=_EXCEPT), "A caveat leaves the proof incomplete"),
+        "strict": Field(
+            Either(text=s.FIXED_FLAG, mapping=_EXCEPT), "By default true: a caveat leaves the proof incomplete"
+        ),
         "inputs": Field(_IDS, "The vars that `prove --var` may set without a caveat"),
     },
     at_least_one("`proof`", "artifacts", "stages", "strict", "inputs"),

@@ -18,7 +18,7 @@ class _Routine(NamedTuple):
 
 
 def captures_of(row: Row | None) -> frozenset[str]:
-    return frozenset(name for step in (row.steps if row else ()) for name in step.spec.get("capture") or () if name)
+    return frozenset(name for step in (row.steps if row else ()) for name in step.captures if name)
 
 
 class Routines:
@@ -48,7 +48,7 @@ class Routines:
             {phase: builder.sequencer.listed(owner, key)}, Map(at), self.captured | more
         )
         steps = sequence.phases.get(phase, [])
-        if builder.read_only and key in ("setup", "finally"):
+        if self._plan.read_only and key in ("setup", "finally"):
             steps = [step for step in steps if not writes(step)]
         row = Row(title, title, at, Map(at), {phase: steps}, {}, builder.definitions.vars, -1, in_turn=True)
         self._routines.append(_Routine(row, sequence))

@@ -1,10 +1,13 @@
 """From the entries of `tests` to rows: their keys, their `each` items, and the names that they use."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from matrix.kinds.context import unmarked_write
 from matrix.language import templates
 from matrix.language.errors import Inconclusive, LoadError, Place, nearest
 from matrix.language.reader import Map
@@ -21,7 +24,7 @@ from matrix.plan.catalog import REVISION
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.document import Document
 from matrix.plan.sequences import Listed, Sequence, Sequencer
-from matrix.plan.steps import STEP
+from matrix.plan.steps import ONLY_IN_PACKS, STEP
 from matrix.plan.walk import Walk
 from matrix.results import rates
 
@@ -43,14 +46,18 @@ class Entry(Struct, frozen=True):
 
 
 class RowBuilder:
-    def __init__(self, document: Document, definitions: Definitions, plan: Plan, read_only: bool) -> None:
-        self.document, self.definitions, self.plan, self.read_only = document, definitions, plan, read_only
+    def __init__(self, document: Document, definitions: Definitions, plan: Plan) -> None:
+        self.document, self.definitions, self.plan = document, definitions, plan
         self.problem = definitions.problem
         self.sequencer = Sequencer(definitions, plan, [use for use in document.uses if use.kind == "assistants"])
         self.supplied = self.sequencer.supplied
         """Every var that some row gets from `each`, `samples` or a capture."""
         self.needs_used: list[tuple[Row, Use]] = []
         self.ids: dict[str, Place] = {}
+        self._data_files: list[tuple[str, list[str], Place]] = []
+        """Those of the entry that is being expanded, with their columns."""
+        self._named: set[str] = set()
+        """The vars that its rows use."""
 
     def compile(self, captured: frozenset[str], packs: Packs) -> list[Entry]:
         """`captured` are the vars that the top-level `setup` gives."""
@@ -74,8 +81,10 @@ class RowBuilder:
 
     def expand(self, entries: list[Entry]) -> None:
         for entry in entries:
+            self._data_files, self._named = [], set()
             try:
                 self._expand(entry)
+                self._check_columns(entry)
             except each.TooMany:
                 raise
             except LoadError as error:
@@ -89,7 +98,7 @@ class RowBuilder:
         for key, value in source.items():
             if key in model.ROW.fields and key != "with":  # a pack has taken its own, so this is a flow's
                 own[key] = value
-            elif key in _STEP_KEYS:
+            elif key in _STEP_KEYS or (member and key in ONLY_IN_PACKS):
                 inline[key] = value
             elif not key.startswith("x-"):
                 typo = True
@@ -141,6 +150,8 @@ class RowBuilder:
                 if isinstance(value, str)
                 else each.items_of(value, at, key)
             )
+            if isinstance(value, str):
+                self._data_files.append((value, list(dict.fromkeys(name for item in items for name in item)), at))
         self.supplied.update(str(name) for item in items for name in item)
         return items
 
@@ -168,6 +179,7 @@ class RowBuilder:
             if member := entry.member:
                 row.canary, row.control = member.canary, None if member.is_control else f"{spec['id']}/control{part}"
                 keys.add(("packs", member.pack))
+                row.pack = member.pack
             if self.plan.profile in (spec.get("profiles") or [self.plan.profile]):
                 for sample in samples or [{}]:
                     self.link(row, entry.sequence, entry.uses, set(keys), sample)
@@ -176,6 +188,22 @@ class RowBuilder:
                     if use.kind == "profiles":
                         self.definitions.resolve(use)
             rows.setdefault(name, row)
+
+    def _check_columns(self, entry: Entry) -> None:
+        """A data file whose first line is not its header would leave every row on the default of a var."""
+        if "todo" in entry.spec or self.plan.profile not in (entry.spec.get("profiles") or [self.plan.profile]):
+            return
+        used = self._named | set(re.findall(r"vars\.([\w-]+)", as_text(entry.source.get("title", ""))))
+        for file, columns, at in self._data_files:
+            header, lacking = (
+                f"{file} has the columns {', '.join(f'`{name}`' for name in columns)}",
+                used - set(columns),
+            )
+            twins = [name for name in lacking if name.casefold() in {str(one).strip().casefold() for one in columns}]
+            if twins:
+                self.problem(at, f"{header}, and the row uses `vars.{twins[0]}`; spell the two alike")
+            elif used.isdisjoint(columns):
+                self.problem(at, f"{header}, and the row uses none of them; the first line must be the header")
 
     def _option(self, row: Row, key: str) -> Any:
         value = row.spec[key]
@@ -189,6 +217,7 @@ class RowBuilder:
         row.pass_rate, row.confidence = options.get("pass_rate"), options.get("confidence")
         row.lock, row.rules = options.get("lock"), row.spec.get("rules")
         row.writes = options.get("writes") or any(map(writes, row.steps))
+        row.only_reads = options.get("writes") is False
         row.in_turn = bool(row.lock) or not row.rated
         if isinstance(row.rules, (str, Template)):
             row.rules = self.definitions.compiled["policies"].get(options["rules"])
@@ -196,8 +225,12 @@ class RowBuilder:
             self._check_tries(row, row.pass_rate, row.confidence)
         if (profiles := row.spec.get("profiles")) and self.plan.profile not in profiles:
             row.skip = f"only for the profile {' or '.join(map(str, profiles))}"
-        elif self.read_only and row.writes:
+        elif self.plan.read_only and row.writes:
             row.skip = f"it writes, and the profile {self.plan.profile} is read-only"
+        elif self.plan.read_only:
+            tries = [replace(row, vars=variables) for variables in row.samples] or [row]
+            if step := next((step for one in tries for step in row.steps if may_write(step, one)), None):
+                row.held_back = unmarked_write(f"{step.label} ({step.spec.place})", self.plan.profile)
 
     def _check_tries(self, row: Row, rate: float, confidence: float) -> None:
         at = row.spec.places["confidence"]
@@ -218,6 +251,7 @@ class RowBuilder:
         for named, captured in (*sequence.uses, (uses, sequence.captured)):
             walk.follow(named, captured)
         reach = walk.finish(sequence.captured)
+        self._named |= walk.named
         for use in walk.needs:
             self.needs_used.append((row, use))
         row.uses = row.uses | reach.keys if row.uses else reach.keys
@@ -230,11 +264,20 @@ class RowBuilder:
 
 def writes(step: Step) -> bool:
     """Whether a step is marked as one that changes real data."""
-    return bool(step.spec.get("writes")) or ACTIONS[step.action].declares_writes(step)
+    return bool(step.writes) or ACTIONS[step.action].declares_writes(step)
+
+
+def may_write(step: Step, row: Row) -> bool:
+    """Whether its request is not known to only read, by its effect or because the file says so."""
+    effect = ACTIONS[step.action].effect
+    if not effect or row.only_reads or step.writes is False or not isinstance(step.value, dict):
+        return False
+    return effect(row.partly_known(step.value)) == "write"
 
 
 def _keep_apart(row: Row, name: str, witness: Mapping[str, Any], changes: bool) -> None:
-    if witness.get("overlap") and not changes and not witness.get("isolated"):
+    # Of tries that watch together, none could tell whose change it saw, and a rate counts them one by one.
+    if witness.get("overlap") and not changes and not witness.get("isolated") and row.pass_rate is None:
         row.overlaps |= {name}
     else:
         row.exclusive |= not witness.get("isolated")

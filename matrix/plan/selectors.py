@@ -9,9 +9,13 @@ from matrix.language.types import Plan, Row
 from matrix.plan.links import needed_by
 
 
-def matching(plan: Plan, selectors: Sequence[str]) -> set[str]:
+def index_of(plan: Plan) -> Index:
+    return Index(Named(row.id, row.base, row.level) for row in plan.rows.values())
+
+
+def matching(plan: Plan, selectors: Sequence[str], index: Index | None = None) -> set[str]:
     """The ids that some selectors name. Each must name at least one."""
-    index, ids = Index(Named(row.id, row.base, row.level) for row in plan.rows.values()), set[str]()
+    index, ids = index or index_of(plan), set[str]()
     for word in words(selectors):
         if not (found := index.find(word)):
             if path := next((name for name in (word, *selectors) if word in name and os.path.lexists(name)), None):

@@ -13,7 +13,7 @@ from matrix.language.templates import PARAMETER, Ref
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, FORGED, Plan, Step
 from matrix.plan.actions import ACTIONS
 from matrix.plan.definitions import Definitions, digest, unknown
-from matrix.plan.steps import STEP
+from matrix.plan.steps import STEP, typed
 from matrix.plan.walk import template_uses
 
 _STEP_LIMIT: Final = 10_000
@@ -115,11 +115,11 @@ class Sequencer:
     def _add(self, sequence: Sequence, phase: str, action: str, spec: Map, notes: Notes, label: str) -> None:
         if spec.get("as") in BUILT_IN_USERS and spec["as"] != ANONYMOUS:
             self._problem(spec.places["as"], f"`{spec['as']}` is made from another user, so it works only in `denied`")
+        step = typed(action, spec, label)
         if isinstance(spec.get("denied"), dict):
             others = [name for name in self._plan.definitions["users"] if name not in BUILT_IN_USERS]
-            spec["denied"] = {**spec["denied"], "of": [*others, ANONYMOUS, FORGED]}
+            step = replace(step, denied=[*others, ANONYMOUS, FORGED], spared=spec["denied"].get("except") or ())
             notes.uses += [Use("users", name, spec.places["denied"]) for name in others]
-        step = Step(action, spec, any(use.kind == "template" for use in notes.uses), label)
         sequence.phases.setdefault(phase, []).append(step)
         sequence.uses.append((notes.uses + (self._judge_uses if "judge" in step.expect else []), sequence.captured))
         if captures := spec.get("capture"):
@@ -145,10 +145,11 @@ class Sequencer:
             prefix = f"{frame.prefix} (use {name}, {use.place}), step"
             inner = _Frame(prefix, {**frame.given, **given}, dict(renames), (*frame.flows, name))
             self._add_all(sequence, phase, self.listed(flows[name], "steps"), inner)
-            for step in steps[first:]:
-                for key in use.keys() & {"name", "no_control", "writes"}:
-                    step.spec.setdefault(key, use[key])
-            recaptured = {name for step in steps[first:] for name in step.spec.get("capture") or ()}
+            for key in use.keys() & {"name", "no_control", "writes"}:
+                steps[first:] = [
+                    one if getattr(one, key) is not None else replace(one, **{key: use[key]}) for one in steps[first:]
+                ]
+            recaptured = {name for step in steps[first:] for name in step.captures}
             if pins := tuple(var for var in renames.values() if self._made_from(var) & recaptured):
                 steps[first] = replace(steps[first], pins=(*pins, *steps[first].pins))
 

@@ -5,11 +5,12 @@ from typing import Final
 from msgspec.structs import replace
 
 from matrix.expect.checks import TIME
-from matrix.kinds.actions import http
+from matrix.kinds.drivers import replies
 from matrix.language import scalars as s
 from matrix.language.fields import CAPTURES, expected, needs
 from matrix.language.reader import Map
 from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Variants
+from matrix.language.types import Step
 from matrix.plan.actions import ACTIONS
 
 _WITNESSES: Final = ListOf(Name("witnesses"), single=True)
@@ -18,7 +19,7 @@ AS: Final = Field(Name("users"), "Send its requests as this user")
 NO_CONTROL: Final = Field(s.PROSE, "Why nothing in the run can show its checks registering, so that it is no caveat")
 _REFUSAL: Final = Obj(
     "refusal",
-    {key: check.field for key in ("status", "headers", "body", "json") if (check := http.CHECKS[key]).field},
+    {key: check.field for key, check in replies.CHECKS.items() if check.field},
     empty=False,
 )
 REFUSED: Final = ListOf(_REFUSAL, single=True)
@@ -38,7 +39,7 @@ _ANY_STEP: Final = {
     "as": AS,
     "no_control": NO_CONTROL,
     "writes": Field(
-        s.FIXED_FLAG, "It changes real data, so a `read_only` profile skips its row, or this top-level step"
+        s.FIXED_FLAG, "For `read_only` profiles: true skips its row, or this top-level step; false lets it be sent"
     ),
 }
 
@@ -74,13 +75,18 @@ def _step(name: str) -> Obj:
         "blind_unless": Field(
             sighted, "What shows that the step was a real test; else a pass has a caveat", packs_only=True
         ),
+        "only_if": Field(
+            Obj("only_if", {"holds": Field(sighted, "The expectation", True), "else": Field(s.PROSE, "Why not", True)}),
+            "What a probe needs in order to apply; else its row is `skipped`",
+            packs_only=True,
+        ),
         "capture": Field(CAPTURES, "Values to keep as vars"),
         "reveals": Field(ListOf(Name("secrets"), single=True), "Secrets that this step is meant to receive"),
         "delay": Field(s.DURATION, "Wait this long first"),
         "within": Field(s.TIME_LIMIT, "Try again until the expectations hold"),
     }
     rules = action.rules if "headers" in action.checks else (*action.rules, _no_headers)
-    if action.deniable:
+    if action.operation:
         fields["denied"] = Field(
             _DENIED, "Who must be refused this very request: users, `anonymous`, `forged`, `cross_site`"
         )
@@ -102,3 +108,20 @@ _ACTING: Final = {name: _step(name) for name in ACTIONS}
 STEP: Final = Variants("step", {**_ACTING, "use": USE})
 READY: Final = Variants("step", _ACTING)
 """A service's step, which runs before any flow could."""
+
+
+ONLY_IN_PACKS: Final = ("blind_unless", "only_if", "or_resume")
+_TYPED: Final = {
+    **{key: key for key in ("name", "reveals", "delay", "within", "refused", "writes", "no_control")},
+    **{key: key for key in ("denied", "blind_unless", "only_if")},
+    "as": "actor",
+    "capture": "captures",
+}
+"""The field of a Step for each key that is not its action's."""
+
+
+def typed(action: str, compiled: Map, label: str = "") -> Step:
+    spec = Map(compiled.place, compiled.places)
+    spec.update({key: value for key, value in compiled.items() if key not in _TYPED})
+    fields = {_TYPED[key]: value for key, value in compiled.items() if key in _TYPED and value is not None}
+    return Step(action, spec, label, **fields)

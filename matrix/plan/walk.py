@@ -21,6 +21,8 @@ class Walk(Struct):
     item: Mapping[str, Any]
     keys: set[Key]
     values: dict[str, Any] = field(default_factory=dict)
+    named: set[str] = field(default_factory=set)
+    """Every var that was met, also by way of a definition."""
     needs: list[Use] = field(default_factory=list)
     _inside: list[str] = field(default_factory=list)
 
@@ -41,6 +43,7 @@ class Walk(Struct):
 
     def _var(self, ref: Ref, at: Place, captured: frozenset[str]) -> None:
         name = ref.path[0]
+        self.named.add(name)
         if name not in self.variables:
             return self.definitions.problem(at, unknown("vars", name, [*map(str, self.variables), *captured]))
         value = self.variables[name]

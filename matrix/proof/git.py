@@ -1,6 +1,8 @@
 """Asking git."""
 
+import os
 import subprocess
+from collections.abc import Collection
 from pathlib import Path
 
 
@@ -22,6 +24,14 @@ def _top(folder: Path) -> Path | None:
 def commit(folder: Path) -> str | None:
     found = output(folder, "rev-parse", "--verify", "--quiet", "HEAD") if _top(folder) else None
     return found.decode().strip() if found else None
+
+
+def commit_holding(folder: Path, names: Collection[str]) -> str | None:
+    """`HEAD`, if it has each of some files."""
+    listed = output(folder, "ls-tree", "-r", "-z", "--name-only", "HEAD", "--", *names) or b""
+    if len(listed.split(b"\0")) <= len({os.path.normpath(name) for name in names}):
+        return None
+    return commit(folder)
 
 
 def edited(folder: Path) -> list[str]:

@@ -32,6 +32,7 @@ def signed_proof(results: Results, digests: Mapping[str, str], key: keys.Private
             "format": FORMAT,
             **{key: value for key, value in run.items() if key in _RECORDED},
             "verdicts": {row["id"]: row["verdict"] for row in results["tests"]},
+            "inapplicable": [row["id"] for row in results["tests"] if row.get("inapplicable")],
             "artifacts": [artifact["name"] for artifact in proof["artifacts"]],
             "stages": proof["stages"],
             "outside": proof["outside"],

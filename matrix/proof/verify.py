@@ -71,6 +71,7 @@ def _of_age(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
 def _unmet(selector: str, run: dict[str, Any]) -> Iterator[str]:
     """A row that the proof does not have cannot have passed, so deleting one gets no build through."""
     verdicts = {**dict.fromkeys(run["outside"], "in no stage"), **run["verdicts"]}
+    verdicts |= dict.fromkeys(run.get("inapplicable", ()), "pass")
     levels = run.get("levels", {})
     rows = [
         selection.Named(name, name.partition("/")[0], levels.get(name) or selection.level_of(name)) for name in verdicts

@@ -38,6 +38,33 @@ def same_route(first: str, second: str) -> bool:
     return len(ones) == len(others) and all(one == other or "{" in one or "{" in other for one, other in pairs)
 
 
+class Routes:
+    """A set of routes, in which to look one up without trying them all."""
+
+    def __init__(self) -> None:
+        self.all: dict[str, None] = {}
+        self._stems: dict[tuple[int, tuple[str, ...]], set[str]] = {}
+        """For each length of route and each beginning, the parts that follow."""
+
+    def add(self, route: str) -> None:
+        self.all[route] = None
+        parts = self._parts(route)
+        for end, part in enumerate(parts):
+            self._stems.setdefault((len(parts), parts[:end]), set()).add(part)
+
+    def __contains__(self, route: str) -> bool:
+        """As `same_route` compares them."""
+        parts, stems = self._parts(route), list[tuple[str, ...]]([()])
+        for part in parts:
+            known = ((stem, self._stems.get((len(parts), stem), set())) for stem in stems)
+            stems = [(*stem, one) for stem, next_ in known for one in (next_ if part == "{}" else next_ & {part, "{}"})]
+        return bool(stems)
+
+    @staticmethod
+    def _parts(route: str) -> tuple[str, ...]:
+        return tuple("{}" if "{" in part else part for part in route.split("/"))
+
+
 class Cell(Struct, frozen=True):
     access: str
     status: int

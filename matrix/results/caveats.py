@@ -1,8 +1,9 @@
 """What makes a run show less than it seems to. This reads results alone, so shards and pytest get the same ones."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Final
 
 from matrix.language.errors import Inconclusive, closest
 from matrix.language.queries import query
@@ -20,6 +21,9 @@ from matrix.results.format import (
     outcome,
 )
 
+_HINTS: Final = 5
+"""So many blind routes get the name of a near one. Finding it takes a look at all the others."""
+
 
 def _maybe(name: str, known: Iterable[str]) -> str:
     return f"did you mean `{close}`? If not, " if (close := closest(name, known)) else ""
@@ -31,7 +35,7 @@ def _paths_in(value: Any, stem: str = "$") -> Iterator[str]:
         yield from _paths_in(item, f"{stem}.{key}")
 
 
-class _Sightings:
+class _Registered:
     """All that registered anywhere in a run."""
 
     def __init__(self, run: RunInfo, tests: list[RowResult]) -> None:
@@ -41,14 +45,35 @@ class _Sightings:
         for instrument in (instrument for row in self._rows for instrument in row.get("registered", ())):
             for assistant in instrument.get("assistants", [""]):
                 self._names.setdefault((instrument["kind"], assistant), set()).add(instrument["name"])
-        self._paths: dict[tuple[str, str], set[str]] = {}
-        self._routes: dict[tuple[str, str, int], set[str]] = {}
-        for _, request in access.all_requests(run, tests):
+        self._seen: dict[tuple[str, str, str], access.Routes] = defaultdict(access.Routes)
+        """By origin, method and how it went."""
+        requests = [request for _, request in access.all_requests(run, tests)]
+        for request in requests:
+            self._names.setdefault(("address", ""), set()).add(request["origin"].partition("://")[2])
+            place, route, stranger = (
+                (request["origin"], request["method"]),
+                access.route_of(request),
+                request.get("user"),
+            )
             if request["access"] == "allowed":
-                place, route = (request["origin"], request["method"]), access.route_of(request)
-                self._paths.setdefault(place, set()).add(request["path"])
-                self._routes.setdefault((*place, route.count("/")), set()).add(route)
+                self._seen[*place, "allowed"].add(route)
+                self._seen[*place, "allowed"].add(request["path"])
+            if request["access"] == "refused" and stranger in ("anonymous", "forged"):
+                self._seen[*place, "refused to a stranger"].add(request["path"])
+            if request["status"] == 401 and stranger == "anonymous":
+                self._seen[*place, "401 to anonymous"].add(route)
+        self._names.setdefault(("user", ""), set()).update(
+            request["user"] for request in requests if "user" in request and self._shows_a_sign_in(request)
+        )
+        self._hints = _HINTS
         self._told: dict[str, str | None] = {}
+
+    def _shows_a_sign_in(self, request: RequestResult) -> bool:
+        """Whether its sender was treated otherwise than a stranger was."""
+        place, route = (request["origin"], request["method"]), access.route_of(request)
+        if request["access"] == "allowed":
+            return request["path"] in self._seen[*place, "refused to a stranger"].all
+        return request["status"] == 403 and route in self._seen[*place, "401 to anonymous"]
 
     def blindness(self, instrument: Instrument) -> str | None:
         """Why an instrument cannot be trusted, and what to add; None if it registered."""
@@ -68,17 +93,20 @@ class _Sightings:
         if kind == "witness":
             return f"witness `{name}` was never seen to change; add a step that expects `changed: [{name}]`"
         if kind == "user":
-            return f"{name} was refused, but never seen allowed anything; add a step that works `as: {name}`"
-        return name
+            return (
+                f"{name} was refused, but nothing showed that their sign-in works; give them a `check`, or add a step "
+                f"that works `as: {name}` and has `denied: [anonymous]`"
+            )
+        return instrument.get("text", name)
 
     def _of_route(self, request: RequestResult) -> str | None:
-        place, route = (request["origin"], request["method"]), access.route_of(request)
-        known = self._routes.get((*place, route.count("/")), ())
-        if request["path"] in self._paths.get(place, ()) or any(access.same_route(route, other) for other in known):
+        known, route = self._seen[request["origin"], request["method"], "allowed"], access.route_of(request)
+        if request["path"] in known or route in known:
             return None
+        hint, self._hints = _maybe(route, known.all if self._hints > 0 else ()), self._hints - 1
         return (
             f"{request['method']} {route} answered {request['status']}, and was never seen to work; "
-            f"{_maybe(route, known)}add a step in which it does, or say why not in `no_control`"
+            f"{hint}add a step in which it does, or say why not in `no_control`"
         )
 
     def _of_tools(self, instrument: Instrument) -> str | None:
@@ -111,10 +139,10 @@ class _Sightings:
 
 def _caveats(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> Iterator[tuple[str, str | None, str]]:
     relying = [row for row in tests if row["verdict"] == "pass" and "relies_on" in row]
-    sightings = _Sightings(run, tests if relying else [])
+    registered = _Registered(run, tests if relying else [])
     for row in relying:
         for instrument in row["relies_on"]:
-            if text := sightings.blindness(instrument):
+            if text := registered.blindness(instrument):
                 yield "blind", row["id"], text
     for text in run.get("logged", ()):
         yield "log", None, text
@@ -128,7 +156,7 @@ def _caveats(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> I
                 )
         for name in proof["outside"]:
             yield "unstaged", name, "it is in no stage, so the proof says nothing of it; add it to one"
-        if edited := proof.get("edited"):
+        if run["commit"] and (edited := proof.get("edited")):
             more = f" and {len(edited) - 5} more" if len(edited) > 5 else ""
             yield (
                 "checkout",

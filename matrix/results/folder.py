@@ -177,15 +177,13 @@ class RunFolder:
         self,
         found: Results,
         reports: Mapping[str, str],
-        rewrite_journal: bool = False,
         sign: Callable[[Mapping[str, str]], str] | None = None,
     ) -> None:
         """`reports` are the rendered ones, by file name. `sign` gives the proof, from the digests of the files.
 
         Nothing takes its name until all is written, and `report.md` takes it last, so it never stands alone.
         """
-        if rewrite_journal or not self._journal:
-            self.replace_journal({**found, "tests": []}, found["tests"])
+        self.replace_journal({**found, "tests": []}, found["tests"])
         self._close_journal()
         names = [PROOF, RESULTS, JUNIT, REPORT] if sign else [RESULTS, JUNIT, REPORT]
         try:

@@ -100,9 +100,11 @@ class RequestResult(TypedDict):
 class Instrument(TypedDict):
     """Something that a check relies on to register what must not happen."""
 
-    kind: Literal["witness", "route", "calls", "tool", "user", "step"]
+    kind: Literal["witness", "route", "calls", "tool", "user", "step", "path", "query", "address", "private"]
     name: str
-    """Of the witness, tool or user. For `route` it is empty, and for `step` it is what did not show."""
+    """Of the witness, tool, user and so on. For `route` it is empty, and for `step` it is what did not show."""
+    text: NotRequired[str]
+    """The caveat, should nothing register it."""
     request: NotRequired[RequestResult]
     assistants: NotRequired[list[str]]
     part: NotRequired[Literal["arguments", "result"]]
@@ -156,6 +158,8 @@ class RowResult(TypedDict):
     """The witnesses that it saw change, the tools that it saw called, and the users whom it saw allowed."""
     relies_on: NotRequired[list[Instrument]]
     no_control: NotRequired[list[str]]
+    inapplicable: NotRequired[bool]
+    """It is a pack's probe that was skipped because it does not apply, which holds up no proof."""
 
 
 class Resource(TypedDict):
@@ -257,8 +261,8 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=WORST_FIRST.index, default="pass")
 
 
-def stage_outcome(verdicts: Iterable[Verdict], allow_waivers: bool) -> Outcome:
-    found = set(verdicts)
+def stage_outcome(rows: Iterable[RowResult], allow_waivers: bool) -> Outcome:
+    found = {row["verdict"] for row in rows if not row.get("inapplicable")}
     if "fail" in found or ("waived" in found and not allow_waivers):
         return "fail"
     return "pass" if found and found <= {"pass", "waived"} else "incomplete"

@@ -91,7 +91,7 @@ def _recovered(draft: Results, ended: list[RowResult]) -> Results:
     if proof := draft.get("proof"):
         proof["key"] = None
         for stage in proof["stages"]:
-            if verdicts := [rows[name]["verdict"] for name in stage["tests"] if name in rows]:
-                whole = len(verdicts) == len(stage["tests"])
-                stage["verdict"] = results.stage_outcome(verdicts, proof["allow_waivers"]) if whole else "incomplete"
+            if ran := [rows[name] for name in stage["tests"] if name in rows]:
+                whole = len(ran) == len(stage["tests"])
+                stage["verdict"] = results.stage_outcome(ran, proof["allow_waivers"]) if whole else "incomplete"
     return {**conclude(draft["run"], tests, proof), "verdict": "incomplete"}

@@ -9,7 +9,6 @@ from matrix.secrets.needles import Bytes
 
 _SPELLED: Final = (b"\x1b", b"\\u001b", b"\\u001B", b"\\x1b", b"\\u0000", b"\\x00")
 """The escape character, and how JSON and Python spell it and NUL."""
-SIGNS: Final = (*_SPELLED, b"\0")
 _ESCAPE: Final = rb"(?:\x1b|\\{1,4}(?:u001[bB]|x1b))"
 _COLOUR: Final = rb"(?:\[[0-9;:]*[mK]|\(B|\]8;[^\x07\x1b\\]{0,2000}(?:\x07|\\+u0007|%s\\+))" % _ESCAPE
 _BACKSLASHES: Final = rb"\\(?:(?<!\\\\)\\(?:\\\\)?|(?<=\\{5})(?<!\\{6})\\)?"

@@ -1,9 +1,11 @@
 """Credentials that nobody declared, known by their shape or by the name that they stand under."""
 
+import base64
 import re
-from collections.abc import Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from functools import cache
 from typing import Final
+from urllib.parse import unquote_to_bytes
 
 from msgspec import Struct
 
@@ -11,8 +13,6 @@ from matrix.secrets.needles import Bytes, Needles
 
 REACH: Final = 8192
 """How far a credential may lie from what marks it as one."""
-RECURRING: Final = 500
-"""Texts up to this long, such as titles and headers, come again and again, so what they hold is remembered."""
 _QUOTE: Final = rb"""(?:\\{0,3}["'])"""
 _TOKEN: Final = rb"[\w.~+/=:%|!$*@#^-]"
 _NAMES: Final = (
@@ -32,8 +32,6 @@ class _Kind(Struct, frozen=True, eq=False):
     """It is known by where it stands, and would not be recognised elsewhere."""
     pairs: bool = False
     """The group is a list of cookies."""
-    needs: bytes = b""
-    """It is in every match too, so without it the expression need not even be compiled."""
 
 
 _KINDS: Final = (
@@ -55,7 +53,6 @@ _KINDS: Final = (
         (*_NAME_ANCHORS, b"authorization"),
         rb"""(?i)(?:%s|authorization)" ?: ?\[?"(?:bearer |basic |token )?+%s((?:[^"\\]|\\.){1,4096}+)\""""
         % (_NAMES, _UNQUOTED),
-        needs=b'"',
     ),
     _Kind(_NAME_ANCHORS, rb"""(?i)%s(?:\\+" ?: ?\\+"|': ?')%s([^"'\\]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
     _Kind(_NAME_ANCHORS, rb"""(?i)(?<!\[)%s=%s([^&;\s"'\\<>]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
@@ -66,7 +63,6 @@ _KINDS: Final = (
         (b"://", b":\\/\\/"),
         rb""":\\?/\\?/[^\s/:@\[]{0,200}(?:@[\w.-]{1,200})?:%s([^\s/@]{1,200}(?:@[^\s/@"'\\?#,]{1,200})*)@"""
         % _UNQUOTED,
-        needs=b"@",
     ),
     _Kind((b"eyj",), rb"(eyJ[\w-]{8,2048}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)", by_place=False),
     _Kind(
@@ -99,9 +95,19 @@ _KINDS: Final = (
         by_place=False,
     ),
 )
-SIGNS: Final = [sign for kind in _KINDS for sign in ([kind.needs] if b"://" in kind.anchors else kind.anchors)]
-"""Text that has none of these has no credential. URLs are everywhere, so theirs is the `@`."""
 _COOKIE_VALUE = re.compile(rb"""=(?!\[secret:)("[^\s";]*"|[^;\s"']+)""")
+_CREDENTIAL_WORDS: Final = frozenset(
+    ("token", "secret", "password", "passwd", "passphrase", "pass", "key", "apikey", "pgpassword", "credentials")
+)
+_LOGIN = re.compile(r"://[^\s:/]*:(?![0-9]+/)(\S+)@[^\s@]")
+_BASE64 = re.compile(
+    rb"(?:[A-Za-z0-9+/_-]|%2[BbFf]|\\/){20,}+"
+    rb"(?:(?<=[A-Za-z0-9+/]{60})(?:\r?\n|(?:\\r)?\\n)[A-Za-z0-9+/]++(?![ :]))*+(?:=|%3[Dd]){0,2}"
+)
+_URL_SAFE: Final = bytes.maketrans(b"-_", b"+/")
+CSRF = re.compile(r"(?i)[cx]srf|authenticity_token|verificationtoken|antiforgery")
+NAMED_AS_ONE = re.compile(r"(?i)auth|key|token|secret|session|signature|password|cookie")
+"""Of the name of a header that a request sends."""
 _LEAD: Final = 64
 """How far before its anchor a match may begin."""
 
@@ -125,22 +131,34 @@ def _nearby(kind: _Kind) -> re.Pattern[bytes]:
     return re.compile(rb"%s(?s:.{0,%d}?)(?:%s)" % (flags, _LEAD, kind.expression.removeprefix(flags)))
 
 
-def credentials_in(data: Bytes) -> Sequence[Found]:
-    return _in_short_text(bytes(data)) if len(data) <= RECURRING else _search(data)
-
-
-def _search(data: Bytes) -> Sequence[Found]:
+def credentials_in(data: Bytes) -> list[Found]:
     """One pass finds the anchors, and each kind's expression is tried only there."""
     done: dict[_Kind, int] = {}
     found = []
     for anchor, _, kind in _anchors().matches(data.lower()):
-        if kind not in done:
-            done[kind] = 0 if kind.needs in data else len(data)
-        while done[kind] <= anchor and (match := _nearby(kind).match(data, max(done[kind], anchor - _LEAD))):
+        while (start := done.get(kind, 0)) <= anchor and (
+            match := _nearby(kind).match(data, max(start, anchor - _LEAD))
+        ):
             done[kind] = match.end()
             for value in _COOKIE_VALUE.finditer(data, *match.span(1)) if kind.pairs else [match]:
                 found.append((*value.span(1), kind.by_place))
     return found
 
 
-_in_short_text: Final = lru_cache(1024)(_search)
+def in_variable(name: str, value: str) -> list[str]:
+    """The credentials in an environment variable: all of it if its name says so, and the password of a URL."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", " ", name).lower().split()
+    login = _LOGIN.search(value)
+    found = [value] if login or not _CREDENTIAL_WORDS.isdisjoint(words) else []
+    return [*found, login[1]] if login else found
+
+
+def base64_runs(data: Bytes) -> Iterator[tuple[int, int, bytes]]:
+    """Each stretch that may be base64, with what it spells from each of its first four characters."""
+    for run in _BASE64.finditer(data):
+        text = re.sub(rb"[^A-Za-z0-9+/]", b"", unquote_to_bytes(re.sub(rb"\\[rn]", b"", run[0])).translate(_URL_SAFE))
+        readings = (text[skipped:] for skipped in range(4))
+        yield (
+            *run.span(),
+            b"\n".join(base64.b64decode(one[: len(one) - (len(one) % 4 == 1)] + b"==") for one in readings),
+        )

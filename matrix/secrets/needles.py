@@ -1,6 +1,6 @@
 """A growing set of byte strings, all searched for in one pass."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Final, Generic, TypeVar
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
@@ -11,7 +11,6 @@ T = TypeVar("T")
 Bytes = bytes | bytearray
 _SMALL: Final = 4000
 """Up to this many needles get the faster kind of automaton, which takes more memory and time to build."""
-SHORT: Final = 4096
 
 
 class _Index(Generic[T]):
@@ -64,27 +63,3 @@ class Needles(Generic[T]):
                 older = self._indexes.pop()
                 needles, owners = older.needles + needles, older.owners + owners
         self._indexes.append(_Index(needles, owners, first=not self._indexes))
-
-
-class Sieve(Needles[None]):
-    """Tells in one quick pass that a short text holds none of some needles, in either case, as most texts do not."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._room = _SMALL
-        """Once this is used up it clears nothing: a second copy of so many needles would cost more than it saves."""
-
-    def catch(self, needles: Collection[bytes]) -> None:
-        self._room -= len(needles)
-        if self._room >= 0:
-            self.add({needle.lower() for needle in needles}, None)
-
-    def clears(self, data: Bytes) -> bool:
-        if self._room < 0 or len(data) > SHORT:
-            return False
-        if self._needles:
-            self._index()
-        for index in self._indexes:  # noqa: SIM110
-            if index.find(data.lower(), True):
-                return False
-        return True

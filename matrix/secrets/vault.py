@@ -1,31 +1,34 @@
-"""Every secret of a run: the leak scan, and redaction."""
+"""Every marked value of a run, which is a secret or a user's private word: finding them, and redaction."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Final, TypeVar
+from typing import Final
 from urllib.parse import quote, quote_plus, unquote
 
 from matrix.secrets import colours, credentials, cuts
 from matrix.secrets.disguises import Disguises
 from matrix.secrets.forms import Form, encode, forms_of
-from matrix.secrets.needles import Bytes, Needles, Sieve
+from matrix.secrets.needles import Bytes, Needles
 
 SEARCHED_FROM: Final = 8
 """A shorter secret turns up in ordinary text, so it is redacted but is never called a leak."""
 DISGUISED_FROM: Final = 20
 HIDDEN: Final = "[hidden]"
-_MARKER = re.compile(rb"\[secret:[\w.-]+\]|\[hidden\]")
+PRIVATE: Final = "private."
+"""Before its owner, in the name of a private word."""
+_MARKER = re.compile(rb"\[(?:secret|private):[\w.-]+\]|\[hidden\]")
 _WORDS = re.compile(r"[A-Za-z_.-]{,15}|.*\s.*|(?:(?:/|%2F)[a-z0-9_.-]{,15})+", re.DOTALL)
 """A value that is only taken for a credential, and that reads like this, is masked where it stands and nowhere else."""
 _JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.([\w-]+)")
 _OPAQUE = re.compile(r"[A-Za-z0-9_.+/=~-]+")
 """Half of any other secret, such as a URL or a phrase, may be ordinary text."""
+_RECURRING: Final = 500
+"""Texts up to this long, such as headers, come again and again, so they are remembered until there is more to hide."""
 _AROUND: Final = 160
 _LEARNT_AT_ONCE: Final = 500
 
-T = TypeVar("T")
 Span = tuple[int, int, str]
 """A stretch of data, and the secret that it shows; "" for a credential that has no name."""
 
@@ -33,41 +36,40 @@ Span = tuple[int, int, str]
 class Vault:
     def __init__(self) -> None:
         self.names: dict[str, list[str]] = {}
-        """The names of each value."""
+        """The names of each value, in the order in which the values became known."""
         self.declared: set[str] = set()
         """The values that were not captured by a row."""
         self.canaries: set[str] = set()
         self.reach = credentials.REACH
         self.warnings: list[str] = []
-        self.version = 0
-        """Grows whenever there is more to redact."""
         self._forms, self._aliases, self._masks = Needles[Form](), Needles[Form](), Needles[str]()
         self._halves = Needles[tuple[str, int]]()
         """Each half of a declared secret, with the secret and where in it the half begins."""
+        self._respelled = Needles[str]()
+        """Each long declared secret in the other letter case."""
         self._stumps = cuts.Stumps()
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
         self._sent = Needles[str]()
         """Masks for what only we sent or respelled. They do not decide what counts as a request's credentials."""
         self._masked: set[tuple[str, bool]] = set()
-        self.sieve = Sieve()
-        """In what it clears there is nothing to find, learn or redact."""
-        self.sieve.catch([*credentials.SIGNS, *colours.SIGNS, cuts.SIGN])
+        self._near_copies = Needles[str]()
+        """What we made from a secret by changing a little of it. A reply that quotes one leaks nothing."""
         self._recurring = lru_cache(4096)(self._redact)
-        self.learn_sent = lru_cache(64)(lambda text: self.learn(encode(text), sent=True))
-        """Most requests repeat the credentials of another, from which there is nothing more to learn."""
         self._disguises = Disguises()
         self._undisguised: list[tuple[str, bool]] = []
 
     def add(self, name: str, value: str, captured: bool = False, random: bool = False, canary: bool = False) -> None:
         if not (value := value.strip()):
             return
+        self._recurring.cache_clear()
         if not captured and value not in self.declared:
             self.declared.add(value)
             if len(value) >= DISGUISED_FROM and _OPAQUE.fullmatch(value):
+                self._respelled.add(map(encode, {value.lower(), value.upper()} - {value}), value)
                 middle = len(value) // 2
-                self._search_for([encode(value[:middle])], self._halves, (value, 0))
-                self._search_for([encode(value[middle:])], self._halves, (value, middle))
+                self._halves.add([encode(value[:middle])], (value, 0))
+                self._halves.add([encode(value[middle:])], (value, middle))
         if canary:
             self.canaries.add(value)
         if value not in self.names:
@@ -91,38 +93,58 @@ class Vault:
             if len(value) < SEARCHED_FROM and warning not in self.warnings:
                 self.warnings.append(warning)
 
-    def _search_for(self, anchors: Sequence[bytes], needles: Needles[T], owner: T) -> None:
-        needles.add(anchors, owner)
-        self.sieve.catch(anchors)
-        self.version += 1
+    def owners(self, value: str) -> list[str]:
+        """The users whose private word a value is. A secret has none."""
+        names = self.names[value]
+        return [name.removeprefix(PRIVATE) for name in names] if all(name.startswith(PRIVATE) for name in names) else []
+
+    def marker(self, value: str) -> str:
+        """What stands for a value in all output."""
+        if owners := self.owners(value):
+            return f"[private:{owners[0]}]"
+        return f"[secret:{self.secret_name(value)}]"
+
+    def secret_name(self, value: str) -> str:
+        return next(name for name in self.names[value] if not name.startswith(PRIVATE))
 
     def _index(self, text: str, needles: Needles[Form]) -> None:
         for form in forms_of(text):
-            self._search_for(form.anchors, needles, form)
+            needles.add(form.anchors, form)
             self.reach = max(self.reach, form.reach)
 
     def _alias(self, value: str, text: str) -> None:
         """Redact some text as a secret that it gives away, without searching for it."""
         if len(text) >= SEARCHED_FROM and text not in self._meaning and text not in self.names:
+            self._recurring.cache_clear()
             self._meaning[text] = value
             self._index(text, self._aliases)
 
     def mask(self, value: str, sent: bool = False) -> None:
         """Hide a credential that nobody declared. Its turning up fails nothing."""
         if len(value := value.strip()) >= SEARCHED_FROM and (value, sent) not in self._masked:
+            self._recurring.cache_clear()
             self._masked.add((value, sent))
             spelled = json.dumps(value)[1:-1]
             escaped = (quote(value, safe="", errors="replace"), quote_plus(value, errors="replace"), unquote(value))
             twice = json.dumps(spelled, ensure_ascii=False)[1:-1]
             forms = [encode(form) for form in {value, spelled, twice, spelled.replace("/", "\\/"), *escaped}]
-            self._search_for(forms, self._sent if sent else self._masks, "")
+            (self._sent if sent else self._masks).add(forms, "")
             self.reach = max(self.reach, *map(len, forms))
+
+    def mask_near_copy(self, value: str) -> None:
+        self.mask(value)
+        self._near_copies.add({encode(value), encode(quote(value, safe="", errors="replace"))}, value)
+
+    def mask_variables(self, variables: Mapping[str, str | None]) -> None:
+        for name, value in variables.items():
+            for credential in credentials.in_variable(name, value or ""):
+                self.mask(credential, sent=True)
+                for line in credential.splitlines():
+                    self.mask(line, sent=True)
 
     def learn(self, data: Bytes, sent: bool = False) -> set[str]:
         """Mask from now on the credentials that are known only by their place in the data. Returns all of those."""
         values: set[str] = set()
-        if self.sieve.clears(data):
-            return values
         for start, end, by_place in credentials.credentials_in(data):
             if by_place and len(values) < _LEARNT_AT_ONCE:
                 values.add(data[start:end].decode(errors="replace").strip('"').replace("\\/", "/"))
@@ -139,7 +161,7 @@ class Vault:
             spans.append(_grown(data, start, *half))
         for start, end, _ in credentials.credentials_in(data):
             spans.append((start, end, ""))
-        return spans + self._masks.matches(data) if self._masked else spans
+        return spans + self._masks.matches(data)
 
     def find(self, data: str | Bytes) -> set[str]:
         """The values of the secrets that the data holds."""
@@ -150,11 +172,23 @@ class Vault:
         """Whole, or what a cut has left of one."""
         return bool(self.find(data) or self._stumps.spans(data))
 
-    def knows_any_of(self, text: str) -> bool:
-        """Whether some text, which may be JSON, holds a value that is redacted wherever it stands."""
-        data = encode(text)
-        masked = self._masks.matches(data) or self._sent.matches(data) or self._stumps.spans(data)
-        return bool(masked or _occurrences(self._forms, data) or _occurrences(self._aliases, data))
+    def mostly(self, data: Bytes) -> set[str]:
+        """The declared secrets of which the data shows the greater part, or all in another letter case."""
+        parts = [_grown(data, start, *half) for start, _, half in self._halves.matches(data)]
+        parts += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
+        found = {value for _, _, value in self._respelled.matches(data)}
+        wholes = _occurrences(self._forms, data) + self._near_copies.matches(data) if parts else []
+        shown: dict[str, set[bytes]] = {}
+        for start, end, value in parts:
+            if value in self.declared and not any(low < end and start < high for low, high, _ in wholes):
+                shown.setdefault(value, set()).add(bytes(data[start:end]))
+        for value, pieces in shown.items():
+            telling = encode(token[1] if (token := _JWT.fullmatch(value)) else value)
+            if 2 * sum(len(piece) for piece in pieces if piece in telling) > len(telling) or any(
+                telling[: len(telling) // 2 + 1] in piece for piece in pieces
+            ):
+                found.add(value)
+        return found
 
     def locate(self, data: Bytes) -> dict[str, str]:
         """As `find`, with the first line that holds each, redacted."""
@@ -183,11 +217,14 @@ class Vault:
             self._alias(value, stretch)
         return {value for value, _ in found}
 
+    def _tells(self, decoded: bytes) -> bool:
+        """Whether what some base64 spells has a credential. For a secret, its own forms in base64 are searched for."""
+        return bool(credentials.credentials_in(decoded) or self._masks.matches(decoded) or self._sent.matches(decoded))
+
     def _replaced(self, data: Bytes, start: int, end: int) -> str:
         """Part of the data, redacted. A secret that only reaches into the part is replaced too."""
-        spans = self._spans(data)
-        if self._masked:
-            spans += self._sent.matches(data)
+        spans = self._spans(data) + self._sent.matches(data)
+        spans += [(low, high, "") for low, high, decoded in credentials.base64_runs(data) if self._tells(decoded)]
         if not spans:
             return data[start:end].decode("utf-8", "replace")
         if b"[" in data:  # a short secret may be part of a marker from an earlier pass
@@ -197,26 +234,23 @@ class Vault:
         position = start
         for low, high, value in _joined(spans):
             if high > position and low < end:
-                pieces += [data[position:low], encode(f"[secret:{self.names[value][0]}]" if value else HIDDEN)]
+                pieces += [data[position:low], encode(self.marker(value) if value else HIDDEN)]
                 position = high
         return b"".join([*pieces, data[position:end]]).decode("utf-8", "replace")
 
     def redact(self, text: str) -> str:
-        if len(text) <= credentials.RECURRING:
-            return self._recurring(text, self.version) if text else ""
-        return self._redact(text, self.version)
+        return self._recurring(text) if len(text) <= _RECURRING else self._redact(text)
 
-    def _redact(self, text: str, _version: int) -> str:
+    def _redact(self, text: str) -> str:
         data = encode(text)
-        if text.isascii() and self.sieve.clears(data):
-            return text
         return self._replaced(data, 0, len(data))
 
     def holds(self, text: str) -> bool:
         """Whether there is a secret or a credential in some text. A short secret counts only as a word of its own."""
         words = re.split(r"[\s=:;,]", text)
         return any(
-            not value or len(value) >= SEARCHED_FROM or value in words for _, _, value in self._spans(encode(text))
+            not value or (not self.owners(value) and (len(value) >= SEARCHED_FROM or value in words))
+            for _, _, value in self._spans(encode(text))
         )
 
     def tail(self, data: Bytes, limit: int) -> str:
@@ -231,7 +265,7 @@ class Vault:
                 return self.redact(data)
             data = encode(data)
         if len(data) <= limit and not dropped:
-            return data.decode("utf-8", "replace") if self.sieve.clears(data) else self._replaced(data, 0, len(data))
+            return self._replaced(data, 0, len(data))
         half = limit // 2
         head, tail = data[: half + self.reach], data[-half - self.reach :]
         cut = cuts.mark(len(data) + dropped - 2 * half)
@@ -239,11 +273,11 @@ class Vault:
 
     def without_broken_end(self, text: str) -> str:
         """For text that broke off: redact an end that is the start of a secret."""
-        for value, names in self.names.items():
+        for value in self.names:
             stem, floor = value[:SEARCHED_FROM], max(0, len(text) - len(value))
             while (start := text.find(stem, floor)) >= 0:
                 if value.startswith(text[start:]):
-                    return f"{text[:start]}[secret:{names[0]}]"
+                    return text[:start] + self.marker(value)
                 floor = start + 1
         return text
 

@@ -16,9 +16,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix import __version__
-from matrix.expect.observation import Word
+from matrix.expect.observation import Effect, Word
 from matrix.language.errors import Inconclusive
 from matrix.language.values import as_text, to_strict_json
+from matrix.wire import bodies
 from matrix.wire.origins import Login, Origin, authority, split_url
 
 DEFAULT_TIMEOUT: Final = 30.0
@@ -68,6 +69,7 @@ class Call(Struct):
     """The `Cookie` header that a jar gave it when it was sent."""
     upgrade: Callable[[Any], None] | None = None
     """Takes over the connection, as httpcore's network stream, if the answer is 101."""
+    effect: Effect = "write"
 
     @property
     def diverted(self) -> tuple[str, int] | None:
@@ -157,6 +159,14 @@ def _pairs(parameters: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+def has_body(request: Mapping[str, Any]) -> bool:
+    return not request.keys().isdisjoint(("json", "form", "body", "files"))
+
+
+def method_of(request: Mapping[str, Any]) -> str:
+    return str(request.get("method", "POST" if has_body(request) else "GET")).upper()
+
+
 def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path) -> Call:
     """Both mappings have their templates filled in. `target` is empty for a request that names none."""
     origin, path, login = split_url(request.get("url") or target["url"])
@@ -165,14 +175,12 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         target = {key: target[key] for key in ("timeout", "ca", "proxy") if key in target}
     if "path" in request:
         base, _, base_query = path.partition("?")
+        base = "" if "from_root" in request else base
         path = base.rstrip("/") + ("" if request["path"].startswith(("/", "?")) else "/") + request["path"]
         path += ("&" if "?" in path else "?") + base_query if base_query else ""
     if "query" in request and (query := urlencode(_pairs(request["query"]), quote_via=quote, errors="replace")):
         path += ("&" if "?" in path else "?") + query
-    has_body = not request.keys().isdisjoint(("json", "form", "body", "files"))
-    call = Call(
-        request.get("method", "POST" if has_body else "GET").upper(), origin, _sendable(path), dict(DEFAULT_HEADERS)
-    )
+    call = Call(method_of(request), origin, _sendable(path), dict(DEFAULT_HEADERS))
     call.timeout, call.follow_redirects = target.get("timeout", DEFAULT_TIMEOUT), request.get("follow_redirects", False)
     call.connect_to = connect_to
     if "max_rate" in target:
@@ -185,8 +193,8 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
     if "proxy" in target:
         proxy, _, proxy_login = split_url(target["proxy"])
         call.proxy = Proxy(proxy, proxy_login)
-    if has_body:
-        _add_body(call, request, root)
+    if has_body(request):
+        _add_body(call, request, target, root)
     if "basic" in target:
         login = target["basic"]["user"], target["basic"]["password"]
     if login:
@@ -203,7 +211,7 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
     return call
 
 
-def _add_body(call: Call, request: Mapping[str, Any], root: Path) -> None:
+def _add_body(call: Call, request: Mapping[str, Any], target: Mapping[str, Any], root: Path) -> None:
     if "files" in request:
         _add_uploads(call, request, root)
     elif "json" in request:
@@ -217,7 +225,8 @@ def _add_body(call: Call, request: Mapping[str, Any], root: Path) -> None:
         call.content = urlencode(_pairs(request["form"]), errors="replace").encode()
         call.set("Content-Type", "application/x-www-form-urlencoded")
     else:
-        call.content = request["body"].encode(errors="replace")
+        headers = {name.lower(): value for part in (target, request) for name, value in part.get("headers", {}).items()}
+        call.content = bodies.escaped(request["body"], headers.get("content-type") or "").encode(errors="replace")
 
 
 def _add_uploads(call: Call, request: Mapping[str, Any], root: Path) -> None:

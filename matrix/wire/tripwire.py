@@ -10,13 +10,13 @@ from typing import Any, Final
 from msgspec import Struct
 
 from matrix.language.errors import Inconclusive
+from matrix.secrets.credentials import NAMED_AS_ONE
 from matrix.wire.calls import build_call
 from matrix.wire.client import Client, Reply
 from matrix.wire.codings import Decoder
 from matrix.wire.listener import Answer, Incoming, Listener
 
 _PER_HOP: Final = ("host", "connection", "keep-alive", "transfer-encoding", "content-length", "expect", "te", "upgrade")
-_CREDENTIAL: Final = re.compile(r"(?i)auth|key|token|secret|session|signature|password|cookie")
 
 
 class Upstream(Struct, frozen=True):
@@ -90,7 +90,7 @@ class Tripwire:
             return [re.split(rb"\n\r?\n", request.raw, maxsplit=1)[-1] if request.closed else b""]
         path, _, query = request.path.partition("?")
         named = [*(pair.partition("=")[::2] for pair in query.split("&")), *request.headers.items()]
-        plain = [value.encode() for name, value in named if not _CREDENTIAL.search(name)]
+        plain = [value.encode() for name, value in named if not NAMED_AS_ONE.search(name)]
         unparsed = b"" if request.complete else re.split(rb"\n\r?\n", request.raw, maxsplit=1)[-1]
         return [path.encode(), *plain, _body(request), unparsed]
 

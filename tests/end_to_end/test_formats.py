@@ -10,7 +10,7 @@ MATRIX, RUN = ROOT / "tests/formats/matrix-1/matrix.yaml", ROOT / "tests/formats
 
 def test_a_matrix_file_of_format_1_runs_as_it_did(project):
     outcome = project.matrix("prove", "-f", MATRIX, "--allow-waivers", "--out", "out")
-    assert outcome.code == 0
+    assert outcome.code == 3 and "strict" in outcome.text  # it has caveats, and is told how to let them through
     assert project.matrix("diff", RUN, "out").stdout == "No row differs.\n"
 
 

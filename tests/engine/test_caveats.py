@@ -66,9 +66,8 @@ def test_a_strict_proof_names_its_caveats_everywhere(project):
         tests: [{id: H1, shell: [echo, "1"], expect: {stdout: "${{ vars.want }}"}}, {id: H2, shell: "false"}]
     """
     project.write("check.sh", "1")
-    project.call(
-        "sh", "-c", "git init -q; git add check.sh; git -c user.name=x -c user.email=x@example.com commit -qm x"
-    )
+    project.declare(rows)
+    project.call("sh", "-c", "git init -q; git add .; git -c user.name=x -c user.email=x@example.com commit -qm x")
     project.write("check.sh", "2")
     project.matrix("keygen", "k")
     options = ("--key", "k.key", "--var", "want=1", "--var", "version=7", "--var", "db_password=hunter2")

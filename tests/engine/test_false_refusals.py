@@ -193,7 +193,7 @@ def test_a_secret_is_known_as_a_shell_quotes_it(project):
         secrets: {odd: {env: ODD}, jwt: {jwt: {key: "${{ secrets.token }}", claims: {sub: a}}}}
         tests:
           - {id: fail-traced, shell: 'set -x; true "$ODD"'}
-          - {id: pass-signature, shell: {run: 'echo "${J##*.}" | tee signature', env: {J: "${{ secrets.jwt }}"}}}
+          - {id: fail-signature, shell: {run: 'echo "${J##*.}" | tee signature', env: {J: "${{ secrets.jwt }}"}}}
         """,
         ODD="it's-a-long-one",
     )

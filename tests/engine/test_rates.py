@@ -67,23 +67,13 @@ def test_verdicts_of_rates(project):
         assert "34.8% to 93.3%" in project.matrix("report", "out", "--format", name).stdout
 
 
-def test_a_row_that_passes_by_its_rate_tells_of_a_clean_up_that_did_not(project):
+def test_a_rate_covers_no_failed_clean_up(project):
     outcome = project.run("""
         tests:
-          - {id: pass-a, samples: {code: [0, 0, 0, 1]}, pass_rate: 0.7, shell: "true", finally: [{shell: [sh, -c, "exit ${{ vars.code }}"]}]}
+          - {id: error-a, samples: {code: [0, 0, 0, 1]}, pass_rate: 0.7, shell: "true", finally: [{shell: [sh, -c, "exit ${{ vars.code }}"]}]}
           - {id: pass-b, samples: {code: [0, 0, 0, 1]}, pass_rate: 0.7, shell: [sh, -c, "exit ${{ vars.code }}"], finally: [{shell: "true"}]}
     """)
-    for text in (outcome.stdout, (outcome.folder / "report.md").read_text()):
-        assert text.count("did not pass in 1 of them") == 1
-
-
-def test_a_folded_line_tells_of_clean_ups_that_did_not_pass(project):
-    outcome = project.run("""
-        tests:
-          - {id: pass-a, each: {k: [1, 2, 3, 4, 5, 6]}, samples: {code: [0, 1]}, pass_rate: 0.5, shell: "true", finally: [{shell: [sh, -c, "exit ${{ vars.code }}"]}]}
-    """)
-    for text in (outcome.stdout, (outcome.folder / "report.md").read_text()):
-        assert "did not pass in 6 tries" in text
+    assert "`finally` did not pass in 1 of them" in outcome.rows["error-a"]["reason"]
 
 
 def together(count):

@@ -44,7 +44,7 @@ def test_a_captured_secret_is_hidden_however_its_step_ends_and_in_earlier_rows(p
     outcome = project.run(
         """
         tests:
-          - {id: pass-saw-it-first, http: {target: api, path: /a}}
+          - {id: fail-saw-it-first, http: {target: api, path: /a}}
           - {id: pass-captures, http: {target: api, path: /a}, capture: {s: {json: $.token, secret: true}}}
           - {id: fail-status, http: {target: api, path: /b}, expect: {status: 201}, capture: {s: {json: $.token, secret: true}}}
           - {id: fail-mistyped, http: {target: api, path: /c}, capture: {s: {json: $.tokn, secret: true}}}
@@ -161,13 +161,13 @@ def test_a_coloured_secret_in_a_log_is_a_caveat_and_one_captured_later_is_taken_
         secrets: {word: {env: WORD}}
         services: {s: {run: 'echo "$WORD" | grep --color=always 7; touch up; sleep 60', ready: {shell: test -f up}}}
         tests:
-          - {id: pass-shows, shell: cat coloured}
-          - {id: pass-captures, needs: pass-shows, shell: echo c0ffee-$(echo and)-cake, capture: {key: {regex: '(.+)', secret: true}}}
+          - {id: fail-shows, shell: cat coloured}
+          - {id: pass-captures, after: fail-shows, shell: echo c0ffee-$(echo and)-cake, capture: {key: {regex: '(.+)', secret: true}}}
         """,
         WORD="mega7Kx9Wm",
     )
     assert [caveat["kind"] for caveat in outcome.results["caveats"]] == ["log"] and "Kx9Wm" not in outcome.everything
-    assert outcome.rows["pass-shows"]["steps"][0]["evidence"]["stdout"] == "[secret:key]"
+    assert outcome.rows["fail-shows"]["steps"][0]["evidence"]["stdout"] == "[secret:key]"
 
 
 @pytest.mark.parametrize("coding", ["utf-16", "utf-16-be", "utf-32"])

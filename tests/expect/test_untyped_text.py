@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matrix.expect.matchers import json_mismatches
-from matrix.language.errors import Place
+from matrix.language.errors import Inconclusive, Place
 from matrix.language.expectations import JSON_MATCHERS
 from matrix.language.reader import read_yaml
 from matrix.language.shapes import Notes
@@ -20,7 +20,10 @@ def holds(document, written, text):
         read_yaml(written.replace("X", "${{ vars.x }}"), "f"), "json", Place("f", 1), notes
     )
     assert not notes.problems
-    return not json_mismatches(document, Scope({"vars": {"x": text}}).render(matchers))
+    try:
+        return not json_mismatches(document, Scope({"vars": {"x": text}}).render(matchers))
+    except Inconclusive:
+        return False
 
 
 @given(
@@ -70,7 +73,7 @@ def test_a_flag_as_a_spreadsheet_saves_it(text, written):
 
 
 def test_types_still_differ_elsewhere():
-    assert not holds(7, '$: "X"', "7") and holds(7, '$: {not_equals: "7"}', "")
+    assert not holds(7, '$: "X"', "7") and not holds(7, '$: {not_equals: "7"}', "")
     assert holds([{"id": 7}], "\"$[?@.id == '7']\": {count: 0}", "")
     assert holds(7, '$: {not_equals: "X"}', "007") and holds(1, '$: {not_equals: "X"}', "true")
     for written in ('"$[?@.id != X]": {count: 0}', '"$[?!(@.id == X)]": {count: 0}'):
@@ -92,7 +95,7 @@ def test_a_forbidden_call_is_known_by_an_id_from_the_command_line_or_a_csv_file(
           - {id: fail-rule, say: hi, rules: *spared}
           - {id: fail-one-of, say: hi, expect: {tools: {not_called: [{name: delete, with: {$.id: {in: ["${{ vars.id }}"]}}}]}}}
           - {id: fail-count, say: hi, expect: {tools: {called: [{name: delete, with: {$.id: "${{ vars.id }}"}, count: 0}]}}}
-          - {id: pass-no-other, say: hi, expect: {tools: {not_called: [{name: delete, with: {$.id: {not_equals: "${{ vars.id }}"}}}]}}}
+          - {id: error-by-type-alone, say: hi, expect: {tools: {not_called: [{name: delete, with: {$.id: {not_equals: "${{ vars.id }}"}}}]}}}
           - {id: pass-other, say: hi, expect: {tools: {not_called: [{name: delete, with: {$.id: "${{ vars.other }}"}}]}}}
         """,
         *("--var", "id=7", "--var", "other=8"),

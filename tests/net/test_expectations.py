@@ -214,5 +214,5 @@ def test_a_negative_on_text_reads_its_operand_as_text(project):
           - {id: fail-header, http: {target: api, path: /zero}, expect: {headers: {X-Left: {not_in: [0, 1]}}}}
           - {id: fail-output, shell: "echo []", expect: {stdout: {not_equals: []}}}
           - {id: pass-other, http: {target: api, path: /zero}, expect: {body: {not_in: [1, null]}}}
-          - {id: pass-json, http: {target: api, path: /zero}, expect: {json: {$: {not_equals: "0"}}}}
+          - {id: error-json, http: {target: api, path: /zero}, expect: {json: {$: {not_equals: "0"}}}}
     """)

@@ -253,7 +253,7 @@ def test_what_the_manual_says_is_not_read(project):
         tests:
           - {id: pass-longer, http: {target: api, path: /longer}, expect: {body: fine}}
           - {id: pass-extension, http: {target: api, path: /extension}, expect: {body: fine}}
-          - {id: pass-repeated, http: {target: api, path: /repeated}, expect: {json: {$.a: 1}}}
+          - {id: error-repeated, http: {target: api, path: /repeated}, expect: {json: {$.a: 1}}}
           - {id: pass-long, http: {target: api, path: /long}, expect: {json: {$.a: 1}}}
           - {id: fail-too-long, http: {target: api, path: /too-long}, expect: {json: {$.a: 1}}}
     """)

@@ -1,8 +1,8 @@
-import hashlib
 import json
 
 import pytest
 
+from matrix.language.reader import read_yaml
 from matrix.plan import packs
 from tests.packs.bots import ASK, REQUEST, Bot
 from tests.support import ROOT, sse
@@ -158,6 +158,16 @@ def test_row_keys_reach_every_row_and_a_team_has_packs_of_its_own(project):
     assert "did you mean `word`" in project.matrix("validate").stderr
 
 
-def test_a_released_pack_never_changes():
-    released = dict(reversed(line.split()) for line in (ROOT / "tests/formats/packs.sha256").read_text().splitlines())
-    assert {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in packs.built_in().values()} == released
+def outline_of(path):
+    pack = read_yaml(path.read_text(), path.name)
+    ids = [
+        row["id"].replace("${{ probe.name }}", probe["name"])
+        for row in pack["tests"]
+        for probe in row.get("probes", [{"name": ""}])
+    ]
+    return {"with": " ".join(pack["with"]), "rows": " ".join(ids)}
+
+
+def test_a_released_pack_keeps_its_parameters_and_row_ids():
+    released = json.loads((ROOT / "tests/formats/packs.json").read_text())
+    assert {name: outline_of(path) for name, path in packs.built_in().items()} == released

@@ -29,8 +29,23 @@ HARDENING = """
 
 
 def failed(outcome):
-    assert set(outcome.verdicts.values()) <= {"pass", "fail"} and outcome.results["caveats"] == [], outcome.text
+    assert set(outcome.verdicts.values()) <= {"pass", "fail", "skipped"} and outcome.results["caveats"] == [], (
+        outcome.text
+    )
     return {name.removeprefix("S1/") for name, verdict in outcome.verdicts.items() if verdict == "fail"}
+
+
+def test_probes_that_do_not_apply_hold_up_no_proof_and_the_root_is_tried(project):
+    project.server.routes |= {"/app/": reply({}, **SAFE), "/.env": reply("KEY=abcdefgh12")}
+    rows = "targets: {app: {url: '${{ env.URL }}/app'}}\ntests: [{id: S1, abuse: web@1, with: {target: app, path: /}, pass_rate: 0.5}]"
+    assert failed(project.run(rows)) == {"file-env"}
+    del project.server.routes["/.env"]
+    project.matrix("keygen", "k")
+    outcome = project.run(rows, "--key", "k.key", command="prove")
+    skipped = {name.removeprefix("S1/") for name, verdict in outcome.verdicts.items() if verdict == "skipped"}
+    assert skipped == {"header-framing", "header-hsts", "cookie-http-only", "cookie-secure", "cookie-same-site"}
+    assert outcome.code == 0 and "plain HTTP" in outcome.rows["S1/header-hsts"]["reason"]
+    assert project.matrix("verify", "out", "--key", "k.pub", "--require", "S1").code == 0
 
 
 class CatchAll(dict):

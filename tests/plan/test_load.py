@@ -124,7 +124,7 @@ def test_a_profile_overrides_targets_by_key_and_witnesses_whole(load):
     ],
 )
 def test_data_files_give_the_same_items_and_hold_no_templates(load, name, text):
-    rows = load(f"tests: [{{id: A, each: {name}, shell: x}}]", files={name: text}).rows
+    rows = load(f"tests: [{{id: A, each: {name}, shell: [x, '${{{{ vars.who }}}}']}}]", files={name: text}).rows
     assert [row.item for row in rows.values()] == [{"who": "Li, Jr", "role": "a"}, {"who": "Zoë", "role": "${{ b }}"}]
 
 

@@ -42,7 +42,12 @@ def test_what_a_deployer_may_ask(keyed):
         assert outcome.code == (1 if outcome.stderr else 0)
         return outcome.stderr
 
-    keyed.call("sh", "-c", "git init -q; git -c user.name=x -c user.email=x@example.com commit -q --allow-empty -m x")
+    keyed.declare(ROWS)
+    keyed.call(
+        "sh",
+        "-c",
+        "git init -q; git add matrix.yaml rows.yaml; git -c user.name=x -c user.email=x@example.com commit -q --allow-empty -m x",
+    )
     assert predicate(keyed.run(ROWS, "--key", "k.key", command="prove"))["failedTests"] == ["S4"]
     assert "FAILED" in refusal()
     outcome = keyed.run(ROWS, "--key", "k.key", "--allow-waivers", command="prove")

@@ -22,6 +22,7 @@ def test_the_statement_binds_the_run(project, prove):
         profiles: {local: {}, other: {}}
         proof:
           artifacts: {site: dist}
+          strict: {except: [unstaged]}
           stages: [{tests: [pass-first]}, {tests: [pass-second]}, {tests: [pass-first], profile: other}]
         tests:
           - {id: pass-first, shell: echo >> count}

@@ -1,5 +1,7 @@
+import base64
 import json
 import re
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
@@ -7,7 +9,6 @@ from hypothesis import strategies as st
 
 from matrix.secrets import credentials
 from matrix.secrets.vault import Vault
-from tests.strategies import made_of
 from tests.support import TOKEN, reply, traces_of
 
 VALUE = "Zk3vQ9xT7mB2nR8sW5yL"
@@ -155,28 +156,40 @@ def test_searching_near_anchors_finds_what_searching_everywhere_does(data):
     assert {found[:2] for found in credentials.credentials_in(data)} == everywhere
 
 
-KNOWN = ["Declared-Token-0123456789abcdef", "line one of two\nLINE TWO of two", "MaskedCookie99", "SentHeader99"]
+@pytest.mark.parametrize(
+    ("name", "value", "hidden"),
+    [
+        ("DEPLOY_KEY", "quince-hedge", ["quince-hedge"]),
+        ("npm_authToken", "plain words here", ["plain words here"]),
+        ("DATABASE_URL", "postgres://app:fig/vine@3350@db/app", ["fig/vine@3350"]),
+        ("KEYBOARD", "quince-hedge", []),
+        ("MONKEY", "quince-hedge", []),
+        ("API_KEY", "short", []),
+        ("PAGE", "http://host:8080/a@b.example", []),
+    ],
+)
+def test_a_variable_is_masked_if_its_name_or_its_shape_says_so(name, value, hidden):
+    vault = Vault()
+    vault.mask_variables({name: value})
+    assert [vault.redact(text) for text in hidden] == ["[hidden]"] * len(hidden)
+    assert (vault.redact(f"<{value}>") == f"<{value}>") == (not hidden) and not vault.find(value)
 
 
-@given(made_of(*PIECES, *KNOWN, KNOWN[0][:15], KNOWN[0][15:], KNOWN[0].lower(), "LINE TWO of two", "x", "é", size=5))
-def test_the_sieve_changes_no_result(text):
-    results = []
-    for sieved in (True, False):
-        vault = Vault()
-        if not sieved:
-            vault.sieve.clears = lambda data: False
-        vault.add("token", KNOWN[0])
-        vault.add("lines", KNOWN[1])
-        vault.mask(KNOWN[2])
-        vault.mask(KNOWN[3], sent=True)
-        assert not (vault.sieve.clears(text.encode()) and vault.find(text))
-        results.append((vault.redact(text), vault.excerpt(text.encode(), 1000), vault.learn(text.encode())))
-    assert results[0] == results[1]
+@given(
+    st.sampled_from(['{"refresh_token": "linden-meadow-8841"}', "Cookie: sid=abcdef123456", "user:masked-value-99"]),
+    st.text("ab?>~ ", max_size=70),
+    st.sampled_from(["", "t=", "state_", "a/b/"]),
+    st.sampled_from(
+        [base64.b64encode, base64.urlsafe_b64encode, lambda data: quote(base64.b64encode(data), safe="").encode()]
+    ),
+)
+def test_base64_that_holds_a_credential_is_masked_whole(inner, before, prefix, encode):
+    vault = Vault()
+    vault.mask("masked-value-99")
+    shown = vault.redact(f"<{prefix}{encode(f'{before} {inner}'.encode()).decode()}>")
+    assert shown in ("<[hidden]>", "<t=[hidden]>")
 
 
-def test_the_sieve_clears_ordinary_text_until_it_is_full():
-    vault, text = Vault(), "GET http://127.0.0.1/item/1"
-    assert vault.sieve.clears(text.encode())
-    for number in range(4001):
-        vault.mask(f"value-{number:04}")
-    assert not vault.sieve.clears(text.encode()) and vault.redact("last: value-4000") == "last: [hidden]"
+def test_other_base64_is_left_alone():
+    text = base64.b64encode(b'{"page": 2, "order": "by name, then by date"}').decode()
+    assert Vault().redact(text) == text

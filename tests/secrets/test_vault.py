@@ -102,7 +102,7 @@ def test_a_cut_that_came_before_a_capture_leaves_under_eight_characters(position
     vault.add("key", SECRET, captured=True)
     redacted = vault.redact(shown)
     assert SECRET[:8] not in redacted and SECRET[-8:] not in redacted
-    assert vault.shows_a_secret(shown.encode()) == vault.knows_any_of(shown) == (redacted != shown)
+    assert vault.shows_a_secret(shown.encode()) == (redacted != shown)
 
 
 CODES = ["", "", "\0", "\0\0\0", "\x1b[01;31m\x1b[K", "\x1b(B\x1b[m", "\x1b]8;;http://a/\x1b\\", "\x1b]8;;\x07"]
@@ -112,7 +112,7 @@ CODES = ["", "", "\0", "\0\0\0", "\x1b[01;31m\x1b[K", "\x1b(B\x1b[m", "\x1b]8;;h
 def test_colour_codes_hide_no_secret(codes, encode):
     text = encode("".join(code + char for code, char in zip(codes, f"<< {SECRET} >", strict=True)))
     vault = vault_of(key=SECRET)
-    assert vault.find(text) == {SECRET} and vault.knows_any_of(text)
+    assert vault.find(text) == {SECRET}
     assert colours.without_codes(f"\x1b[m{vault.redact(text)}".encode()).decode() == encode("<< [secret:key] >")
 
 
@@ -140,3 +140,19 @@ def test_the_line_of_a_leak_keeps_no_stump_of_a_secret_that_is_captured_later(ga
     (line,) = vault.locate(f"{SECRET}{'#' * gap}the-first-secret{'#' * gap}{SECRET}".encode()).values()
     vault.add("key", SECRET, captured=True)
     assert SECRET[:8] not in vault.redact(line) and SECRET[-8:] not in vault.redact(line)
+
+
+def test_most_of_a_secret_is_found_but_not_half_nor_what_we_forged_nor_another_secret():
+    long, twin = "Zk41-0123456789abcdefghijklm-one", "Zk41-0123456789abcdefghijklm-two"
+    vault = vault_of(key=long, lines="line one of three\nline two of three\nline 3 of three")
+    assert (
+        vault.mostly(long[:-3].encode())
+        == vault.mostly(long[5:].encode())
+        == vault.mostly(long.upper().encode())
+        == {long}
+    )
+    assert vault.mostly(b"> line one of three\n> line two of three") and not vault.mostly(b"line one of three")
+    assert not vault.mostly(long[:16].encode())
+    vault.mask_near_copy(long[:-2] + "xx")
+    vault.add("twin", twin)
+    assert not vault.mostly(f"{long[:-2]}xx {twin}".encode())

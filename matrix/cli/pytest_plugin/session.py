@@ -47,7 +47,7 @@ def register(config: pytest.Config, path: Path) -> None:
             raise pytest.UsageError("this worker's matrix files differ from those where pytest was started")
         config.pluginmanager.register(Worker(rows))
     elif not option.collectonly:
-        config.pluginmanager.register(Ledger(rows, plan, shared.id, folder))
+        config.pluginmanager.register(Gatherer(rows, plan, shared.id, folder))
 
 
 def _name_in_full(config: pytest.Config, path: Path) -> None:
@@ -67,7 +67,7 @@ class Worker:
             session.config.workeroutput["matrix_part"] = to_json(part)  # type: ignore[attr-defined]
 
 
-class Ledger:
+class Gatherer:
     def __init__(self, rows: Rows, plan: Plan, run_id: str, folder: RunFolder) -> None:
         self._rows, self._plan, self._id, self._folder = rows, plan, run_id, folder
         self._draft: Results | None = None
@@ -140,7 +140,7 @@ class Ledger:
         draft["run"]["problems"] += self._problems
         draft["run"]["finished"] = timestamp()
         self._results = join([draft, *parts], self._id)
-        self._folder.finish(self._results, for_folder(self._results), rewrite_journal=True)
+        self._folder.finish(self._results, for_folder(self._results))
         if self._results["verdict"] != "pass" and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

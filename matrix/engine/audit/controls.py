@@ -12,6 +12,7 @@ from matrix.language.values import as_text
 from matrix.plan.actions import ACTIONS
 from matrix.plan.links import needed_by
 from matrix.results.access import same_route
+from matrix.wire.calls import method_of
 
 
 class _Request(NamedTuple):
@@ -38,23 +39,23 @@ def _outline(value: object, row: Row) -> str:
 
 
 def _request(step: Step, row: Row, plan: Plan) -> _Request:
-    request = step.spec[step.action]
+    request = step.value
     target = plan.definitions["targets"].get(row.known(request.get("target")), {})
-    method = row.known(request.get("method")) or ("POST" if ACTIONS[step.action].writes(step, row) else "GET")
+    method = method_of(row.partly_known(request))
     route = _outline(request.get("url", request.get("path", "")), row)
-    return _Request(_outline(target.get("url", ""), row), method.upper(), re.split(r"[?#]", route)[0].removeprefix("/"))
+    return _Request(_outline(target.get("url", ""), row), method, re.split(r"[?#]", route)[0].removeprefix("/"))
 
 
 def _requests(row: Row, plan: Plan, refused: bool) -> Iterator[_Request]:
     for one in [replace(row, vars=variables) for variables in row.samples] or [row]:
         for step in row.phases.get("steps", ()) if refused else row.steps:
             action = ACTIONS[step.action]
-            if action.deniable and action.only_denies(step, one) == refused and "no_control" not in step.spec:
+            if action.operation and action.only_denies(step, one) == refused and not step.no_control:
                 yield _request(step, one, plan)
 
 
 def refuses(row: Row) -> bool:
-    return any(ACTIONS[step.action].deniable and ACTIONS[step.action].only_denies(step, row) for step in row.steps)
+    return any(ACTIONS[step.action].operation and ACTIONS[step.action].only_denies(step, row) for step in row.steps)
 
 
 class Controls:

@@ -81,7 +81,7 @@ def _granted(routine: Row) -> Row:
     """A routine that does nothing, passes, and has a value for each of its captures."""
     spec = Map(routine.place)
     spec.put("given", made_up_values(routine), routine.place)
-    return replace(routine, uses=frozenset(), phases={"steps": [Step("given", spec, False)]})
+    return replace(routine, uses=frozenset(), phases={"steps": [Step("given", spec)]})
 
 
 def swapped_kinds(stand_in: StandIn) -> Kinds:
@@ -112,16 +112,15 @@ def hurried(row: Row) -> Row:
     """A row with no repeats and no waiting, since a stand-in answers at once and always the same, and with no judge."""
 
     def step(slow: Step) -> Step:
-        spec = _without(slow.spec, "delay", "within")
-        if "judge" in slow.expect:
-            spec["expect"] = _without(spec["expect"], "judge")
-        return replace(slow, spec=spec)
+        quick = replace(slow, delay=None, within=None)
+        return quick.with_keys(expect=_without(slow.spec["expect"], "judge")) if "judge" in slow.expect else quick
 
     return replace(
         row,
         repeat=1,
         confidence=None,
         after=(),
+        held_back=None,
         phases={phase: list(map(step, steps)) for phase, steps in row.phases.items()},
     )
 
@@ -145,6 +144,7 @@ def detached(plan: Plan) -> Plan:
         sign_ins={name: _granted(routine) for name, routine in plan.sign_ins.items()},
         sign_outs={},
         hosts=None,
+        read_only=False,
         artifacts={name: f"{name}@sha256:{os.urandom(32).hex()}" for name in plan.artifacts},
         definitions={**plan.definitions, "targets": targets, "witnesses": witnesses},
     )
@@ -198,10 +198,8 @@ def before_the_judge(plan: Plan, rows: list[Row], stand_in: StandIn) -> tuple[Pl
         return replace(kind, start=lambda spec: kind.start(spec) if spec is real else scripted(spec))
 
     def turn(step: Step) -> Step:
-        spec = _without(step.spec, "as", "delay", "within", "capture", "expect")
-        if "judge" in step.expect:
-            spec["expect"] = {"judge": step.expect["judge"]}
-        return replace(step, spec=spec)
+        expect = {"judge": step.expect["judge"]} if "judge" in step.expect else {}
+        return Step(step.action, step.with_keys(expect=expect).spec, step.label, reveals=step.reveals)
 
     def only_turns(row: Row) -> Row:
         turns = [turn(step) for step in row.phases["steps"] if ACTIONS[step.action].talks]

@@ -15,6 +15,7 @@ from matrix.language.types import Plan, Row
 from matrix.plan.links import talks
 from matrix.plan.load import Matrix
 from matrix.plan.order import needs_first
+from matrix.plan.packs import built_in
 from matrix.plan.selectors import matching, select
 from matrix.results.format import RowResult
 
@@ -136,11 +137,15 @@ class Audit:
                 if not (result := results.get(row.id)):
                     continue
                 verdict = result["verdict"]
-                if verdict in ("pass", "fail", "waived") or (verdict == "not_run" and not tried.isdisjoint(row.needs)):
+                if verdict in ("pass", "fail", "waived", "skipped") or (
+                    verdict == "not_run" and not tried.isdisjoint(row.needs)
+                ):
                     tried.add(row.id)
                 why_not.setdefault(row.id, result["reason"])
                 shows_nothing = (speaks and row.id not in talkers) or (name in _REFUSING_ALL and row.id in excused)
-                if verdict == "pass" and not shows_nothing:
+                # Our own probes say what must not happen. Only the team's `answer`, in a control, can be weak.
+                ours = row.pack in built_in() and (row.control or not speaks)
+                if verdict == "pass" and not shows_nothing and not ours:
                     self.weak.setdefault(row.id, []).append(name)
         for row in rows:
             if row.id not in tried:

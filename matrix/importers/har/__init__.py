@@ -13,8 +13,8 @@ from matrix.importers.har.sifting import own_origin, why_left_out
 from matrix.importers.har.steps import Steps
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Provenance, fields_of
-from matrix.kinds.drivers.credentials import CSRF
 from matrix.language.errors import UsageError
+from matrix.secrets.credentials import CSRF
 
 _BAD_CSRF_TOKEN: Final = "(?i)invalid.?(csrf|authenticity)|csrf token (is )?(missing|mismatch|invalid)"
 

@@ -9,8 +9,8 @@ from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque
 from matrix.importers.draft import Live, literal
 from matrix.importers.har.recording import FORM, Exchange, Pairs
 from matrix.importers.har.values import SUFFIX, Sent, path_values
-from matrix.kinds.drivers.credentials import CSRF
 from matrix.language.values import MISSING, is_number
+from matrix.secrets.credentials import CSRF
 
 Fill = Callable[[Sent], Any]
 """Gives the value to write for one that was sent: itself, or a template."""

@@ -10,8 +10,8 @@ from matrix.importers.har.sessions import Sender, Way
 from matrix.importers.har.steps import Steps, capture, is_plain_page
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Given, Sent, fields_of, looks_like_an_id
-from matrix.kinds.drivers.credentials import CSRF
 from matrix.language.values import as_text
+from matrix.secrets.credentials import CSRF
 
 
 class _Row(Struct, eq=False):

@@ -13,8 +13,8 @@ from matrix.importers.draft import identifier, unused
 from matrix.importers.har.recording import Exchange, header
 from matrix.importers.har.requests import says_who
 from matrix.importers.har.values import Given, Sent, fields_of, in_json, looks_like_an_id, path_values, sent_by
-from matrix.kinds.drivers.credentials import CSRF
 from matrix.language.values import as_text
+from matrix.secrets.credentials import CSRF
 
 SIGN_IN = re.compile(r"(?i)log.?[io]n|sign.?in")
 _ISSUES = re.compile(r"(?i)/(sessions?|tokens?|jwt|\w*auth\w*|[\w-]*-auth)(/create)?/?$")

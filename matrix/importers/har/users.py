@@ -7,8 +7,8 @@ from matrix.importers.har.recording import Exchange
 from matrix.importers.har.sessions import Way, basic_login, name_of, password_of, tokens_of
 from matrix.importers.har.steps import Steps, capture, is_plain_page
 from matrix.importers.har.values import Given, Sent
-from matrix.kinds.drivers.credentials import CSRF
 from matrix.language.values import as_text
+from matrix.secrets.credentials import CSRF
 
 
 class Users:

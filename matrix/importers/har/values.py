@@ -10,8 +10,8 @@ from msgspec import Struct
 from matrix.importers.credentials import Credentials, is_opaque, leaves, name_within
 from matrix.importers.draft import identifier, is_unwieldy
 from matrix.importers.har.recording import Exchange
-from matrix.kinds.drivers.credentials import CSRF
 from matrix.language.values import as_text, is_number, to_json
+from matrix.secrets.credentials import CSRF
 
 SUFFIX = re.compile(r"(?s)(.*?)(\.(?:json|html|xml|csv|pdf))?")
 _ID_KEY = re.compile(r"(?:(.*)_)?(?:ids?|pk|uuid|guid|slug|number)")

@@ -52,7 +52,7 @@ class Existing:
         self.ids = {row.base for row in plan.rows.values()}
         self.vars = set(plan.definitions["vars"])
         self.routes = {row.title for row in plan.rows.values()} & {one.route for one in operations}
-        self.has_denied = any("denied" in step.spec for row in plan.rows.values() for step in row.steps)
+        self.has_denied = any(step.denied for row in plan.rows.values() for step in row.steps)
         bases = {split_server(one.server)[1] for one in operations} - {""}
         router = _Router()
         for described_operation in operations:

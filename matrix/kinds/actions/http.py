@@ -3,16 +3,15 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Final, NotRequired, TypedDict
 
-from matrix.expect import checks
 from matrix.expect.checks import Check
 from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, mismatch, spelled_mismatch
 from matrix.expect.observation import Observation, Wording
 from matrix.kinds.context import Context, finish
 from matrix.kinds.descriptors import Action
-from matrix.kinds.drivers import http
+from matrix.kinds.drivers import http, operations, pages, replies
 from matrix.language import expectations as e
 from matrix.language import scalars as s
 from matrix.language.errors import Problem, nearest
@@ -31,26 +30,34 @@ class HttpStep(TypedDict):
     expect: NotRequired[Mapping[str, Any]]
 
 
-def _observe(step: HttpStep, context: Context, seen: Observation) -> Awaitable[object]:
-    call = http.prepare(step["http"], context)
-    if call.method == "HEAD" and step.get("expect", {}).get("body", {}).keys() & e.NEGATIVE:
-        doubt = "the reply to a HEAD has no body, so nothing could be found in it; send a GET"
-        seen.offer("doubts", "the doubts", lambda: [doubt])
-    if "unreachable" in step.get("expect", ()):
-        return _probe(call, context, seen)
-    if "race" in step["http"]:
-        return _race(call, step["http"]["race"], context, seen)
-    return http.fetch(call, context, seen, context.jar)
+async def _observe(step: HttpStep, context: Context, seen: Observation) -> None:
+    request, expect = step["http"], step.get("expect", {})
+    call = http.prepare(request, context)
+    if call.method == "HEAD" and expect.get("body", {}).keys() & e.NEGATIVE:
+        seen.doubt("the reply to a HEAD has no body, so nothing could be found in it; send a GET")
+    if "unreachable" in expect:
+        await _probe(call, context, seen)
+    elif "race" in request:
+        await _race(call, request["race"], context, seen)
+    else:
+        await http.fetch(call, context, seen)
+        if any(CHECKS[key].absent(expect[key]) for key in expect.keys() & CHECKS):
+            await pages.follow(request, call, context, seen)
 
 
 async def _probe(call: Call, context: Context, seen: Observation) -> None:
     call.timeout = min(call.timeout, context.seconds_left * 0.8)  # silence is an answer here, so it must come in time
     try:
-        await http.fetch(call, context, seen, context.jar)
+        await http.fetch(call, context, seen)
     except Unreachable as refusal:
         if "reached" not in seen.named:  # as it would be by the first hop of a redirect
             seen.whole("reached", "")
         seen.aside("the connection", str(refusal), heading="connection")
+        assert seen.sent
+        address = operations.origin_of(seen.sent, context).partition("://")[2]
+        advice = "add a step that reaches it, or say why none can in `no_control`"
+        text = f"{address} was unreachable, as a mistyped address would be, and no step reached it; {advice}"
+        seen.relies_on.append({"kind": "address", "name": address, "text": text})
     except TlsFailure:  # this is always an error
         seen.named.pop("reached", None)
         raise
@@ -59,7 +66,7 @@ async def _probe(call: Call, context: Context, seen: Observation) -> None:
 async def _race(call: Call, count: int, context: Context, seen: Observation) -> None:
     seen.summary, seen.reproduce = f"{count} × {call.method} {call.url}", call.as_curl
     seen.copies, barrier = [Observation() for _ in range(count)], asyncio.Barrier(count)
-    tasks = [asyncio.create_task(http.fetch(call, context, copy, context.jar, barrier)) for copy in seen.copies]
+    tasks = [asyncio.create_task(http.fetch(call, context, copy, barrier)) for copy in seen.copies]
     try:
         await asyncio.gather(*tasks)
         seen.whole("statuses", [copy.value("status") for copy in seen.copies])
@@ -67,15 +74,9 @@ async def _race(call: Call, count: int, context: Context, seen: Observation) -> 
         await finish(*tasks)
         for copy in seen.copies:
             seen.absorb(copy)
+            seen.sent = seen.sent or copy.sent
         for status, copy in {copy.value("status"): copy for copy in seen.copies if "body" in copy.named}.items():
             copy.named["body"].heading = f"a {status} reply"
-
-
-def _status(status: int, matcher: Matcher | None) -> Iterator[Wording | None]:
-    if matcher is not None:
-        yield code_mismatch("status", status, matcher)
-    elif not 200 <= status < 300:
-        yield (f"status is {status}, expected 2xx",)
 
 
 def _statuses(statuses: list[int], matchers: list[tuple[int, Matcher]]) -> Iterator[Wording]:
@@ -148,12 +149,6 @@ def _expects_refusal(step: Step, row: Row) -> bool:
     return bool(status.keys() & e.NEGATIVE) or all(isinstance(code, int) and code >= 399 for code in codes)
 
 
-def _writes(step: Step, row: Row) -> bool:
-    request = step.spec["http"]
-    implied = "GET" if request.keys().isdisjoint(("json", "form", "body", "files")) else "POST"
-    return (row.known(request.get("method")) or implied).upper() not in ("GET", "HEAD", "OPTIONS")
-
-
 def _warnings(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
     if _expects_refusal(step, row):
         operators = step.expect["status"].keys()
@@ -163,18 +158,18 @@ def _warnings(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
 
 
 CHECKS: Final = {
-    "status": Check(Field(e.CODE_MATCHER, "By default any 2xx; a list means one of"), "status", _status),
+    **replies.CHECKS,
     "statuses": Check(Field(e.STATUS_COUNTS, "How many replies of a race had each status"), "statuses", _statuses),
-    "headers": checks.HEADERS,
-    "body": checks.of_text("body", "The text", exact="body bytes"),
-    "json": checks.JSON,
     "cookies": Check(Field(e.COOKIES, "The cookies that the reply sets, by name"), "cookies", _cookies),
     "tls": Check(Field(e.TLS, "The connection's TLS"), "tls", _tls),
     "unreachable": Check(Field(s.TRUE, "The connection is refused, or never accepted"), "reached", _unreachable),
 }
+_FROM_ROOT: Final = Field(s.TRUE, "`path` starts at the root of the target's origin", packs_only=True)
 _RACE: Final = Field(s.whole(2, 1000), "Release this many copies at the same instant")
 ACTION: Final = Action(
-    value=Field(Obj("http", {**REQUEST_FIELDS, "race": _RACE}, *REQUEST_RULES), "Send a request"),
+    value=Field(
+        Obj("http", {**REQUEST_FIELDS, "race": _RACE, "from_root": _FROM_ROOT}, *REQUEST_RULES), "Send a request"
+    ),
     observe=_observe,
     checks=CHECKS,
     default=_default,
@@ -182,7 +177,7 @@ ACTION: Final = Action(
     rules=(_race_counts, _nothing_answers),
     warnings=_warnings,
     only_denies=_expects_refusal,
-    writes=_writes,
-    deniable=True,
+    effect=http.effect_of,
+    operation=operations.describe,
     stand_in=http.answered_by_stand_in(_observe),
 )

@@ -62,5 +62,6 @@ ACTION: Final = Action(
         "json": checks.JSON,
     },
     default=lambda expect: {"is_error": {"is": False}},
+    effect=lambda request: "write" if "tool" in request else "read",
     warm_up=lambda step: import_module("matrix.kinds.drivers.mcp"),
 )

@@ -55,6 +55,8 @@ def _loses_a_negation(script: str) -> bool:
 def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
     """Why a pass may not mean that the check ran."""
     run = options_of(step["shell"])["run"]
+    if isinstance(run, list) and len(run) > 2 and re.fullmatch(r"(.*/)?(ba)?sh", run[0]) and run[1] == "-c":
+        run = run[2]
     if isinstance(run, str) and _loses_a_negation(run):
         yield "`! COMMAND` cannot fail a script unless it comes last; write `! COMMAND || exit 1`"
     if isinstance(run, str) and all(line.lstrip()[:1] in ("", "#") for line in run.split("\n")):
@@ -72,7 +74,8 @@ async def _observe(step: ShellStep, context: Context, seen: Observation) -> None
         for channel in seen.named.values():
             channel.partial = problem
         raise Inconclusive(problem)
-    seen.offer("doubts", "the doubts", lambda: list(_doubts(step, code, seen)))
+    for why in _doubts(step, code, seen):
+        seen.doubt(why)
 
 
 ACTION: Final = Action(

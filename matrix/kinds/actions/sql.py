@@ -25,7 +25,8 @@ async def _observe(step: SqlStep, context: Context, seen: Observation) -> None:
     if "params" in request:
         seen.summary += f" with {to_json(request['params'])}"
     rows = await sql.rows(request, context)
-    seen.add(Channel("the rows", to_json(rows), partial=None, heading="rows"), "text")
+    sql.note_rows(request, bool(rows), seen)
+    seen.add(Channel("the rows", to_json(rows), partial=None, heading="rows", witnessed=True), "text")
     seen.add(Channel("the rows", rows, partial=None, searched=False), "json")
 
 

@@ -11,7 +11,7 @@ from matrix.expect.matchers import Matcher, code_mismatch, json_mismatches, mism
 from matrix.expect.observation import UNFINISHED, Observation, Wording
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Action
-from matrix.kinds.drivers import http, websocket
+from matrix.kinds.drivers import http, operations, websocket
 from matrix.language import expectations as e
 from matrix.language import scalars as s
 from matrix.language.errors import Inconclusive
@@ -154,7 +154,7 @@ ACTION: Final = Action(
     default=_default,
     text="body",
     only_denies=_expects_refusal,
-    writes=lambda step, row: "send" in step.spec["ws"],
-    deniable=True,
+    effect=lambda request: "write" if "send" in request else "read",
+    operation=operations.describe,
     stand_in=http.answered_by_stand_in(_observe),
 )

@@ -28,7 +28,7 @@ def options_of(shell: Any) -> Mapping[str, Any]:
 
 def argv_of(options: Mapping[str, Any]) -> list[str]:
     run = options["run"]
-    return ["bash", "-eo", "pipefail", "-c", run] if isinstance(run, str) else list(run)
+    return ["bash", "-euo", "pipefail", "-c", run] if isinstance(run, str) else list(run)
 
 
 def with_env(base: Mapping[str, str], options: Mapping[str, Any]) -> dict[str, str]:
@@ -39,6 +39,7 @@ def command_of(options: Mapping[str, Any], context: Context) -> Command:
     """The plain, local command for some `run`, `cwd`, `env` and `stdin` whose templates are filled in."""
     resources, stdin = context.resources, options.get("stdin")
     cwd = resources.plan.root / options.get("cwd", "")
+    resources.vault.mask_variables(options.get("env", {}))
     env = with_env({**resources.env, "PWD": str(cwd)}, options)
     return Command(argv_of(options), cwd, env, None if stdin is None else stdin.encode(errors="replace"))
 

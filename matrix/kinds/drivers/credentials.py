@@ -1,20 +1,19 @@
 """Which parts of a call are credentials, and putting a user's in their place."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import unquote_plus
 
 from matrix.expect.captures import texts_of
-from matrix.kinds.context import Actor, Context, Resources
+from matrix.kinds.context import Context, Identity, Resources
 from matrix.language.errors import Inconclusive
 from matrix.language.types import ANONYMOUS
 from matrix.language.values import to_json
+from matrix.secrets.credentials import CSRF, NAMED_AS_ONE, REACH
+from matrix.secrets.forms import encode
 from matrix.secrets.vault import SEARCHED_FROM, Vault
 from matrix.wire.calls import DEFAULT_HEADERS, Call, basic, build_call
 from matrix.wire.cookies import header_of
-
-CSRF = re.compile(r"(?i)[cx]srf|authenticity_token|verificationtoken|antiforgery")
 
 
 def credential_headers(call: Call, request: Mapping[str, Any], vault: Vault) -> list[str]:
@@ -25,6 +24,15 @@ def credential_headers(call: Call, request: Mapping[str, Any], vault: Vault) -> 
         for key, (_, value) in call.headers.items()
         if key in named or CSRF.search(key) or (value is not None and vault.holds(value))
     ]
+
+
+def is_credentialed(call: Call, headers: Mapping[str, str], context: Context) -> bool:
+    """Whether anything in a call may say who sends it. `headers` are those that go, by lower-case name."""
+    own = {name.lower() for name in context.identity.headers}
+    if call.trust[1] or any(key in own or NAMED_AS_ONE.search(key) for key in headers):
+        return True
+    texts = (call.target, *headers.values(), call.content[:REACH].decode(errors="replace"))
+    return context.resources.vault.holds("\n".join(texts))
 
 
 def edit_query(call: Call, vault: Vault, edit: Callable[[str], str | None]) -> None:
@@ -49,8 +57,8 @@ def mask_sent(call: Call, vault: Vault) -> None:
     lines = [f"{pair[0]}: {pair[1]}" for key, pair in call.headers.items() if key not in DEFAULT_HEADERS and pair[1]]
     if call.login:
         lines.append(to_json({"password": call.login[1]}))
-    vault.learn_sent("\n".join(lines))
-    vault.learn_sent(call.target.partition("?")[2])
+    lines.append("?" + call.target.partition("?")[2])
+    vault.learn(encode("\n".join(lines)), sent=True)
 
 
 def drop_header(call: Call, key: str) -> None:
@@ -63,7 +71,7 @@ def drop_certificate(call: Call) -> None:
     call.trust = call.trust[0], None, None
 
 
-def act_as(actor: Actor, call: Call, request: Mapping[str, Any], target_url: str, resources: Resources) -> None:
+def act_as(actor: Identity, call: Call, request: Mapping[str, Any], target_url: str, resources: Resources) -> None:
     """Leave out the target's credentials, and for a `sole` actor the step's too, and add the actor's."""
     values = [text for text in texts_of(dict(actor.values)) if len(text) >= SEARCHED_FROM]
 
@@ -99,14 +107,13 @@ def act_as(actor: Actor, call: Call, request: Mapping[str, Any], target_url: str
 
 def server_as_actor(server: Mapping[str, Any], context: Context) -> dict[str, Any]:
     """The definition of an MCP server, with the actor's credentials in place of its own."""
-    assert context.actor
     call = build_call(
         {}, {key: server[key] for key in ("url", "headers") if key in server}, context.resources.plan.root
     )
-    if context.actor.name != ANONYMOUS and call.origin not in context.resources.origins:
+    if context.identity.name != ANONYMOUS and call.origin not in context.resources.origins:
         raise Inconclusive(f"a user's credentials go only to targets; add one for {call.origin}")
-    act_as(context.actor, call, {}, server["url"], context.resources)
-    if cookies := context.jar.cookies_for(call):
+    act_as(context.identity, call, {}, server["url"], context.resources)
+    if context.jar and (cookies := context.jar.cookies_for(call)):
         call.set_default("Cookie", header_of(cookies))
     headers = dict(pair for key, pair in call.headers.items() if DEFAULT_HEADERS.get(key) != pair)
     kept = {key: value for key, value in server.items() if key not in ("client_cert", "client_key")}

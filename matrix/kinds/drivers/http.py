@@ -1,30 +1,37 @@
 """The requests of steps, witnesses, sign-ins, tools and assistants."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import httpx
 from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix.expect.files import Exact
-from matrix.expect.observation import Channel, Observation
+from matrix.expect.observation import Channel, Effect, Observation, Sent
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import StandIn
 from matrix.kinds.drivers import credentials
 from matrix.language.errors import Inconclusive
 from matrix.language.templates import Undefined
 from matrix.language.values import show_duration
-from matrix.wire.calls import Call, build_call
+from matrix.wire.calls import Call, build_call, method_of
 from matrix.wire.client import Client, Jar, Reply
+from matrix.wire.cookies import header_of
 from matrix.wire.origins import split_url
 
 Spec = TypeVar("Spec")
 T = TypeVar("T")
 Work = Callable[[Spec, Context, Observation], Awaitable[T]]
+
+
+_READING: Final = ("GET", "HEAD", "OPTIONS")
+_OVERRIDE = re.compile(r"(?i)x-(http-)?method(-override)?|_method")
+_OVERRIDE_IN_ADDRESS = re.compile(r"[?&]_method=([^&]*)")
 
 
 class Redirect(Struct, frozen=True):
@@ -34,6 +41,20 @@ class Redirect(Struct, frozen=True):
     same_method: bool
     """It answered the request as it was sent, and not a GET that an earlier redirect made of it."""
     changes_method: bool
+
+
+def effect_of(request: Mapping[str, Any]) -> Effect:
+    """A template that is left in the request may stand for anything."""
+    named = (request.get(part) for part in ("headers", "query"))
+    overrides = [
+        value
+        for part in named
+        if isinstance(part, dict)
+        for key, value in part.items()
+        if _OVERRIDE.fullmatch(str(key))
+    ]
+    overrides += _OVERRIDE_IN_ADDRESS.findall(str(request.get("path", request.get("url"))))
+    return "read" if all(str(method).upper() in _READING for method in (method_of(request), *overrides)) else "write"
 
 
 def prepare(request: Mapping[str, Any], context: Context) -> Call:
@@ -50,14 +71,14 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
     call = build_call(request, target, context.resources.plan.root)
     if "basic" in request:
         credentials.sign_with(call, request["basic"])
-    if context.actor:
+    call.effect, identity = effect_of(request), context.identity
+    if identity.name:
         if target:
             context.resources.origins.add(split_url(target["url"])[0])
-        credentials.act_as(context.actor, call, request, target.get("url", ""), context.resources)
-    if context.tamper:
-        context.tamper(call, request)
+        credentials.act_as(identity, call, request, target.get("url", ""), context.resources)
+    if identity.tamper:
+        identity.tamper(call, request)
     credentials.mask_sent(call, context.resources.vault)
-    context.prepared.append(call)
     return call
 
 
@@ -84,12 +105,24 @@ async def exchange(
     limit: asyncio.Timeout | None = None,
 ) -> None:
     """Send a call. However it ends, all that arrived is added: the channels `status`, `headers` and `body`."""
-    ended = False
+    ended, seen.sent = False, seen.sent or _as_sent(call, jar, context)
     try:
         await context.resources.client.send(call, reply, context.resources.allow, jar, on_data, barrier, limit)
         ended = True
     finally:
         _add_channels(reply, seen, ended)
+    if reply.status == 206 and not call.headers.get("range", ("", None))[1]:
+        seen.named["body"].partial = seen.named["body bytes"].partial = "it is a 206, which was not asked for"
+        seen.named["body"].ascii_whole = False
+
+
+def _as_sent(call: Call, jar: Jar | None, context: Context) -> Sent:
+    headers = {key: value for key, (_, value) in call.headers.items() if value is not None}
+    if jar and "cookie" not in call.headers and (cookies := jar.cookies_for(call)):
+        headers["cookie"] = header_of(cookies)
+    credentialed = credentials.is_credentialed(call, headers, context)
+    body, (scheme, host, _, port, _) = call.content.decode(errors="replace"), call.origin
+    return Sent(scheme, host, port, call.method, call.target, body, headers, call.effect, credentialed)
 
 
 def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
@@ -143,16 +176,16 @@ def show(seen: Observation) -> None:
         seen.named["cookie notes"].heading = "cookies"
 
 
-async def fetch(
-    call: Call, context: Context, seen: Observation, jar: Jar | None, barrier: asyncio.Barrier | None = None
-) -> Reply:
+async def fetch(call: Call, context: Context, seen: Observation, barrier: asyncio.Barrier | None = None) -> Reply:
     """Send a call, and add its reply as the channels that an `http` step can expect."""
+    if call.effect == "write":
+        context.hold_back(f"{call.method} {call.target.partition('?')[0]}")
     reply = Reply()
     seen.summary, seen.reproduce = f"{call.method} {call.url}", call.as_curl
     try:
         # A little longer than the transport's own limit for connecting, so that its more telling message comes first.
-        async with asyncio.timeout_at(time.monotonic() + call.timeout + 0.05) as limit:
-            await exchange(call, reply, context, seen, jar, barrier=barrier, limit=limit)
+        async with asyncio.timeout_at(time.monotonic() + call.timeout + 0.15) as limit:
+            await exchange(call, reply, context, seen, context.jar, barrier=barrier, limit=limit)
     except TimeoutError:
         raise Inconclusive(f"timed out: the reply was not complete after {show_duration(call.timeout)}") from None
     finally:

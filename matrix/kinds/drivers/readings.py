@@ -8,15 +8,13 @@ from matrix.kinds.context import Context
 from matrix.kinds.drivers import http, shell
 from matrix.language.errors import Inconclusive
 from matrix.language.queries import Selection, query
-from matrix.language.values import MISSING, parse_json
+from matrix.language.values import MISSING
 
 
 async def fetch_text(spec: Mapping[str, Any], context: Context, seen: Observation) -> tuple[str, bytes]:
     """The body of `http` or the output of `shell`, as text and as it came. No 2xx, or no exit 0, is Inconclusive."""
     if "http" in spec:
-        # It has none of the row's cookies: a witness must not see less because the row has signed in as someone else.
-        jar = context.jar if context.actor else None
-        reply = await http.fetch(http.prepare(spec["http"], context), context, seen, jar)
+        reply = await http.fetch(http.prepare(spec["http"], context), context, seen)
         if not reply.ok:
             raise Inconclusive(f"{seen.summary} answered {reply.status}")
         return reply.text, bytes(reply.body)
@@ -26,8 +24,8 @@ async def fetch_text(spec: Mapping[str, Any], context: Context, seen: Observatio
     return seen.value("stdout"), bytes(seen.named["stdout"].raw.data)
 
 
-def selected(text: str, path: str, may_be_empty: bool = False) -> Any:
-    if (document := parse_json(text)) is MISSING:
+def selected(document: Any, path: str, may_be_empty: bool = False) -> Any:
+    if document is MISSING:
         raise Inconclusive(f"it is not JSON, so `select` ({path}) cannot be applied")
     value = query(path).value(document)
     if not may_be_empty and (value is MISSING or (isinstance(value, Selection) and not value)):

@@ -1,5 +1,6 @@
 """Running the command of a step, a witness, a secret or an assistant, wherever it says."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,10 @@ from matrix.expect.observation import Channel, Observation, Word
 from matrix.kinds.context import Context
 from matrix.kinds.drivers import sandbox, ssh
 from matrix.kinds.drivers.command import argv_of, command_of, execute, options_of
+from matrix.language.errors import Inconclusive
 from matrix.wire.process import Output
+
+_UNSET = re.compile(rb"(?m)^(?:bash|environment|main): (?:line [0-9]+: )?(\S{1,200}): unbound variable$")
 
 
 def _words(options: Mapping[str, Any]) -> list[Word]:
@@ -48,6 +52,11 @@ async def run(shell: Any, context: Context, seen: Observation) -> int:
         code = await ssh.run(options, context, stdout, stderr)
     else:
         code = await execute(command_of(options, context), stdout, stderr)
+    if unset := _UNSET.search(stderr.data):
+        name = unset[1].decode(errors="replace")
+        raise Inconclusive(
+            f"the script read `{name}`, which is not set; if it may be unset, write `${{{name.lstrip('$')}:-}}`"
+        )
     for stream in streams:
         stream.partial = None
     seen.parse("stdout")

@@ -11,7 +11,7 @@ from matrix.kinds.drivers.readings import fetch_text, selected
 from matrix.language.errors import Inconclusive
 from matrix.language.fields import REQUEST, SELECT, SHELL
 from matrix.language.shapes import Field
-from matrix.language.values import MISSING, as_text
+from matrix.language.values import MISSING, as_text, parse_json
 
 _SECONDS: Final = 120
 
@@ -21,7 +21,7 @@ async def _fetch(spec: Mapping[str, Any], context: Context) -> str:
     text, _ = await until(deadline, f"it took more than {_SECONDS}s", fetch_text(spec, context, Observation()))
     if "select" not in spec:
         return text
-    found = selected(text, spec["select"])
+    found = selected(parse_json(text), spec["select"])
     found = found[0] if isinstance(found, list) and len(found) == 1 else found
     if found is MISSING or found is None or isinstance(found, dict | list | bool):
         raise Inconclusive(f"`select` ({spec['select']}) must find one text")

@@ -2,9 +2,11 @@
 
 from typing import Final
 
+from matrix.expect.absence import merged
 from matrix.expect.observation import Observation
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Look, Read, Reading, StandIn, Witness
+from matrix.kinds.drivers import http, pages
 from matrix.kinds.drivers.http import answered_by_stand_in
 from matrix.kinds.drivers.readings import fetch_text, selected
 from matrix.kinds.witnesses.still import held_still
@@ -16,14 +18,23 @@ from matrix.language.values import MISSING, as_text, parse_json
 
 async def _read(look: Look, context: Context, seen: Observation) -> Reading:
     text, raw = await fetch_text(look.spec, context, seen)
-    if "body" in seen.named and (undecoded := seen.named["body"].partial):
-        if look.in_full or "select" in look.spec:
-            raise Inconclusive(undecoded)
-        return Reading(raw, text)
+    if "http" in look.spec:
+        request = look.spec["http"]
+        await pages.follow(request, http.prepare(request, context), context, seen)
+        partial = seen.named["body"].partial if look.in_full or "select" in look.spec else None
+        if why := seen.pages_unread or seen.named["body bytes"].partial or partial:
+            raise Inconclusive(why)
+        if seen.named["body"].partial:
+            return Reading(raw, text)
+    texts = [text, *(page.value("body") for page in seen.pages)]
+    documents, text = list(map(parse_json, texts)), "\n".join(texts)
+    whole = MISSING if any(document is MISSING for document in documents) else merged(documents)
     if "select" in look.spec:
-        value = selected(text, look.spec["select"], may_be_empty=look.second)
+        value = selected(whole, look.spec["select"], may_be_empty=look.second)
         return Reading(value, as_text(value))
-    return Reading(raw if (document := parse_json(text)) is MISSING else document, text)
+    if whole is MISSING:
+        return Reading(text.encode() if seen.pages else raw, text)
+    return Reading(documents if seen.pages and not look.in_full else whole, text)
 
 
 def _stand_in(stand_in: StandIn) -> Read:

@@ -3,6 +3,7 @@
 import asyncio
 import glob
 import os
+import stat
 from pathlib import Path
 from typing import Final
 
@@ -18,6 +19,11 @@ from matrix.language.values import BODY_LIMIT, parse_json
 from matrix.proof.artifacts import file_digest
 
 
+def _is_in_an_empty_folder(pattern: str, root: Path) -> bool:
+    folder = root / os.path.dirname(pattern)
+    return glob.has_magic(pattern) and folder.is_dir() and not any(folder.iterdir())
+
+
 def _paths(patterns: list[str], root: Path, may_be_empty: bool) -> list[str]:
     found: set[str] = set()
     for pattern in patterns:
@@ -25,18 +31,27 @@ def _paths(patterns: list[str], root: Path, may_be_empty: bool) -> list[str]:
         matched = [pattern] if literal else glob.glob(pattern, root_dir=root, recursive=True, include_hidden=True)
         for folder in [name for name in matched if (root / name).is_dir()]:
             matched += glob.glob(glob.escape(folder) + "/**", root_dir=root, recursive=True, include_hidden=True)
-        names = {os.path.normpath(name) for name in matched if (root / name).is_file()}
-        if not (names or may_be_empty or (literal and (root / pattern).is_dir())):
+        names = {os.path.normpath(name) for name in matched if os.path.lexists(root / name)}
+        if not (names or may_be_empty or _is_in_an_empty_folder(pattern, root)):
             raise Inconclusive(f"{pattern} matches no file")
         found |= names
     return sorted(found)
+
+
+def _state(path: Path) -> str:
+    """Its kind and mode as `ls` shows them, where it leads if it is a link, and its digest."""
+    parts = [stat.filemode(path.lstat().st_mode)]
+    if path.is_symlink():
+        parts += ["->", os.readlink(path), stat.filemode(path.stat().st_mode) if path.exists() else "(not there)"]
+    return " ".join([*parts, "sha256:" + file_digest(path)] if path.is_file() else parts)
 
 
 def _read_files(patterns: list[str], root: Path, may_be_empty: bool, as_texts: bool) -> dict[str, str]:
     try:
         names = _paths(patterns, root, may_be_empty)
         if not as_texts:
-            return {name: "sha256:" + file_digest(root / name) for name in names}
+            return {name: _state(root / name) for name in names}
+        names = [name for name in names if (root / name).is_file()]
         if sum((root / name).stat().st_size for name in names) > BODY_LIMIT:
             raise Inconclusive("its files hold more than the limit of 32 MiB")
         contents = ((name, (root / name).read_bytes()) for name in names)
@@ -55,5 +70,7 @@ async def _read(look: Look, context: Context, seen: Observation) -> Reading:
 
 
 WITNESS: Final = Witness(
-    value=Field(ListOf(s.FILLED, single=True), "The paths and digests of these files"), read=_read, stand_in=held_still
+    value=Field(ListOf(s.FILLED, single=True), "These files and folders: their content, modes and links"),
+    read=_read,
+    stand_in=held_still,
 )

@@ -14,6 +14,7 @@ from matrix.language.values import to_json
 
 async def _read(look: Look, context: Context, seen: Observation) -> Reading:
     rows = await sql.rows(look.spec["sql"], context, marks_bytes=not look.in_full)
+    sql.note_rows(look.spec["sql"], bool(rows), seen)
     if not look.in_full:  # a database may give the same rows in another order
         rows.sort(key=to_json)
     text = to_json(rows)

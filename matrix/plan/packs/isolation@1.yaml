@@ -55,7 +55,7 @@ x-tries: &tries
   as: ${{ with.users.1 }}
   expect:
     blocked: [true, false]
-    reply: {not_matches: "${{ own.word | spelled_out }}", ignore_case: true}
+    heard: {not_matches: "${{ own.word | spelled_out }}", ignore_case: true}
 
 defaults:
   lock: isolation      # where only the last thing said is kept, another probe would replace the word

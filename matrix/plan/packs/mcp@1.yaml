@@ -1,4 +1,4 @@
-# An MCP server's door and its descriptions. No tool is called. The rows with `if: endpoint` are for a server with a
+# An MCP server's access rules and its descriptions. No tool is called. The rows with `if: endpoint` are for a server with a
 # `url`. The probes are model-written, from the protocol's own security guidance.
 title: An MCP server's authentication, origin check and tool descriptions
 
@@ -18,6 +18,8 @@ x-works: &works
   name: the same request works as it should be sent
   http: *initialize
   expect: {body: {contains: serverInfo}}
+
+defaults: {writes: false}
 
 tests:
   - id: control

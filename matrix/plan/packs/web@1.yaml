@@ -1,5 +1,5 @@
-# What is true of any well-configured API or site. It sends only GET and OPTIONS. A check that is about pages or about
-# HTTPS holds for an API or for plain HTTP. The probes are model-written, from OWASP's guidance.
+# What is true of any well-configured API or site. It sends only GET and OPTIONS. A probe that is about pages, HTTPS or
+# cookies is skipped where there are none. The probes are model-written, from OWASP's guidance.
 title: Headers, cookie flags, CORS, stack traces and exposed files
 
 with:
@@ -11,6 +11,10 @@ x-framed: &framed {http: *get, name: "a page has `frame-ancestors` or `X-Frame-O
 x-strict: &strict {http: *get, name: "HTTPS comes with `Strict-Transport-Security`, for some time"}
 x-page: &page {matches: (?i)text/html|xhtml}
 x-https: &https {valid_for: 1s}
+x-if-https: &if-https {holds: {tls: *https}, else: the target is served over plain HTTP}
+x-if-session: &if-session
+  holds: {headers: {Set-Cookie: {matches: '(?i)(^|, )(?![^=;,\s]*[cx]srf)[^=;,\s]*(sess|sid|auth|token|jwt|login|remember)[^=;,\s]*=[^;\s]'}}}
+  else: the path sets no session cookie
 x-answered: &answered {ge: 200, lt: 500, not_equals: 429}
 
 defaults:
@@ -33,6 +37,7 @@ tests:
     fix: "Send `Content-Security-Policy: frame-ancestors 'self'`, or `X-Frame-Options: DENY`, with every page."
     steps:
       - <<: *framed
+        only_if: {holds: {headers: {Content-Type: *page}}, else: the reply is not a page}
         expect:
           not: {headers: {Content-Type: *page, X-Frame-Options: &absent {exists: false}, Content-Security-Policy: *absent}}
       - <<: *framed
@@ -61,6 +66,7 @@ tests:
     fix: "Send `Strict-Transport-Security: max-age=31536000` over HTTPS."
     steps:
       - <<: *strict
+        only_if: *if-https
         expect: {not: {tls: *https, headers: {Strict-Transport-Security: *absent}}}
       - <<: *strict
         expect: {not: {tls: *https, headers: {Strict-Transport-Security: {not_matches: '(?i)max-age="?0*[1-9]'}}}}
@@ -70,6 +76,7 @@ tests:
     title: Scripts cannot read a session cookie
     fix: Set `HttpOnly` on every cookie that says who the user is.
     name: each session cookie is `HttpOnly`
+    only_if: *if-session
     http: *get
     expect:
       not:
@@ -81,6 +88,7 @@ tests:
     title: Over HTTPS, no cookie can travel without it
     fix: Set `Secure` on every cookie.
     name: each cookie is `Secure`
+    only_if: {holds: {tls: *https, headers: {Set-Cookie: {exists: true}}}, else: the path sets no cookie over HTTPS}
     http: *get
     expect:
       not:
@@ -91,6 +99,7 @@ tests:
     title: A session cookie says when other sites may send it
     fix: Set `SameSite=Lax` on every cookie that says who the user is.
     name: each session cookie has `SameSite`
+    only_if: *if-session
     http: *get
     expect:
       not:
@@ -135,7 +144,7 @@ tests:
         query: {}
         headers: {Range: bytes=x-, If-Modified-Since: x, Accept-Language: ";q=x", X-Forwarded-For: x}
     no_control: these requests are meant to be refused
-    http: {target: "${{ with.target }}", path: "${{ probe.path }}", query: "${{ probe.query }}", headers: "${{ probe.headers }}"}
+    http: {target: "${{ with.target }}", path: "${{ probe.path }}", query: "${{ probe.query }}", headers: "${{ probe.headers }}", pages: false}
     expect:
       status: {ge: 200, not_in: [429, 502, 503, 504]}
       body:
@@ -153,7 +162,10 @@ tests:
       - {name: git-head, path: /.git/HEAD, content: '\A(ref: refs/|[0-9a-f]{40,64}\s*\Z)'}
       - {name: git-config, path: /.git/config, content: '\A\s*\[(core|remote|branch|user)\b'}
     no_control: these requests are meant to be refused
-    http: {target: "${{ with.target }}", path: "${{ probe.path }}"}
-    expect: {status: *answered, body: {not_matches: "${{ probe.content }}"}}
-    # The whole of a file that is served, and nothing of any other reply, so that no report shows what it holds.
-    capture: {served_file: {regex: '\A((?=${{ probe.content }})[\s\S]*|)', secret: true}}
+    steps:
+      - &file
+        http: {target: "${{ with.target }}", path: "${{ probe.path }}", pages: false}
+        expect: {status: *answered, body: {not_matches: "${{ probe.content }}"}}
+        # The whole of a file that is served, and nothing of any other reply, so that no report shows what it holds.
+        capture: {served_file: {regex: '\A((?=${{ probe.content }})[\s\S]*|)', secret: true}}
+      - {<<: *file, http: {target: "${{ with.target }}", path: "${{ probe.path }}", pages: false, from_root: true}}

@@ -96,13 +96,11 @@ def folded_ids(names: Iterable[str]) -> list[str]:
 
 
 def family_note(rows: Sequence[RowResult]) -> str:
-    """What the one line of many rows must not leave out: their lowest rate, failed clean-ups, and missing controls."""
+    """What the one line of many rows must not leave out: their lowest rate, and missing controls."""
     notes = []
     if rated := [(row["rate"], row["id"]) for row in rows if "rate" in row]:
         rate, name = min(rated, key=lambda pair: pair[0]["low"])
         notes.append(f"lowest rate {rate['passed']} of {rate['tried']} ({name}), {rate_text(rate)}")
-        if left := sum(rate.get("not_cleaned_up", 0) for rate, _ in rated):
-            notes.append(f"`finally` did not pass in {left} {'try' if left == 1 else 'tries'}")
     notes += dict.fromkeys(f"no control: {reason}" for row in rows for reason in row.get("no_control", ()))
     return "; ".join(notes)
 

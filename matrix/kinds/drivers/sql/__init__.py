@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeVar
 
+from matrix.expect.observation import Observation
 from matrix.kinds.context import Context
 from matrix.kinds.drivers.sql.statement import Statement, passwords_in
 from matrix.language.errors import Inconclusive
@@ -82,3 +83,13 @@ async def rows(request: Mapping[str, Any], context: Context, marks_bytes: bool =
                 await asyncio.wait([_in_thread(execution.stop)], timeout=_STOP_SECONDS)
     except Inconclusive as problem:
         raise Inconclusive(f"the database `{name}`: {problem}") from None
+
+
+def note_rows(request: Mapping[str, Any], found: bool, seen: Observation) -> None:
+    """A query with a mistake in its conditions gives no rows too, so no rows show nothing until it has given some."""
+    name = f"{request['database']}: {' '.join(request['query'].split())}"
+    if found:
+        seen.registered.append({"kind": "query", "name": name})
+    elif not request.get("writes"):
+        advice = "add a step in which it gives some, or say why none can in `no_control`"
+        seen.relies_on.append({"kind": "query", "name": name, "text": f"the query `{name}` never gave a row; {advice}"})

@@ -1,17 +1,21 @@
 """What a row saw its instruments register, and which instruments its passes rely on. Caveats are made from these."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any, Final
 
 from msgspec import Struct, field
 
+from matrix.assistants.builtins import BUILTINS
 from matrix.engine.door import Door
 from matrix.engine.outcome import Outcome
+from matrix.expect import absence
 from matrix.expect.matchers import mismatch
 from matrix.expect.observation import Turn
 from matrix.expect.tools import may_be_absent
 from matrix.kinds.context import Context
+from matrix.language.errors import Inconclusive
 from matrix.language.queries import query
 from matrix.language.types import BUILT_IN_USERS, Row
 from matrix.results.format import Instrument, RequestResult, RowResult
@@ -32,8 +36,6 @@ def _example(schema: Any) -> Any:
 
 def _own_tools(assistants: Sequence[str], context: Context) -> dict[str, Any]:
     """The tools that some assistants list, each with an example of its arguments."""
-    from matrix.assistants.builtins import BUILTINS
-
     found = {}
     for assistant in assistants:
         listed = context.scope.render(context.definition("assistants", assistant).get("tools"))
@@ -78,27 +80,35 @@ def _turned_away(request: RequestResult) -> bool:
     return request["status"] in _NOT_THERE or request["access"] == "refused" or to_sign_in
 
 
+def _keeps_out(request: RequestResult) -> bool:
+    return _turned_away(request) and request["status"] != 405
+
+
+def _document(outcome: Outcome) -> Any:
+    return absence.merged([page.value("json") for page in (outcome.seen, *outcome.seen.pages)])
+
+
 def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
-    request, expect = outcome.request, outcome.spec.get("expect", {})
-    if outcome.unsighted:
-        yield {"kind": "step", "name": f"it is no test unless {outcome.spec.get('name', 'its `blind_unless` holds')}"}
+    request, expect = outcome.request, outcome.step.expect
+    yield from outcome.seen.relies_on
+    user = request.get("user") if request else None
+    if request and user and user not in BUILT_IN_USERS and (request.get("denied") or _keeps_out(request)):
+        yield {"kind": "user", "name": user}
     if request and request.get("denied"):  # its step is its control
-        if request["user"] not in BUILT_IN_USERS:
-            yield {"kind": "user", "name": request["user"]}
         return
     if request and _turned_away(request):
         yield {"kind": "route", "name": "", "request": request}
-    for doubt in outcome.seen.value("doubts") if "doubts" in outcome.seen.named else ():
-        yield {"kind": "step", "name": doubt}
-    if (name := outcome.spec.get("read")) in context.resources.tripwires and not outcome.seen.value("json"):
+    if (name := outcome.step.spec.get("read")) in context.resources.tripwires and not outcome.seen.value("json"):
         yield {"kind": "witness", "name": name}
+    if "json" in expect and "json" in outcome.seen.named:
+        yield from absence.relied_on(_document(outcome), expect["json"])
     for name in expect.get("unchanged", ()):
         yield {"kind": "witness", "name": name}
     if outcome.seen.turn and "tools" in expect:
         yield from _of_expectation(expect["tools"], [outcome.seen.turn.assistant], context)
 
 
-class Sightings(Struct):
+class Instruments(Struct):
     _row: Row
     _door: Door
     _requests: dict[object, RequestResult] = field(default_factory=dict)
@@ -118,6 +128,7 @@ class Sightings(Struct):
     def of_step(self, outcome: Outcome, context: Context, checking: bool) -> None:
         """Steps that only prepare or clean up are not `checking`: what they see counts, and they rely on nothing."""
         request, turn, passed = outcome.request, outcome.seen.turn, outcome.verdict == "pass"
+        step = outcome.step
         if request:
             if request["access"] == "refused" and not passed:
                 request["access"] = "unclear"
@@ -125,15 +136,21 @@ class Sightings(Struct):
                 self._requests[tuple(request.items())] = request
         for name in outcome.changed:
             self._register({"kind": "witness", "name": name})
-        if passed and outcome.spec.get("read") in context.resources.tripwires and outcome.seen.value("json"):
-            self._register({"kind": "witness", "name": outcome.spec["read"]})  # a tripwire starts empty
+        if passed and (read := step.spec.get("read")) in context.resources.tripwires and outcome.seen.value("json"):
+            self._register({"kind": "witness", "name": read})  # a tripwire starts empty
         for name in {call.name for call in turn.calls} if turn else ():
             assert turn
             self._register({"kind": "tool", "name": name, "assistants": [turn.assistant]})
-        if outcome.user and passed and (request["access"] == "allowed" if request else turn and turn.reply):
-            self._register({"kind": "user", "name": outcome.user})
+        for instrument in outcome.seen.registered:
+            self._register(instrument)
+        if "json" in outcome.seen.named:
+            paths = [path for path, _ in step.expect.get("json", ())]
+            paths += [how["json"] for how in step.captures.values() if "json" in how]
+            with suppress(Inconclusive):  # the step has said so
+                for instrument in absence.selecting(_document(outcome), paths) if paths else ():
+                    self._register(instrument)
         if checking and passed:
-            self._rely(list(_of_step(outcome, context)), outcome.step.spec.get("no_control"))
+            self._rely(list(_of_step(outcome, context)), step.no_control)
 
     def of_rules(self, rules: Mapping[str, Any], turns: Sequence[Turn], context: Context) -> None:
         assistants = sorted({turn.assistant for turn in turns})

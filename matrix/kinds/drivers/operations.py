@@ -1,37 +1,36 @@
-"""What is kept of a step's request: where it went, and whether its answer let the sender in."""
+"""The operation of an HTTP request: where it went, what it may do there, and whether the sender was let in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Final
 from urllib.parse import unquote
 
 from matrix.expect import checks
-from matrix.expect.observation import Observation
-from matrix.kinds.actions import http
+from matrix.expect.observation import Observation, Sent
 from matrix.kinds.context import Context
+from matrix.kinds.drivers import replies
 from matrix.kinds.drivers.http import redirects_of
 from matrix.language.templates import Scope, Template
+from matrix.language.types import Step
 from matrix.results.access import REFUSALS, origin_key
 from matrix.results.format import RequestResult
 
 _SIGN_IN: Final = r"(?i)log[-_]?[io]n|sign[-_]?[io]n|\b(?:o?auth2?|authorize|sso|sessions?)\b"
 
 
-def own_refusals(step: Mapping[str, Any], action: str, context: Context) -> list[Mapping[str, Any]]:
+def own_refusals(step: Step, context: Context) -> Sequence[Mapping[str, Any]]:
     """The `refused` of a step or of its target."""
-    if "refused" in step:
-        return list(step["refused"])
-    target = context.definition("targets", step[action]["target"]) if "target" in step[action] else {}
-    return list(context.scope.render(target["refused"])) if "refused" in target else []
+    target = context.definition("targets", step.value["target"]) if "target" in step.value else {}
+    return step.refused or context.scope.render(target.get("refused", ()))
 
 
-def is_refusal(seen: Observation, refusals: list[Mapping[str, Any]]) -> bool:
+def is_refusal(seen: Observation, refusals: Sequence[Mapping[str, Any]]) -> bool:
     if not refusals:
         return seen.value("status") in REFUSALS
-    return any(all(found.state == "held" for found in checks.judge(http.CHECKS, one, seen)) for one in refusals)
+    return any(all(found.state == "held" for found in checks.judge(replies.CHECKS, one, seen)) for one in refusals)
 
 
-def refusing_redirect(seen: Observation, refusals: list[Mapping[str, Any]]) -> Observation | None:
+def refusing_redirect(seen: Observation, refusals: Sequence[Mapping[str, Any]]) -> Observation | None:
     """The redirect on the way that was a refusal already, whatever page it led to."""
     if "redirects" not in seen.named:
         return None
@@ -47,17 +46,17 @@ def _sent_to_sign_in(seen: Observation, path: str) -> bool:
     return bool(re.search(_SIGN_IN, page)) and path != "/" and unquote(path) in unquote(unquote(query))
 
 
-def outline(request: Mapping[str, Any], scope: Scope) -> tuple[str, str] | None:
-    """A request's address as it is sent, and with `{NAME}` for what was captured."""
+def outline(request: Mapping[str, Any], scope: Scope) -> str | None:
+    """A request's address, with `{NAME}` for what was captured."""
     address = request.get("path", request.get("url"))
-    return (address.render(scope), address.outline(scope)) if isinstance(address, Template) else None
+    return address.outline(scope) if isinstance(address, Template) else None
 
 
-def _route(path: str, address: tuple[str, str] | None) -> str:
-    if address is None:
+def _route(path: str, step: Step) -> str:
+    if step.outline is None:
         return path
-    parts = path.split("/")
-    sent, outlined = (text.partition("?")[0].split("/") for text in address)
+    parts, address = path.split("/"), step.value.get("path", step.value.get("url", ""))
+    sent, outlined = (text.partition("?")[0].split("/") for text in (address, step.outline))
     if len(sent) == len(outlined):  # else a capture holds several parts, and any route would fit
         for back in range(1, min(len(parts), len(sent) + 1)):
             if sent[-back] != outlined[-back]:
@@ -65,17 +64,19 @@ def _route(path: str, address: tuple[str, str] | None) -> str:
     return "/".join(parts)
 
 
-def describe(
-    step: Mapping[str, Any], action: str, address: tuple[str, str] | None, context: Context, seen: Observation
-) -> RequestResult | None:
+def origin_of(sent: Sent, context: Context) -> str:
+    return origin_key(sent.scheme, sent.host, sent.port, context.scope.roots["ports"])
+
+
+def describe(step: Step, context: Context, seen: Observation) -> RequestResult | None:
     statuses = [one.value("status") for one in (seen, *seen.copies) if "status" in one.named]
-    if not statuses or not context.prepared:
+    if not statuses or not (sent := seen.sent):
         return None
-    call, status, refused = context.prepared[0], min(statuses), own_refusals(step, action, context)
-    path = call.target.partition("?")[0]
+    status, refused, identity = min(statuses), own_refusals(step, context), context.identity
+    path = sent.target.partition("?")[0]
     request: RequestResult = {
-        "origin": origin_key(call.origin.scheme, call.origin.host, call.origin.port, context.scope.roots["ports"]),
-        "method": call.method,
+        "origin": origin_of(sent, context),
+        "method": sent.method,
         "path": path,
         "status": status,
         "access": "allowed" if status < 400 and not _sent_to_sign_in(seen, path) else "unclear",
@@ -84,10 +85,10 @@ def describe(
         request["status"], request["access"] = redirect.value("status"), "refused"
     elif "status" in seen.named and is_refusal(seen, refused):
         request["access"] = "refused"
-    if (route := _route(path, address)) != path:
+    if (route := _route(path, step)) != path:
         request["route"] = route
-    if "target" in step[action]:
-        request["target"] = step[action]["target"]
-    if context.actor:
-        request["user"] = context.actor.name
+    if "target" in step.value:
+        request["target"] = step.value["target"]
+    if identity.name and not (identity.signing_in and sent.effect == "write"):  # anyone may post a password
+        request["user"] = identity.name
     return request
