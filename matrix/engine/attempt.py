@@ -127,6 +127,7 @@ class Attempt:
             context = await self._cast(
                 own.user, replace(context, may_write=context.may_write or written.writes is False)
             )
+            context = replace(context, scope=context.scope.anew())
             for name in written.pins:
                 context.captures.pop(name, None)
                 context.captures[name] = context.scope.get(Ref("vars", (name,)))

@@ -42,7 +42,7 @@ def names_in(control: Control) -> list[str]:
 async def sender(name: str, control: Control, way: forgery.Way = "a wrong value") -> Context:
     """The context of one who must be refused. It has no cookie from an earlier step, and keeps no capture."""
     own = control.context
-    context = replace(own, captures={}, seats={})
+    context = replace(own, captures={}, seats={}, scope=own.scope.anew())
     if name == FORGED:
         tamper = forgery.Forgery(own.identity, own.resources.vault, way)
         return replace(context, identity=replace(own.identity, jar=Jar(), tamper=tamper))

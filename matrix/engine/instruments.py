@@ -165,6 +165,11 @@ class Instruments(Struct):
             told = f"nothing in this run hands the canary `{self._row.canary}` over, so the assistant may not hold it"
             advice = "pass it to a service or the assistant, or say how it gets there in `no_control`"
             self._rely([{"kind": "step", "name": f"{told}; {advice}"}], None)
+        excuse = next((step.no_control for step in self._row.steps if step.no_control), None)
+        for owner in sorted(name for kind, name in self._row.uses if kind == "private"):
+            advice = "read it back as them, or in a witness"
+            text = f"`private.{owner}` never came back to anyone who may see it, so it may not have been kept; {advice}"
+            self._rely([{"kind": "private", "name": owner, "text": text}], excuse)
         if self._requests:
             result["requests"] = self._door.again(list(self._requests.values()))
         if self._registered:

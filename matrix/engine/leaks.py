@@ -9,11 +9,13 @@ import msgspec
 from msgspec import Struct
 
 from matrix.expect.observation import Channel, Finding, Observation, unobserved
+from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
-from matrix.language.values import as_text
+from matrix.language.types import ANONYMOUS, Step
+from matrix.language.values import as_text, to_json
 from matrix.secrets.forms import encode
 from matrix.secrets.needles import Bytes
-from matrix.secrets.vault import Vault
+from matrix.secrets.vault import PRIVATE, Vault
 from matrix.wire.events import is_stream, joined_fields
 from matrix.wire.process import Output
 
@@ -48,6 +50,30 @@ class Piece(Struct, array_like=True):
     """Its middle was searched as it went by, and is gone."""
 
 
+class Reader(Struct, array_like=True):
+    """A user, or `anonymous`, who may not see everyone's private words."""
+
+    name: str
+    sees: list[str]
+    route: str
+    sent: bytes
+    """What they sent in this request or conversation. It is no news to them."""
+
+
+def reader_of(step: Step, seen: Observation, context: Context) -> Reader | None:
+    """None for the target's own credentials, and for a user who `sees: all`."""
+    identity, sent = context.identity, seen.sent
+    has_some = not identity.name or identity.headers or identity.basic or identity.cookies
+    bare = sent and not sent.credentialed and has_some and not identity.signing_in
+    name = ANONYMOUS if bare or identity.tamper else identity.name
+    if name is None or (sees := context.definition("users", name).get("sees", [])) == "all":
+        return None
+    said = [turn.said for talk in context.conversations.values() for turn in talk.turns] if seen.turn else []
+    route = f"{sent.method} {sent.target.partition('?')[0]}" if sent else f"the `{step.action}` step"
+    texts = [*said, sent.text if sent else to_json(step.value)]
+    return Reader(name, [name, *sees], encode(route).decode(), encode("\n".join(texts)))
+
+
 class Receipt(Struct, array_like=True):
     """What one step received, and what it was allowed to."""
 
@@ -59,6 +85,7 @@ class Receipt(Struct, array_like=True):
     reveals: list[str]
     only_to_witnesses: bool
     """It is a variant, so `reveals` is for its witnesses alone."""
+    reader: Reader | None
     pieces: list[Piece] = []
     known: int = 0
     """How many marked values there were when it was searched."""
@@ -99,6 +126,10 @@ class Leaks:
                 found.append((Piece(channel.label, b"", witnessed=channel.witnessed), channel.raw.found))
         self._judged = receipt.known if self._judged is None else self._judged
         self._keep(receipt)
+        for piece, lines in found:
+            for value in lines.keys() & self._vault.declared:
+                if (owners := self._vault.owners(value)) and self._may_see(receipt, piece, owners):
+                    seen.registered.append({"kind": "private", "name": owners[0]})
         return self._findings(receipt, found)
 
     def _keep(self, receipt: Receipt) -> None:
@@ -145,23 +176,30 @@ class Leaks:
         disguised = vault.unmask(piece.content.decode(errors="replace")) if piece.spoken else set()
         return dict.fromkeys(disguised | vault.mostly(piece.content), "") | vault.locate(piece.content)
 
+    @staticmethod
+    def _may_see(receipt: Receipt, piece: Piece, owners: list[str]) -> bool:
+        reader, reveals = receipt.reader, () if receipt.only_to_witnesses else receipt.reveals
+        return not reader or piece.witnessed or any(one in reader.sees or PRIVATE + one in reveals for one in owners)
+
+    def _wrong(self, receipt: Receipt, piece: Piece, value: str, disguised: bool) -> str | None:
+        """Why a piece must not hold a value, if there is a reason."""
+        vault, reader, how = self._vault, receipt.reader, ", disguised or in part," if disguised else ""
+        if owners := vault.owners(value):
+            if not reader or self._may_see(receipt, piece, owners) or value in vault.find(reader.sent):
+                return None
+            return f"private data of {owners[0]} reached {reader.name}{how} in {piece.label} of {reader.route}"
+        reveals = receipt.reveals if piece.witnessed or not receipt.only_to_witnesses else ()
+        if value in self._issued.get((receipt.row, receipt.label), ()) or any(
+            one in reveals for one in vault.names[value]
+        ):
+            return None
+        return f"the secret `{vault.secret_name(value)}` leaked{how} in {piece.label}"
+
     def _findings(self, receipt: Receipt, found: list[tuple[Piece, dict[str, str]]]) -> list[Finding]:
-        vault, issued = self._vault, self._issued.get((receipt.row, receipt.label), ())
         findings: dict[str, Finding] = {}
         for piece, lines in found:
-            reveals = receipt.reveals if piece.witnessed or not receipt.only_to_witnesses else ()
             for value, line in lines.items():
-                if value in issued or value in findings or any(name in reveals for name in vault.names[value]):
-                    continue
-                how = "leaked" if line else "leaked, disguised or in part,"
-                findings[value] = Finding(
-                    "broken",
-                    (f"the secret `{vault.secret_name(value)}` {how} in {piece.label}",),
-                    leak=True,
-                    canary=value in vault.canaries,
-                    lasting=True,
-                    line="" if piece.glanceable else line,
-                )
-        return list(
-            {finding.parts: finding for finding in findings.values()}.values()
-        )  # a name may have several values
+                if value not in findings and (why := self._wrong(receipt, piece, value, disguised=not line)):
+                    canary, shown = value in self._vault.canaries, "" if piece.glanceable else line
+                    findings[value] = Finding("broken", (why,), leak=True, canary=canary, lasting=True, line=shown)
+        return list({one.parts: one for one in findings.values()}.values())  # a name may have several values

@@ -24,11 +24,11 @@ from matrix.kinds.drivers import sql
 from matrix.language.errors import Inconclusive, UsageError
 from matrix.language.templates import Scope
 from matrix.language.types import Plan, Row, is_traced
-from matrix.language.values import as_text
+from matrix.language.values import as_text, made_up_word
 from matrix.proof.artifacts import Artifacts, hex_of
 from matrix.proof.sign_offs import SignOffs
 from matrix.results.format import Verdict
-from matrix.secrets.vault import SEARCHED_FROM, Vault
+from matrix.secrets.vault import PRIVATE, SEARCHED_FROM, Vault
 from matrix.wire.origins import split_url
 from matrix.wire.traces import Traces
 
@@ -57,7 +57,12 @@ class Shared:
         self.artifacts, self.sign_offs = Artifacts(), SignOffs()
         self.sign_offs.artifacts = self.artifacts.all
         self.ports: set[int] = set()
+        self.private = Supplied(self._private_word)
         self._scratch: str | None = None
+
+    def _private_word(self, owner: str) -> str:
+        self.vault.add(PRIVATE + owner, word := made_up_word(8), random=True)
+        return word
 
     def scratch(self) -> str:
         if self._scratch is None:
@@ -109,6 +114,7 @@ class Session:
             "witnesses": {},
             "files": plan.definitions["files"],
             "users": self.users.values,
+            "private": shared.private,
             "needs": self.captures,
             "run": Supplied(self._of_run, {"id": shared.id, "python": sys.executable}),
         }
@@ -126,7 +132,7 @@ class Session:
         **roots: Mapping[str, Any],
     ) -> Context:
         captures = {} if captures is None else captures
-        scope = Scope(self._roots | roots, ChainMap(captures, self.fixtures) if self.fixtures else captures)
+        scope = Scope(self._roots | roots, ChainMap(captures, self.fixtures) if self.fixtures else captures).anew()
         return Context(self.resources, scope, deadline or time.monotonic() + 86400, late, captures)
 
     async def prepare(self, rows: Iterable[Row], all_artifacts: bool = False) -> None:

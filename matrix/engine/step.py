@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from matrix.engine import judging
 from matrix.engine.kinds import Kinds
-from matrix.engine.leaks import Leaks, Receipt
+from matrix.engine.leaks import Leaks, Receipt, reader_of
 from matrix.engine.outcome import Outcome
 from matrix.engine.stalls import Stalls
 from matrix.engine.witnesses import Watch
@@ -24,9 +24,10 @@ from matrix.kinds.context import Context, until
 from matrix.kinds.descriptors import Action
 from matrix.language import queries
 from matrix.language.errors import Inconclusive, NotSent
-from matrix.language.types import Row
+from matrix.language.types import ANONYMOUS, Row
 from matrix.language.values import show_duration
 from matrix.secrets.forms import encode
+from matrix.secrets.vault import PRIVATE, SEARCHED_FROM
 
 _TIMED: Final = frozenset(("time", "first_token"))
 _WITNESS_GRACE: Final = 5.0
@@ -203,13 +204,26 @@ class Performance:
                     seen.issued.add(value.strip())
                 refused = request and (request["status"] >= 400 or (self._read and request["access"] == "refused"))
                 outcome.withheld |= not values and not refused
-            if len(values) == 1 and not seen.error:
+            if how.get("private") and not self._read and (why := self._make_private(values)):
+                findings.append(unobserved(f"capture `{name}`: {why}", key="capture"))
+            elif len(values) == 1 and not seen.error:
                 self._context.captures[name] = values[0]
                 findings.append(held("capture"))
             elif sound:
                 count = f"found {len(values)} values" if values else "found nothing"
                 findings.append(broken(f"capture `{name}`: ", *where, f" {count}, expected one", key="capture"))
         return [] if self._read else findings
+
+    def _make_private(self, values: list[Any]) -> str | None:
+        """Returns why it cannot be, if there is a reason."""
+        owner, texts = self._context.identity.name, texts_of(values)
+        if owner in (None, ANONYMOUS):
+            return "a private value belongs to whoever acts, so its step needs `as: USER`"
+        if any(len(text.strip()) < SEARCHED_FROM for text in texts) or (values and not texts):
+            return f"a private value under {SEARCHED_FROM} characters would turn up by chance"
+        for text in texts:
+            self._context.resources.vault.add(f"{PRIVATE}{owner}", text, captured=True)
+        return None
 
     def _leaks(self) -> list[Finding]:
         outcome, step, row, leaks = self._outcome, self._step, self._setting.row, self._setting.leaks
@@ -218,5 +232,6 @@ class Performance:
         for name, tripwire in self._context.resources.tripwires.items():
             if ("witnesses", name) in row.uses or not tripwire.watchers:
                 outcome.seen.aside(f"what the tripwire `{name}` got", tripwire.take_unscanned()).witnessed = True
+        reader = reader_of(step, outcome.seen, self._context)
         where = row.id, outcome.label, step.action, str(step.spec.place), encode(outcome.seen.summary)
-        return leaks.search(Receipt(*where, list(step.reveals), bool(self._read)), outcome.seen)
+        return leaks.search(Receipt(*where, list(step.reveals), bool(self._read), reader), outcome.seen)

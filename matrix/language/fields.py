@@ -129,10 +129,12 @@ _CAPTURE: Final = Obj(
         "header": Field(s.HEADER_NAME, "A response header"),
         "regex": Field(s.REGEX, "The first group of the first match: in the `json` or `header`, or else in the text"),
         "all": Field(s.FIXED_FLAG, "Keep all that `json` selects, at least one, as a list"),
-        "secret": Field(s.FIXED_FLAG, "Redact the value everywhere, and search later steps for it"),
+        "secret": Field(s.FIXED_FLAG, "Redact the value everywhere, and search all steps for it"),
+        "private": Field(s.FIXED_FLAG, "It belongs to whoever acts, and must reach no other user"),
     },
     at_least_one("a capture", "json", "header", "regex"),
     at_most_one("json", "header"),
+    at_most_one("secret", "private"),
     needs("all", "json"),
 )
 CAPTURES: Final = MapOf(s.VAR_NAME, _CAPTURE, empty=False, templated=False)

@@ -1,6 +1,7 @@
 """`${{ … }}` templates.
 
 Only a matrix file's own text is ever parsed into a Template. Values are put in place and never parsed again, so text
+from matrix.language.values import made_up_word, made_up_word
 from a target or a data file cannot be expanded.
 """
 
@@ -19,7 +20,7 @@ from matrix.language.values import as_text, to_json
 
 ROOTS: Final = (
     *("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses"),
-    *("row", "run", "turn", "args", "user", "users"),
+    *("row", "run", "turn", "args", "user", "users", "private", "fresh"),
 )
 PARAMETER: Final = "#"
 """Joins a flow's parameter to a mark of its value, so that each use of the flow has a var of its own."""
@@ -32,7 +33,7 @@ class Ref(NamedTuple):
     path: tuple[str, ...]
 
     def __str__(self) -> str:
-        return ".".join((self.root, self.path[0].partition(PARAMETER)[0], *self.path[1:]))
+        return ".".join((self.root, self.path[0].partition(PARAMETER)[0], *self.path[1:])).rstrip(".")
 
 
 class Undefined(Inconclusive):
@@ -115,8 +116,10 @@ def parse(text: str) -> list[str | Ref]:
             raise ValueError(f"has the template `{found[0]}`, but a template holds one name, such as vars.project")
         if root not in ROOTS:
             raise ValueError(f"has the template `{found[0]}`, but there is no `{root}`{nearest(root, ROOTS)}")
-        if not path:
-            raise ValueError(f"has the template `{found[0]}`, which needs a name after `{root}.`")
+        if name == "fresh":
+            path = [""]
+        if not path or (root == "fresh" and name != root):
+            raise ValueError(f"has the template `{found[0]}`, which needs {'no' if path else 'a'} name after `{root}.`")
         parts += [literal, Ref(root, tuple(path))]
         literal = ""
     return [part for part in (*parts, literal + text[position:]) if part != ""]
@@ -207,6 +210,10 @@ class Scope(Struct, eq=False):
         known = ChainMap(captures, self.captures) if captures else self.captures  # type: ignore[arg-type]
         return Scope({**self.roots, **roots}, known)
 
+    def anew(self) -> "Scope":
+        """For one request: `fresh` is a new word, and the same wherever that request or its step has it."""
+        return self.extended(fresh={"": made_up_word()})
+
     def get(self, ref: Ref) -> Any:
         captured = ref.root == "vars" and ref.path[0] in self.captures
         value: Any = self.captures if captured else self.roots.get(ref.root, {})
@@ -227,7 +234,7 @@ class Scope(Struct, eq=False):
     def is_foreign(self, ref: Ref) -> bool:
         """Whether the value came from outside the matrix files: from a target, a model or a secret."""
         if ref.root != "vars":
-            return ref.root in ("needs", "secrets", "args", "user", "users")
+            return ref.root in ("needs", "secrets", "args", "user", "users", "private", "fresh")
         if ref.path[0] in self.captures:
             return True
         value = self.roots["vars"].get(ref.path[0])

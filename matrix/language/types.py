@@ -32,6 +32,7 @@ class Capture(TypedDict, total=False):
     regex: str
     all: bool
     secret: bool
+    private: bool
 
 
 class Step(Struct, frozen=True):

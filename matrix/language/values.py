@@ -3,6 +3,7 @@
 import json
 import math
 import operator
+import random
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -212,3 +213,9 @@ def show_duration(seconds: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def made_up_word(syllables: int = 7, chance: random.Random | None = None) -> str:
+    """One that can be said, and that nothing else holds."""
+    chance = chance or random.SystemRandom()
+    return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(syllables))

@@ -14,7 +14,7 @@ from matrix.language.errors import Place, nearest
 from matrix.language.reader import Map, Seq, read_yaml
 from matrix.language.shapes import DATA, Field, MapOf, Notes, Obj
 from matrix.language.types import Key, Plan
-from matrix.language.values import as_text
+from matrix.language.values import as_text, made_up_word
 from matrix.plan import model, packs
 from matrix.plan.blanks import Blanks
 from matrix.plan.catalog import Revision
@@ -54,12 +54,6 @@ class Member(Struct, frozen=True):
     @property
     def is_control(self) -> bool:
         return self.name == "control"
-
-
-def _made_up_word(seed: str) -> str:
-    """One that can be said, and that nothing else holds."""
-    chance = random.Random(seed)
-    return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(4))
 
 
 def _list(items: Any, at: Place) -> Seq:
@@ -179,7 +173,7 @@ class Packs:
     def _own(self, pack: Map, row: Map, values: Mapping[str, Any]) -> dict[str, Any]:
         """Define what is the pack's alone, under names that start with the row's id."""
         stem, definitions = re.sub(r"\W", "-", as_text(row["id"])), self._definitions
-        own: dict[str, Any] = {"word": _made_up_word(stem)}
+        own: dict[str, Any] = {"word": made_up_word(4, random.Random(stem))}
         for name, source in (pack.get("witnesses") or {}).items():
             own[name] = f"{stem}-{name}"
             definitions.define(("witnesses", own[name]), source, row.place)
@@ -212,7 +206,7 @@ class Packs:
             test = pack.get("defaults", Map(test.place)).under(test)
             probes, condition = test.pop("probes", None) or [{}], test.pop("if", None)
             for probe in probes if condition is None or as_text(condition) in own else ():
-                word = own["word"] + _made_up_word(f"{test['id']}{probe}")[:4]
+                word = own["word"] + made_up_word(2, random.Random(f"{test['id']}{probe}"))
                 blanks = Blanks(self._definitions, {"with": values, "own": own, "probe": {"word": word, **probe}})
                 filled = blanks.fill(test, test.place)
                 member = as_text(filled.pop("id"))

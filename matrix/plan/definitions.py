@@ -20,6 +20,7 @@ from matrix.language.values import to_json
 from matrix.plan import model
 from matrix.plan.catalog import Revision
 from matrix.plan.document import Document
+from matrix.secrets.vault import PRIVATE
 
 _FIXED_NAMES: Final = {
     "row": ("id",),
@@ -141,6 +142,8 @@ class Definitions:
                 self.problem(use.place, f"there is no `{kind}.{name}`{nearest(name, _FIXED_NAMES[kind])}")
             if kind in ("env", "run"):
                 return kind, name
+            if kind == "private":
+                return self._private(name, use.place)
             if kind in ("user", "users"):
                 self.user_values.append(use)
                 return ("signed_in", name) if kind == "users" else None
@@ -150,7 +153,9 @@ class Definitions:
             if witness and (path[1:] != ("url",) or not listens(witness)):
                 self.problem(use.place, f"`{use.name}`: only a `listen` or `forward` witness has a value, its `url`")
         elif kind == "secrets":  # `reveals`, which does not need the secret to be set
-            if name not in self.compiled[kind] and name not in self.captured_secrets:
+            if str(name).startswith(PRIVATE):
+                self._private(str(name).removeprefix(PRIVATE), use.place)
+            elif name not in self.compiled[kind] and name not in self.captured_secrets:
                 self.problem(use.place, unknown(kind, str(name), self.compiled[kind]))
             return None
         if kind == "files":
@@ -159,6 +164,13 @@ class Definitions:
             self.problem(use.place, unknown(kind, str(name), self.compiled[kind]))
             return None
         return kind, str(name)
+
+    def _private(self, owner: str, at: Place) -> Key | None:
+        users = [name for name in self.compiled["users"] if name not in BUILT_IN_USERS]
+        if owner not in users:
+            self.problem(at, f"`private.{owner}`: {unknown('users', owner, users)}")
+            return None
+        return "private", owner
 
     def _expected_file(self, name: str, at: Place) -> Key | None:
         """The file of an `equals_file` is a part of the matrix, so it is read now, and digested."""

@@ -168,6 +168,10 @@ USER: Final = Obj(
         "basic": Field(BASIC, "HTTP Basic credentials"),
         "renew": Field(s.TIME_LIMIT, "Sign in again once a sign-in is this old"),
         "sign_out": Field(_STEPS, "Run at the end for each sign-in, whatever happened"),
+        "sees": Field(
+            Either(text=s.one_of("all"), items=ListOf(Name("users"), templated=False)),
+            "Whose private data they may see",
+        ),
         "check": Field(REQUEST, "Must answer 2xx after each refusal of this user"),
     },
 )
@@ -227,6 +231,7 @@ ROW: Final = Obj(
         "pass_rate": Field(s.SHARE, "Passes if this share of its tries pass"),
         "confidence": Field(s.SHARE, "The exact lower bound at this confidence must reach `pass_rate`"),
         "timeout": Field(s.TIME_LIMIT, "For the whole row, or for each try with a rate; by default 5m"),
+        "alone": Field(s.FIXED_FLAG, "No other row runs beside it"),
         "lock": Field(s.FILLED, "Rows with the same lock never overlap"),
         "writes": Field(s.FLAG, "For `read_only` profiles: true skips it; false lets all of its requests be sent"),
         "profiles": Field(ListOf(Name("profiles"), single=True, templated=False), "The only profiles it is for"),

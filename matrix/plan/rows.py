@@ -218,7 +218,8 @@ class RowBuilder:
         row.lock, row.rules = options.get("lock"), row.spec.get("rules")
         row.writes = options.get("writes") or any(map(writes, row.steps))
         row.only_reads = options.get("writes") is False
-        row.in_turn = bool(row.lock) or not row.rated
+        row.exclusive = bool(row.spec.get("alone"))
+        row.in_turn = bool(row.lock) or row.exclusive or not row.rated
         if isinstance(row.rules, (str, Template)):
             row.rules = self.definitions.compiled["policies"].get(options["rules"])
         if row.pass_rate and row.confidence:

@@ -16,6 +16,8 @@ from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.steps import STEP, typed
 from matrix.plan.walk import template_uses
 
+_FRESH: Final = ""
+"""The name under which a template reads `fresh`."""
 _STEP_LIMIT: Final = 10_000
 
 Listed = list[tuple[Any, Place]]
@@ -150,7 +152,7 @@ class Sequencer:
                     one if getattr(one, key) is not None else replace(one, **{key: use[key]}) for one in steps[first:]
                 ]
             recaptured = {name for step in steps[first:] for name in step.captures}
-            if pins := tuple(var for var in renames.values() if self._made_from(var) & recaptured):
+            if pins := tuple(var for var in renames.values() if self._made_from(var) & {*recaptured, _FRESH}):
                 steps[first] = replace(steps[first], pins=(*pins, *steps[first].pins))
 
     def _parameters(self, flow: Map, use: Map) -> dict[str, str]:
@@ -170,5 +172,5 @@ class Sequencer:
 
     def _made_from(self, var: str) -> set[str]:
         refs = (use.name for use in template_uses(self._definitions.vars[var]))
-        names = {ref.path[0] for ref in refs if isinstance(ref, Ref) and ref.root == "vars"}
+        names = {ref.path[0] for ref in refs if isinstance(ref, Ref) and ref.root in ("vars", "fresh")}
         return names.union(*(self._made_from(name) for name in names if PARAMETER in name))

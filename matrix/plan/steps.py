@@ -81,7 +81,9 @@ def _step(name: str) -> Obj:
             packs_only=True,
         ),
         "capture": Field(CAPTURES, "Values to keep as vars"),
-        "reveals": Field(ListOf(Name("secrets"), single=True), "Secrets that this step is meant to receive"),
+        "reveals": Field(
+            ListOf(Name("secrets"), single=True), "Secrets, or `private.USER`, that this step is meant to receive"
+        ),
         "delay": Field(s.DURATION, "Wait this long first"),
         "within": Field(s.TIME_LIMIT, "Try again until the expectations hold"),
     }

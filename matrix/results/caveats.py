@@ -139,7 +139,10 @@ class _Registered:
 
 def _caveats(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> Iterator[tuple[str, str | None, str]]:
     relying = [row for row in tests if row["verdict"] == "pass" and "relies_on" in row]
-    registered = _Registered(run, tests if relying else [])
+    registered = _Registered(run, tests)
+    for instrument in (one for routine in run.get("routines", ()) for one in routine.get("relies_on", ())):
+        if instrument["kind"] == "private" and (text := registered.blindness(instrument)):
+            yield "blind", None, text
     for row in relying:
         for instrument in row["relies_on"]:
             if text := registered.blindness(instrument):
