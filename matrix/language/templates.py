@@ -1,7 +1,6 @@
 """`${{ … }}` templates.
 
 Only a matrix file's own text is ever parsed into a Template. Values are put in place and never parsed again, so text
-from matrix.language.values import made_up_word, made_up_word
 from a target or a data file cannot be expanded.
 """
 
@@ -16,7 +15,7 @@ from msgspec import Struct, field
 from matrix.language.errors import Inconclusive, Place, nearest
 from matrix.language.files import SIZE_LIMIT
 from matrix.language.reader import Map
-from matrix.language.values import as_text, to_json
+from matrix.language.values import as_text, made_up_word, to_json
 
 ROOTS: Final = (
     *("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses"),
