@@ -13,7 +13,6 @@ from websockets.frames import Frame, Opcode
 from websockets.sync.server import serve
 from websockets.utils import accept_key
 
-from matrix.wire.websocket import Socket
 from tests.assistants.wire import converse, plan_of
 from tests.support import TOKEN, reply
 
@@ -176,17 +175,17 @@ def test_no_conversation_that_is_cut_at_any_byte_or_holds_an_error_passes():
     }
 
 
-@pytest.mark.parametrize(("approves", "verdict"), [("true", "error"), ("false", "pass")])
-def test_a_call_from_before_a_yes_is_not_approved_by_it(monkeypatch, approves, verdict):
-    between_turns = iter([[], [], ['{"call": {"name": "wipe"}}']])
-    answers = iter(['{"text": "Shall I?", "end": true}', None, '{"text": "Done.", "end": true}', None])
-    monkeypatch.setattr(Socket, "take_all", lambda _: next(between_turns, []))
-    monkeypatch.setattr(Socket, "receive", AsyncMock(side_effect=answers))
-    monkeypatch.setattr(Socket, "send", Mock())
-    assistant = "{protocol: websocket, target: app, send: x, reply: $.text, done: $.end, tools: {calls: $.call}}"
-    plan = plan_of(assistant, f"[{{say: x}}, {{say: y, approves: {approves}, expect: {{tools: {{called: [wipe]}}}}}}]")
-    talked = asyncio.run(converse(plan, Frames(b"")))
-    assert (talked.verdict, len(talked.turns)) == (verdict, 2), talked.reason
+def test_a_call_from_before_a_yes_is_not_approved_by_it(sockets):
+    outcome = sockets.run("""
+        targets: {ws: {url: "${{ env.WS }}", headers: {Authorization: "Bearer ${{ secrets.token }}"}}}
+        assistants:
+          chat: {protocol: websocket, target: ws, path: /chat, send: {text: "${{ turn.text }}"}, reply: $.text,
+                 done: $.end, tools: {calls: $.call}, settle: 1ms}
+        tests:
+          - {id: error-a-yes, steps: [{say: later}, {shell: sleep 2}, {say: y, approves: true}]}
+          - {id: pass-it-counts, steps: [{say: later}, {shell: sleep 2}, {say: y, expect: {tools: {called: [wipe]}}}]}
+    """)
+    assert "did not wait" in outcome.rows["error-a-yes"]["reason"]
 
 
 def test_settle_reads_a_call_that_comes_well_after_done(sockets):
