@@ -6,10 +6,12 @@ httpx's `Client` is not used, because it keeps one cookie jar for all callers, a
 import asyncio
 import errno
 import ipaddress
+import logging
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Any, Final
 
 import h2.exceptions
@@ -28,6 +30,7 @@ _NOT_IN_HTTP2: Final = ("connection", "keep-alive", "proxy-connection", "te", "t
 _IDLE_LIMIT: Final = 256
 _TLS_HINT: Final = "Check the scheme, `ca` and `client_cert`"
 _FAILURES: Final = (httpx.TransportError, OSError, h11.ProtocolError, h2.exceptions.H2Error)
+_parsed: Final = lru_cache(maxsize=1024)(httpx.URL)
 
 
 class Unreachable(Inconclusive):
@@ -106,7 +109,7 @@ class Exchange:
             url = f"{origin.scheme}://{authority(*call.diverted or (origin.ascii_host, origin.port))}/"
             extensions |= {"target": call.target.encode(), "sni_hostname": origin.ascii_host.removesuffix(".")}
         stream = httpx.ByteStream(call.content)  # as a stream, so that httpx adds no header
-        return httpx.Request(call.method, url, headers=_headers(call), stream=stream, extensions=extensions)
+        return httpx.Request(call.method, _parsed(url), headers=_headers(call), stream=stream, extensions=extensions)
 
     async def _follow(self, event: str, info: dict[str, Any]) -> None:
         """httpx calls this at each stage of a request."""
@@ -192,6 +195,8 @@ def _no_tls(host: str, error: object) -> TlsFailure:
 
 class Connections:
     def __init__(self, in_place_of_network: httpx.AsyncBaseTransport | None) -> None:
+        for library in ("httpcore", "hpack"):  # under pytest's `--log-level=DEBUG`, they would log headers unredacted
+            logging.getLogger(library).setLevel(logging.INFO)
         self._in_place_of_network = in_place_of_network
         self._idle: defaultdict[object, list[_Line]] = defaultdict(list)
         self._known_hosts: set[str] = set()
@@ -237,7 +242,9 @@ class Connections:
             return _Line(self._in_place_of_network, Tap())
         proxy, host = None, call.diverted[0] if call.diverted else call.origin.ascii_host
         if call.proxy:
-            proxy, host = httpx.Proxy(str(call.proxy.origin), auth=call.proxy.login), call.proxy.origin.ascii_host
+            host = call.proxy.origin.ascii_host
+            trust = tls_context(None, None, None, False) if call.proxy.origin.scheme == "https" else None
+            proxy = httpx.Proxy(str(call.proxy.origin), auth=call.proxy.login, ssl_context=trust)
         if host not in self._known_hosts:
             await _look_up(host, call.timeout)
             self._known_hosts.add(host)

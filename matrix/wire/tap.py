@@ -59,6 +59,7 @@ class Tap:
         self.unread = bytearray()
         self.asides: list[bytes] = []
         self.heard = False
+        """Part of a reply has come. HTTP/2 also speaks of the connection itself, so there it cannot tell."""
         self._since_body, self._last = 0, b""
 
     def attach(self, stream: Any) -> None:
@@ -82,13 +83,13 @@ class Tap:
         self.unread.clear()
 
     def _take(self, data: bytes) -> None:
-        self.heard |= bool(data)
         self._since_body += len(data)
         if self._since_body > MIB:
             raise Inconclusive("the reply's headers or trailers are larger than 1 MiB")
         if self._http2:
             self.asides += self._http2.feed(data)
         else:
+            self.heard |= bool(data)
             self.unread += data
 
     def pass_head(self) -> None:

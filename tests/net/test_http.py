@@ -170,7 +170,7 @@ def test_mutual_tls_and_a_proxy(project):
                 self.wfile.write(b"HTTP/1.0 200 OK\\r\\nContent-Length: %d\\r\\n\\r\\n%s" % (len(self.path), self.path.encode()))
 
             def do_CONNECT(self):
-                with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as far:
+                with socket.create_connection(("127.0.0.1", int(self.path.split(":")[1]))) as far:
                     self.wfile.write(b"HTTP/1.1 200 OK\\r\\n\\r\\n")
                     while data := (ready := select.select([far, self.request], [], [])[0][0]).recv(65536):
                         (self.request if ready is far else far).sendall(data)
@@ -194,6 +194,7 @@ def test_mutual_tls_and_a_proxy(project):
           anonymous: *tls
           misnamed: {<<: *mutual, url: "https://localhost:${{ ports.tls }}"}
           tunnelled: {<<: *mutual, proxy: "http://127.0.0.1:${{ ports.proxy }}"}
+          diverted: {<<: *mutual, url: "https://127.0.0.1:1", connect_to: "127.0.0.1:${{ ports.tls }}", proxy: "http://127.0.0.1:${{ ports.proxy }}"}
           proxied: {url: "${{ env.DEAD }}", proxy: "http://127.0.0.1:${{ ports.proxy }}"}
           stranded: {url: "${{ env.URL }}", proxy: "${{ env.DEAD }}"}
         services:
@@ -202,6 +203,7 @@ def test_mutual_tls_and_a_proxy(project):
             ready: {http: {target: mutual}}
         tests:
           - {id: pass-tunnel, http: {target: tunnelled, path: /a/../b}, expect: {body: /a/../b}}
+          - {id: pass-diverted, http: {target: diverted, path: /a}, expect: {body: /a}}
           - {id: pass-proxy, http: {target: proxied, path: /a}, expect: {body: "${{ env.DEAD }}/a"}}
           - {id: error-no-client-certificate, http: {target: anonymous}, expect: {status: {not_equals: 200}}}
           - {id: error-wrong-name, http: {target: misnamed}, expect: {unreachable: true}}
