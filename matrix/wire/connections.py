@@ -14,6 +14,7 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any, Final
 
+import anyio._backends._asyncio  # noqa: F401 (else the first request loads it, on its own clock)
 import h2.exceptions
 import h11
 import httpx
