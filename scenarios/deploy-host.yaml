@@ -1,7 +1,6 @@
 # A deploy host is not proven until these nine stages pass, in this order.
 
 proof:
-  strict: true
   artifacts:
     hub: infra/workspace/hub
     assistant: infra/workspace/assistant

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _PIECE: Final = 65536
 _TO_CLOSE: Final = 1.0
-_FRAME_LIMIT: Final = 100_000
+_FRAME_LIMIT: Final = 50_000
 """For each message sent, beyond those that are asked for."""
 _GOOD_CODES: Final = (1000, 1005)
 """A normal closure, and one that gives no code."""

@@ -52,7 +52,7 @@ def test_the_gate_and_every_row_against_a_deployed_copy(deployed):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "matrix.yaml", copy)
     gate = (copy / "checks/release-gate.sh", "--profile", "deploy-host", "--key", "gate.key", "--out", "out")
-    outcome = deployed.call(*gate, MATRIX_PUBLIC_KEY="gate.pub")
+    outcome = deployed.call(*gate, "--artifact", copy / "infra/workspace/hub", MATRIX_PUBLIC_KEY="gate.pub")
     assert outcome.code == 0 and "VERIFIED" in outcome.stdout, outcome.text
     assert outcome.results["run"]["targets"]["deploy-host"]["hub"] == deployed.env["DEPLOY_HUB_URL"]
     outcome = deployed.matrix("run", "-f", ROOT / "matrix.yaml", "V", "S", "--profile", "deploy-host", "--out", "out")

@@ -40,4 +40,4 @@ def test_later_messages_cut_frames_and_a_flood(project):
           - {id: fail-leak, ws: {target: api, path: /cut-leak, receive: 1}}
           - {id: error-flood, ws: {target: api, path: /flood}, expect: {close: 1000}}
     """)
-    assert "limit of 100,000 messages" in outcome.rows["error-flood"]["reason"]
+    assert "limit of 50,000 messages" in outcome.rows["error-flood"]["reason"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matrix.expect.observation import Channel, Observation
 from matrix.kinds.context import Context
 from matrix.kinds.drivers import http
-from matrix.language.values import parse_json, to_json
+from matrix.language.values import json_or_text, to_json
 from matrix.wire.calls import Call
 from matrix.wire.client import Reply
 from matrix.wire.websocket import Socket
@@ -26,7 +26,7 @@ async def connect(call: Call, socket: Socket, context: Context, seen: Observatio
 
 
 def _line(message: str) -> str:
-    if isinstance(parse_json(message), dict | list):
+    if isinstance(json_or_text(message), dict | list):
         return message.replace("\r", " ").replace("\n", " ")
     return to_json(message)
 
