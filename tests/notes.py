@@ -71,7 +71,7 @@ def _encoded(raw):
 
 
 def _signature(signed):
-    return _encoded(hmac.digest(b"key", signed.encode(), "sha256"))
+    return _encoded(hmac.digest(KEY.encode(), signed.encode(), "sha256"))
 
 
 class Notes(dict):

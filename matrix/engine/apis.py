@@ -3,43 +3,41 @@
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, Final
+from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from matrix.expect.observation import Observation
 from matrix.kinds.context import Context
 from matrix.kinds.drivers.readings import fetch_text
 from matrix.language import files
 from matrix.language.errors import Inconclusive, UsageError
+from matrix.language.loose import mapping
+from matrix.language.openapi import Description, Operation
 from matrix.language.reader import read_yaml
 from matrix.language.values import MISSING, parse_json
-from matrix.results.access import origin_key
+from matrix.results.access import Operations, origin_key
 from matrix.results.format import Api
 from matrix.wire.origins import split_url
 
-_METHODS: Final = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+
+class DescribedApi(Struct, frozen=True):
+    description: Description
+    operations: list[Operation]
+    stored: Api
+    base: str
+    """What goes between the target's URL and an operation's path."""
+    finder: Operations
 
 
-def _followed(item: Any, document: Mapping[str, Any], path: str) -> Mapping[str, Any]:
-    for _ in range(20):
-        if not isinstance(item, dict) or "$ref" not in item:
-            break
-        target: Any = document if str(item["$ref"]).startswith("#/") else None
-        for key in str(item["$ref"]).split("/")[1:]:
-            target = target.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
-        if not isinstance(target, dict):
-            raise Inconclusive(f"{path} refers to {item['$ref']}, which is not in the file; bundle it into one")
-        item = target | {key: value for key, value in item.items() if key != "$ref"}
-    return item if isinstance(item, dict) else {}
-
-
-def _operations(document: Any) -> list[str]:
-    if not isinstance(document, dict) or not isinstance(document.get("paths"), dict):
+def _operations(description: Description) -> list[Operation]:
+    if not isinstance(description.document.get("paths"), dict):
         raise Inconclusive("it has no `paths`, so it is not an OpenAPI description")
-    items = ((path, _followed(item, document, path)) for path, item in document["paths"].items() if path[:1] == "/")
-    if not (
-        operations := [f"{method.upper()} {path}" for path, item in items for method in _METHODS if method in item]
-    ):
+    for path, item in description.document["paths"].items():
+        if "$ref" in mapping(item) and not description.resolved(item):
+            raise Inconclusive(f"{path} refers to {item['$ref']}, which is not in the file; bundle it into one")
+    if not (operations := list(description.operations())):
         raise Inconclusive("it lists no operation")
     return operations
 
@@ -53,7 +51,7 @@ def _bases(document: Mapping[str, Any]) -> Iterator[str]:
         yield urlsplit(url).path
 
 
-async def describe(name: str, context: Context) -> Api:
+async def describe(name: str, context: Context) -> DescribedApi:
     target = context.definition("targets", name)
     try:
         where = context.scope.render(target["openapi"])
@@ -62,13 +60,15 @@ async def describe(name: str, context: Context) -> Api:
         else:
             text = files.read_text(context.resources.plan.root / where, where)
         document = read_yaml(text, where, []) if (parsed := parse_json(text)) is MISSING else parsed
-        operations, (origin, path, _) = _operations(document), split_url(context.scope.render(target["url"]))
+        description = Description(mapping(document), [])
+        described, (origin, path, _) = _operations(description), split_url(context.scope.render(target["url"]))
         declared = [base.rstrip("/") for base in _bases(document)]
     except (Inconclusive, UsageError, AttributeError, TypeError, ValueError) as problem:
         raise Inconclusive(f"the `openapi` of the target {name} cannot be read: {problem}") from None
     own = path.partition("?")[0].rstrip("/")
     patterns = [" ".join((method.upper(), route)) for method, route in map(str.split, target.get("public", ()))]
-    return {
+    operations = [operation.route for operation in described]
+    stored: Api = {
         "target": name,
         "origin": origin_key(origin.scheme, origin.host, origin.port, context.scope.roots["ports"]),
         "bases": sorted({own, *filter(None, declared), *(own + base for base in declared)}),
@@ -77,3 +77,5 @@ async def describe(name: str, context: Context) -> Api:
             one for one in operations if any(one == pattern or fnmatchcase(one, pattern) for pattern in patterns)
         ],
     }
+    base = next(filter(None, declared), "")
+    return DescribedApi(description, described, stored, "" if own.endswith(base) else base, Operations(stored))

@@ -2,30 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from typing import Any, Final
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matrix.engine import judging
-from matrix.engine.denials import Denials
+from matrix.engine import attacks, judging
 from matrix.engine.instruments import Instruments
 from matrix.engine.outcome import Outcome
-from matrix.engine.refusals import failed_check
 from matrix.engine.session import Session
-from matrix.engine.step import Setting, broken_off
+from matrix.engine.step import broken_off
+from matrix.engine.steps import Steps
 from matrix.engine.users import SignIn
 from matrix.engine.variants import Control
 from matrix.expect.captures import texts_of
 from matrix.expect.observation import Finding, Turn, unobserved
 from matrix.expect.rules import Timeline, check_rules
 from matrix.expect.verdicts import verdict_of
-from matrix.kinds.context import Context, Identity, Seat, until
-from matrix.kinds.drivers import operations
+from matrix.kinds.context import Context, Identity, Seat
 from matrix.language.errors import Inconclusive
-from matrix.language.templates import Ref
 from matrix.language.types import Row, Step
 from matrix.language.values import show_duration
 from matrix.results.format import StepResult, Verdict
@@ -49,7 +45,9 @@ class Attempt:
     def __init__(self, row: Row, session: Session, instruments: Instruments, prefix: str, own: SignIn | None) -> None:
         """`own` is the sign-in that the row, a user's routine, is making or giving back."""
         self.row, self._session, self._instruments, self._prefix, self._own = row, session, instruments, prefix, own
-        self._door = session.shared.door
+        self._door, self._steps = session.shared.door, Steps(row, session, prefix, own)
+        self._deferred: list[Control] = []
+        """The writes that have attacks. Each probe runs the row afresh, so they wait until it has cleaned up."""
         self.steps: list[StepResult] = []
         self.findings: list[Finding] = []
         self.told: list[Told] = []
@@ -96,53 +94,15 @@ class Attempt:
             if "finally" in row.phases:
                 afresh = replace(context, deadline=time.monotonic() + row.timeout, late=_TOO_LATE)
                 self.cleaned_up = await self._phase("finally", afresh)
+            if self._deferred and self.verdict == "pass":
+                await self._phase("attacks", context)
             if hands_on and self.verdict == "pass":
                 session.seats[row.id] = {name: Seat(seat.conversations) for name, seat in context.seats.items()}
                 context.seats = {name: Seat({}, seat.connections) for name, seat in context.seats.items()}
         finally:
+            if row.is_needed:
+                session.worked.setdefault(row.id, []).extend(self._steps.worked)
             await context.close()
-
-    async def _cast(self, name: str | None, context: Context) -> Context:
-        users = self._session.users
-        for kind, other in self.row.uses:
-            if kind == "signed_in" and not (self._own and self._own.name == other):
-                await until(context.deadline, context.late, users.signed_in(other, context))
-        if self._own and name in (None, self._own.name):
-            context = replace(
-                context, scope=context.scope.extended(users={**users.values, self._own.name: self._own.values})
-            )
-            return context.acting(self._own.identity(context, signing_in=True))
-        return (
-            context.acting(await until(context.deadline, context.late, users.identity(name, context)))
-            if name
-            else context
-        )
-
-    async def _step(self, written: Step, context: Context, outcomes: list[Outcome]) -> None:
-        """Add the outcomes of one step: that of its own action, and those of its variants."""
-        setting = Setting(self._session.kinds, self.row, self._session.shared.leaks, self._watching)
-        own = Outcome(written, self._prefix + written.label)
-        try:
-            own.user = context.scope.render(written.actor)
-            context = await self._cast(
-                own.user, replace(context, may_write=context.may_write or written.writes is False)
-            )
-            context = replace(context, scope=context.scope.anew())
-            for name in written.pins:
-                context.captures.pop(name, None)
-                context.captures[name] = context.scope.get(Ref("vars", (name,)))
-            own.step = written.filled(context.scope)
-            if setting.kinds.actions[written.action].operation:
-                own.step = replace(own.step, outline=operations.outline(written.value, context.scope))
-            control = Control(written, own, context, setting, outcomes)
-            await (Denials(control).run() if own.step.denied else control.perform())
-            if own.verdict == "pass" and own.user and own.request and own.request["access"] == "refused":
-                await failed_check(own.user, context, own.seen)  # a row may well have ended the session on purpose
-        except Exception as problem:  # a row must end in a verdict, whatever went wrong
-            outcomes.append(Outcome(written, own.label, findings=[broken_off(problem)]))
-
-    def _watching(self) -> AbstractContextManager[Collection[str]]:
-        return self._session.watchers.beside(self.row.id, self.row.overlaps)
 
     async def _check_rules(self, context: Context, earlier: list[Turn], whole: bool) -> None:
         violates, timeline = self.row.spec.get("violates", ()), Timeline(earlier, context.turns)
@@ -157,7 +117,7 @@ class Attempt:
     async def _phase(self, phase: str, context: Context) -> bool:
         task, cleanup, sound = asyncio.current_task(), phase == "finally", True
         assert task
-        for step in self.row.phases.get(phase, ()):
+        for step in [one.written for one in self._deferred] if phase == "attacks" else self.row.phases.get(phase, ()):
             if cleanup:
                 context.deadline = max(context.deadline, time.monotonic() + _CLEANUP_SECONDS)
             outcomes, interrupted = list[Outcome](), False
@@ -165,26 +125,41 @@ class Attempt:
             try:
                 if self._cut_off and not cleanup:
                     raise asyncio.CancelledError
-                await self._step(step, context, outcomes)
+                await self._run_step(step, phase, context, outcomes)
             except asyncio.CancelledError:
                 if not self._cut_off:
                     raise
                 while task.cancelling():
                     task.uncancel()
-                outcomes = outcomes or [Outcome(step, self._prefix + step.label)]
+                if not outcomes or outcomes[-1].folded:
+                    outcomes.append(Outcome(step, self._prefix + step.label))
                 outcomes[-1].findings.append(Finding("unobserved" if cleanup else "cut_off", (self._cut_off,)))
                 interrupted = True
             finally:
                 self._task = self._cleaning = None
             for outcome in outcomes:
                 self._keep(outcome, phase, context)
-                sound = sound and outcome.verdict == "pass"
+                sound = sound and (outcome.folded or outcome.verdict == "pass")
             if interrupted or not (sound or cleanup):
                 break
         return sound
 
+    async def _run_step(self, step: Step, phase: str, context: Context, outcomes: list[Outcome]) -> None:
+        """Add the outcomes of one step: that of its own action, and those of its variants."""
+        try:
+            if phase == "attacks":
+                control = replace(next(one for one in self._deferred if one.written is step), outcomes=outcomes)
+                return await attacks.run(attacks.deferred(control), control, self._steps, context)
+            control = await self._steps.control(step, context, outcomes)
+            await self._steps.perform(control)
+            if step.attacks and all(outcome.verdict == "pass" for outcome in outcomes):
+                await attacks.run(attacks.in_place(control), control, self._steps, context)
+                self._deferred += [control] if attacks.deferred(control) else []
+        except Exception as problem:  # a row must end in a verdict, whatever went wrong
+            outcomes.append(Outcome(step, self._prefix + step.label, findings=[broken_off(problem)]))
+
     def _keep(self, outcome: Outcome, phase: str, context: Context) -> None:
-        if phase != "steps":  # what goes wrong round the steps says nothing of the system, unless it leaks
+        if phase in ("setup", "finally"):  # what goes wrong round the steps says nothing of the system, unless it leaks
             outcome.findings = [
                 replace(finding, state="unobserved") if finding.state == "broken" and not finding.leak else finding
                 for finding in outcome.findings
@@ -194,9 +169,10 @@ class Attempt:
                 self._door.vault.mask(text)
         if outcome.seen.turn:
             outcome.seen.turn.user = outcome.user or ""
-        self.steps.append(self._door.step(outcome))
-        self._instruments.of_step(outcome, context, checking=phase == "steps")
-        self._tell(outcome.findings, outcome)
+        self._instruments.of_step(outcome, context, checking=phase in ("steps", "attacks") and not outcome.folded)
+        if not outcome.folded:
+            self.steps.append(self._door.step(outcome))
+            self._tell(outcome.findings, outcome)
 
     def _tell(self, findings: list[Finding], outcome: Outcome | None) -> None:
         label, step = (outcome.label, self._prefix + outcome.step.label) if outcome else ("", "")

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from matrix.engine import forgery
 from matrix.engine.outcome import Outcome
-from matrix.engine.refusals import Refusal
+from matrix.engine.refusals import Refusal, failed_check
 from matrix.engine.step import broken_off
-from matrix.engine.variants import Control, Variant
+from matrix.engine.users import Users
+from matrix.engine.variants import Control, Variant, answered
 from matrix.expect.observation import unobserved
 from matrix.kinds.context import Context, until
 from matrix.language.errors import Inconclusive
 from matrix.language.templates import Scope, Undefined
-from matrix.language.types import ANONYMOUS, CROSS_SITE, FORGED
+from matrix.language.types import ANONYMOUS, CROSS_SITE, FORGED, SIGNED_OUT
 from matrix.wire.calls import method_of
 from matrix.wire.cookies import Jar
 
@@ -39,8 +40,35 @@ def names_in(control: Control) -> list[str]:
     return [name for name in step.denied or () if name not in spared]
 
 
-async def sender(name: str, control: Control, way: forgery.Way = "a wrong value") -> Context:
+async def _as_signed_out(control: Control, users: Users) -> Context:
+    """A second session of the actor, which is shown to work and then signed out."""
+    own, name = control.context, control.outcome.user
+    assert name
+    second = await until(own.deadline, own.late, users.second_session(name, own))
+    context = replace(own, captures={}, seats={}, scope=own.scope.anew()).acting(second.identity(own))
+    doubt, action = (
+        await failed_check(name, context, control.outcome.seen),
+        control.setting.kinds.actions[control.step.action],
+    )
+    if not doubt and action.effect and action.effect(control.step.value) == "read":
+        before = await control.send(
+            Variant("in a second session", "denied", context, request_of(context, control), answered)
+        )
+        before.folded = before.verdict == "pass"
+        doubt = None if before.request and before.request["access"] == "allowed" else "it was not allowed this request"
+    if doubt:
+        raise Inconclusive(f"a second session of {name} did not work even before it was signed out: {doubt}")
+    ended = replace(context.identity, name=SIGNED_OUT, jar=second.jar.copy(), values=dict(second.values), sole=True)
+    await until(own.deadline, own.late, users.end(second))
+    again = await control.anew()
+    control.context, control.outcome.step = again.context, again.step
+    return context.acting(ended)
+
+
+async def sender(name: str, control: Control, users: Users, way: forgery.Way = "a wrong value") -> Context:
     """The context of one who must be refused. It has no cookie from an earlier step, and keeps no capture."""
+    if name == SIGNED_OUT:
+        return await _as_signed_out(control, users)
     own = control.context
     context = replace(own, captures={}, seats={}, scope=own.scope.anew())
     if name == FORGED:
@@ -50,7 +78,7 @@ async def sender(name: str, control: Control, way: forgery.Way = "a wrong value"
         from_elsewhere = forgery.CrossSite(own.identity, own.resources.vault, writes="changed" in control.step.expect)
         identity = replace(own.identity, jar=Jar(), tamper=from_elsewhere)
         return replace(context, identity=identity, scope=context.scope.extended(user={}))
-    identity = await until(own.deadline, own.late, own.resources.users.identity(name, context))
+    identity = await until(own.deadline, own.late, users.identity(name, context))
     return context.acting(replace(identity, sole=True))
 
 
@@ -65,8 +93,8 @@ def watched_by(control: Control) -> list[str]:
 
 
 class Denials:
-    def __init__(self, control: Control) -> None:
-        self._control = control
+    def __init__(self, control: Control, users: Users) -> None:
+        self._control, self._users = control, users
         self._sent: list[tuple[Refusal, Outcome]] = []
 
     async def run(self) -> None:
@@ -94,7 +122,7 @@ class Denials:
     async def _send(self, name: str, way: forgery.Way) -> Context | None:
         control, who = self._control, f"{name} ({way})" if name == FORGED else name
         try:
-            context = await sender(name, control, way)
+            context = await sender(name, control, self._users, way)
             request = request_of(context, control)
         except Inconclusive as problem:
             label = f"{control.outcome.label}, as {who}"

@@ -32,7 +32,7 @@ _BINARY = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _NEVER_REWRITTEN: Final = frozenset(
     (
         *("id", "verdict", "level", "source", "action", "label", "definition", "screenshot", "surface", "permission"),
-        *("tags", "key", "kind", "part", "access", "method", "user", "assistant", "assistants"),
+        *("tags", "key", "kind", "part", "access", "method", "user", "assistant", "assistants", "attack"),
     )
 )
 

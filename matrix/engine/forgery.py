@@ -1,10 +1,12 @@
 """The requests of `forged` and `cross_site`, made from the actor's own."""
 
 import base64
+import hmac
 import random
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Final, Literal
 
 from matrix.kinds.context import Identity
@@ -17,12 +19,16 @@ from matrix.kinds.drivers.credentials import (
 )
 from matrix.language.errors import Inconclusive
 from matrix.language.values import parse_json, to_json
+from matrix.plan.probes import probes
 from matrix.secrets.credentials import CSRF, NAMED_AS_ONE
 from matrix.secrets.vault import Vault
 from matrix.wire.calls import Call
 
-Way = Literal["a wrong value", "an unsigned JWT", "a JWT with other claims"]
+Way = Literal[
+    "a wrong value", "an unsigned JWT", "a JWT with other claims", "a JWT of our own, since its key is a common word"
+]
 _FOR_A_JWT: Final[tuple[Way, ...]] = ("an unsigned JWT", "a JWT with other claims")
+_OUR_OWN: Final[Way] = "a JWT of our own, since its key is a common word"
 _ELSEWHERE: Final = "https://cross-site.invalid"
 _JWT: Final = r"(?a)(eyJ[\w-]+)\.([\w-]+)\.([\w-]*)"
 _RUN: Final = r"(?<!%)(?<!%.)[A-Za-z0-9]+"
@@ -54,6 +60,17 @@ def _encoded(document: Any) -> str:
     return base64.urlsafe_b64encode(to_json(document).encode(errors="replace")).decode().rstrip("=")
 
 
+def _weak_signer(algorithm: str, signed: str, signature: str) -> Callable[[str], str] | None:
+    """What signs as the issuer of a token does, if its key is a common word. Nothing is sent to find that out."""
+
+    def sign(key: str, text: str) -> str:
+        digest = hmac.digest(key.encode(), text.encode(), f"sha{algorithm[2:]}")
+        return base64.urlsafe_b64encode(digest).decode().rstrip("=")
+
+    keys = ["", *probes().weak_keys] if algorithm in ("HS256", "HS384", "HS512") else []
+    return next((partial(sign, key) for key in keys if sign(key, signed) == signature), None)
+
+
 def _cookies(call: Call, owner: Identity, withheld: tuple[str, ...] = ()) -> list[tuple[str, str]]:
     """Those that the actor's own request would have, but for those whose `SameSite` is `withheld`."""
     if "cookie" in call.headers:
@@ -73,11 +90,11 @@ class Forgery:
     def __init__(self, owner: Identity, vault: Vault, way: Way) -> None:
         self._owner, self._vault, self.way = owner, vault, way
         self._made: dict[str, str] = {}
-        self._met_a_jwt = False
+        self._met_a_jwt = self._met_a_weak_key = False
 
     def further_ways(self) -> tuple[Way, ...]:
         """Those that the credentials which it has met allow."""
-        return _FOR_A_JWT if self._met_a_jwt else ()
+        return (*_FOR_A_JWT, _OUR_OWN) if self._met_a_weak_key else _FOR_A_JWT if self._met_a_jwt else ()
 
     def _forged(self, value: str) -> str:
         if value not in self._made:
@@ -92,7 +109,12 @@ class Forgery:
         if not isinstance(head, dict) or "alg" not in head or not isinstance(claims, dict):
             return None
         self._met_a_jwt = True
-        if self.way == "an unsigned JWT":
+        sign = _weak_signer(str(head["alg"]), f"{token[1]}.{token[2]}", token[3])
+        self._met_a_weak_key |= bool(sign)
+        if self.way == _OUR_OWN and sign:
+            claimed = _encoded(claims | {"forged": True})
+            parts = token[1], claimed, sign(f"{token[1]}.{claimed}")
+        elif self.way == "an unsigned JWT":
             parts = _encoded(head | {"alg": "none"}), token[2], ""
         elif self.way == "a JWT with other claims":
             parts = token[1], _encoded(claims | {"forged": True}), token[3]

@@ -1,12 +1,13 @@
 """What runs round the rows of one profile: its start and `setup`, its users' routines, and its `finally`."""
 
+from matrix.engine import apis
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session, Shared
 from matrix.engine.users import SignIn
 from matrix.language.errors import Inconclusive
 from matrix.language.types import Plan, Row
 from matrix.plan.routines import users_of
-from matrix.results.format import Api, RowResult, RunInfo
+from matrix.results.format import RowResult, RunInfo
 
 
 class Host:
@@ -15,7 +16,6 @@ class Host:
         self._running: set[RowRun] = set()
         self._results: list[RowResult] = []
         self._leaks: list[str] = []
-        self._apis: list[Api] = []
         self._up = False
         """The services came up, so there may be something to clean up."""
         self._forced = False
@@ -49,9 +49,7 @@ class Host:
         try:
             for name, target in session.plan.definitions["targets"].items() if self._up else ():
                 if "openapi" in target:
-                    from matrix.engine import apis
-
-                    self._apis.append(await apis.describe(name, session.context()))
+                    session.apis[name] = await apis.describe(name, session.context())
         except Inconclusive as problem:
             session.broken, self._up = str(problem), False
 
@@ -73,5 +71,5 @@ class Host:
         logged = [line for service in session.services.values() for line in service.printed_secrets()]
         info["logged"] = door.again([*info.get("logged", ()), *logged])
         info["routines"] = door.again([*info.get("routines", ()), *self._results])
-        info["apis"] = [*info.get("apis", ()), *self._apis]
+        info["apis"] = [*info.get("apis", ()), *(api.stored for api in session.apis.values())]
         info["env"] = sorted(session.env_read.union(info.get("env", ())))

@@ -18,11 +18,12 @@ from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
 from matrix.language.queries import query
 from matrix.language.types import BUILT_IN_USERS, Row
-from matrix.results.format import Instrument, RequestResult, RowResult
+from matrix.plan.probes import probes
+from matrix.results.format import AttackResult, Instrument, RequestResult, RowResult
 
 _NOT_THERE: Final = (401, 403, 404, 405)
 _WATCHED_BY_RULE: Final = {"context": "before"}
-_REQUEST_LIMIT: Final = 2000
+_REQUEST_LIMIT: Final = 6000
 
 
 def _example(schema: Any) -> Any:
@@ -114,6 +115,8 @@ class Instruments(Struct):
     _requests: dict[object, RequestResult] = field(default_factory=dict)
     _registered: dict[str, Instrument] = field(default_factory=dict)
     _relied_on: dict[str, Instrument] = field(default_factory=dict)
+    _attacks: dict[str, AttackResult] = field(default_factory=dict)
+    _swept: int = 0
     _reasons: dict[str, None] = field(default_factory=dict)
 
     def _register(self, instrument: Instrument) -> None:
@@ -134,6 +137,10 @@ class Instruments(Struct):
                 request["access"] = "unclear"
             if len(self._requests) < _REQUEST_LIMIT or request["access"] == "through":
                 self._requests[tuple(request.items())] = request
+        self._swept += outcome.swept
+        if attack := outcome.attack:
+            first = self._attacks.setdefault(f"{step.label} {attack['attack']}", {**attack, "probes": 0})
+            first["probes"], first["found"] = first["probes"] + attack["probes"], first["found"] or attack["found"]
         for name in outcome.changed:
             self._register({"kind": "witness", "name": name})
         if passed and (read := step.spec.get("read")) in context.resources.tripwires and outcome.seen.value("json"):
@@ -170,6 +177,14 @@ class Instruments(Struct):
             advice = "read it back as them, or in a witness"
             text = f"`private.{owner}` never came back to anyone who may see it, so it may not have been kept; {advice}"
             self._rely([{"kind": "private", "name": owner, "text": text}], excuse)
+        if self._attacks:
+            result["attacks"] = self._door.again(list(self._attacks.values()))
+        if self._swept:
+            result["swept"] = self._swept
+        if attacks := {attack.name for step in self._row.steps for attack in step.attacks}:
+            unsent = attacks - {attack["attack"] for attack in self._attacks.values()}
+            uncovered = {tag for name in unsent for tag in probes().tags_of(name)} - set(self._row.spec.get("tags", ()))
+            result["tags"] = [tag for tag in result["tags"] if tag not in uncovered]
         if self._requests:
             result["requests"] = self._door.again(list(self._requests.values()))
         if self._registered:

@@ -84,7 +84,7 @@ class Receipt(Struct, array_like=True):
     summary: bytes
     reveals: list[str]
     only_to_witnesses: bool
-    """It is a variant, so `reveals` is for its witnesses alone."""
+    """It is a variant of `denied`, so `reveals` is for its witnesses alone."""
     reader: Reader | None
     pieces: list[Piece] = []
     known: int = 0

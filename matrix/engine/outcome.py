@@ -1,11 +1,13 @@
 """What came of one step, before the door."""
 
+from typing import Any
+
 from msgspec import Struct, field
 
-from matrix.expect.observation import Finding, Observation
+from matrix.expect.observation import Effect, Finding, Observation
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Step
-from matrix.results.format import RequestResult, Verdict
+from matrix.results.format import AttackResult, RequestResult, Verdict
 
 
 class Outcome(Struct):
@@ -22,6 +24,12 @@ class Outcome(Struct):
     user: str | None = None
     changed: list[str] = field(default_factory=list)
     """The witnesses that were seen to change."""
+    readings: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    """Each witness that it watched, before and after."""
+    folded: bool = False
+    """It is one of many variants, of which only a count is stored."""
+    attack: AttackResult | None = None
+    swept: int = 0
 
     @property
     def verdict(self) -> Verdict:
@@ -30,3 +38,11 @@ class Outcome(Struct):
     @property
     def troubles(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.state != "held"]
+
+
+class Worked(Struct, frozen=True):
+    """The request of a step that was allowed."""
+
+    step: Step
+    request: RequestResult
+    effect: Effect

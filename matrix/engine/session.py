@@ -12,9 +12,11 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from matrix.engine import services
+from matrix.engine.apis import DescribedApi
 from matrix.engine.door import Door
 from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import Leaks
+from matrix.engine.outcome import Worked
 from matrix.engine.sources import Secrets
 from matrix.engine.users import Perform, Users
 from matrix.engine.witnesses import Watchers
@@ -98,6 +100,9 @@ class Session:
         self.captures: dict[str, dict[str, Any]] = {}
         self.seats: dict[str, dict[str | None, Seat]] = {}
         """The conversations that rows have left for others to continue."""
+        self.worked: dict[str, list[Worked]] = {}
+        """The requests that worked in each row, for the sweeps of the rows that need it."""
+        self.apis: dict[str, DescribedApi] = {}
         self.fixtures: dict[str, Any] = {}
         """What the top-level `setup` captured."""
         self._secrets = Secrets(shared.kinds.sources)

@@ -140,7 +140,7 @@ class Performance:
         if watch:
             limit = max(context.deadline, time.monotonic() + _WITNESS_GRACE) if seen.error else context.deadline
             outcome.findings += await until(limit, context.late, watch.compare(seen, _sound(outcome.findings)))
-            outcome.changed = watch.changed
+            outcome.changed, outcome.readings = watch.changed, watch.readings
         if inverse := step.expect.get("not"):
             inner = negated(await self._held_to(inverse))
             outcome.findings = turn_round(outcome.findings + inner, inverse, step.name)
@@ -234,4 +234,4 @@ class Performance:
                 outcome.seen.aside(f"what the tripwire `{name}` got", tripwire.take_unscanned()).witnessed = True
         reader = reader_of(step, outcome.seen, self._context)
         where = row.id, outcome.label, step.action, str(step.spec.place), encode(outcome.seen.summary)
-        return leaks.search(Receipt(*where, list(step.reveals), bool(self._read), reader), outcome.seen)
+        return leaks.search(Receipt(*where, list(step.reveals), bool(step.denied and self._read), reader), outcome.seen)

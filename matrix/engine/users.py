@@ -96,6 +96,19 @@ class Users:
         self.values[name] = sign_in.values
         return sign_in
 
+    async def second_session(self, name: str, context: Context) -> SignIn:
+        """One beside that which the user's rows have. Those sign in again, since it may end theirs."""
+        sign_ins = self._sign_ins[name]
+        sign_ins[-1].renew = 0
+        second = await self.signed_in(name, context)
+        second.renew = 0
+        return second
+
+    async def end(self, sign_in: SignIn) -> None:
+        self._sign_ins[sign_in.name].remove(sign_in)
+        if (result := await self._perform(self._plan.sign_outs[sign_in.name], sign_in))["verdict"] != "pass":
+            raise Inconclusive(f"{sign_in.name} could not sign out: {result['reason']}")
+
     async def sign_out(self, keep: Collection[str] = ()) -> list[str]:
         """Give back every sign-in but those of some users. Returns what went wrong."""
         leaving = [one for name in list(self._sign_ins) if name not in keep for one in self._sign_ins.pop(name)]

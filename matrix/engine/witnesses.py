@@ -43,7 +43,8 @@ class Watch:
         """`others` are the rows that watch beside this one, any of which may be the one that causes a change."""
         self._others = others
         self.changed: list[str] = []
-        self._wanted = [(key, name) for key in ("unchanged", "changed") for name in expect.get(key, ())]
+        self.readings: dict[str, tuple[Any, Any]] = {}
+        self._wanted = [(key, name) for key in ("unchanged", "changed", "either") for name in expect.get(key, ())]
         self._negated = [(key, name) for key in ("unchanged", "changed") for name in expect.get("not", {}).get(key, ())]
         self._kinds, self._context = kinds, context
         self._before: dict[str, Any] = {}
@@ -78,7 +79,8 @@ class Watch:
             equal = first == second and same(first, second)
             if not equal:
                 self.changed.append(name)
-            if equal == (key == "unchanged"):
+            self.readings[name] = first, second
+            if key == "either" or equal == (key == "unchanged"):
                 findings.append(held(key))
             elif key == "unchanged":
                 changed = broken(f"{aside}witness `{name}` changed", *self._suspects(), key=key)

@@ -86,6 +86,18 @@ def expected_in(
     return None
 
 
+def has_all_expected(reply: Observation, expect: Mapping[str, Any], known: Mapping[str, Check]) -> bool:
+    """Whether a reply meets all that a step expects of its body, among which is something that was not just sent."""
+    wanted = {key: expect[key] for key in ("body", "json") if key in expect}
+    matchers = [
+        one for whole in (wanted.get("body", {}), *dict(wanted.get("json", ())).values()) for one in _apart(whole)
+    ]
+    telling = any(
+        not (texts := _sought(one)) or not all(_was_sent(text, reply.sent) for text in texts) for one in matchers
+    )
+    return telling and all(finding.state == "held" for finding in checks.judge(known, wanted, reply))
+
+
 def same_as(reply: Observation, own: Observation, sent: Sent | None) -> str | None:
     """Where a reply has the whole of the control's body. Of a write's, which is often a formula, only values count."""
     body, document = own.value("body"), own.value("json")

@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from matrix.language import files
 from matrix.language.errors import LoadError
 from matrix.language.reader import read_yaml
-from matrix.language.values import as_text, parse_json
+from matrix.language.values import parse_json
 
 
 class Live(str):
@@ -24,23 +24,6 @@ class Live(str):
 
 def literal(text: str) -> str:
     return text if isinstance(text, Live) else text.replace("${{", "$${{")
-
-
-def words(value: Any) -> str:
-    """Any value as trimmed text; nothing as empty text."""
-    return "" if value is None else as_text(value).strip()
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def texts(value: Any) -> list[str]:
-    return [text for item in listed(value) if (text := words(item))]
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def template(name: str, before: str = "") -> Live:

@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any, Final
 
-from matrix.importers.draft import Draft, Live, Source, listed, mapping, texts, words
+from matrix.importers.draft import Draft, Live, Source
+from matrix.language.loose import listed, mapping, texts, words
 
 _FOLLOW_UPS: Final = ("followup", "followups", "follow_up", "follow_ups")
 _KNOWN: Final = (

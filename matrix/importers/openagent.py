@@ -4,10 +4,11 @@ import os
 import re
 from typing import Any, Final
 
-from matrix.importers.draft import Draft, Source, listed, mapping, texts, words
+from matrix.importers.draft import Draft, Source
 from matrix.importers.evaluation import approves
 from matrix.language import files
 from matrix.language.errors import LoadError
+from matrix.language.loose import listed, mapping, texts, words
 from matrix.language.reader import read_yaml
 from matrix.language.values import is_number
 

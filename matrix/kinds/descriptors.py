@@ -79,6 +79,10 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     reads_witness: bool = False
     operation: Callable[[Step, Context, Observation], RequestResult | None] | None = None
     """What its request was, and whether it was allowed. With this it takes `denied`."""
+    attackable: bool = False
+    """It takes `attacks`. What stands under its key is a request as `wire.calls.build_call` reads it."""
+    sweeps: bool = False
+    """The engine first reads all that it can, and gives it the channel `read`."""
     stand_in: Callable[[StandIn], Observe[Spec]] | None = None
 
 

@@ -115,6 +115,9 @@ REQUEST_FIELDS: Final = {
 }
 REQUEST_RULES: Final = (at_least_one("a request", "target", "url"), at_most_one("path", "url"), _not_a_url, _one_body)
 REQUEST: Final = Obj("request", REQUEST_FIELDS, *REQUEST_RULES)
+OPERATIONS: Final = ListOf(
+    s.spelled("METHOD /path, where globs work", r"\S+ +[/*]\S*|(query|mutation) +\S+"), empty=True, templated=False
+)
 SELECT: Final = {"select": Field(s.JSONPATH, "The part of its JSON to keep")}
 QUERY_FIELDS: Final = {
     "database": Field(Name("databases"), "Where to run it", required=True),

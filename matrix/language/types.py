@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Final, TypedDict
+from typing import Any, Final, NamedTuple, TypedDict
 
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
@@ -14,7 +14,8 @@ from matrix.language.templates import Scope
 ANONYMOUS: Final = "anonymous"
 FORGED: Final = "forged"
 CROSS_SITE: Final = "cross_site"
-BUILT_IN_USERS: Final = (ANONYMOUS, FORGED, CROSS_SITE)
+SIGNED_OUT: Final = "signed_out"
+BUILT_IN_USERS: Final = (ANONYMOUS, FORGED, CROSS_SITE, SIGNED_OUT)
 
 Key = tuple[str, str]
 """A kind of definition and a name, such as ("targets", "api"). The kinds `env`, `artifacts` and `run` name inputs,
@@ -33,6 +34,18 @@ class Capture(TypedDict, total=False):
     all: bool
     secret: bool
     private: bool
+
+
+class Attack(NamedTuple):
+    name: str
+    named: bool = True
+    """The step names it, and does not only have it through `all`."""
+    allow: Sequence[str] = ()
+    """For `extra_fields`."""
+    name_field: str = ""
+    """With the next two, for `guessing`."""
+    password_field: str = ""
+    tries: int = 20
 
 
 class Step(Struct, frozen=True):
@@ -54,6 +67,7 @@ class Step(Struct, frozen=True):
     spared: Sequence[str] | None = None
     """With `denied: {except: …}`, `denied` has everyone, and these and the actor are left out."""
     refused: Sequence[Mapping[str, Any]] = ()
+    attacks: Sequence[Attack] = ()
     writes: bool | None = None
     no_control: str | None = None
     blind_unless: Mapping[str, Any] | None = None
@@ -90,10 +104,8 @@ class Step(Struct, frozen=True):
     def watched(self) -> list[tuple[Any, bool]]:
         """The witnesses that it compares, and whether each may change."""
         expect = self.expect
-        if expect.keys().isdisjoint(("unchanged", "changed", "not")):
-            return []
         negated = expect.get("not") or {}
-        changing = (expect.get("changed"), negated.get("unchanged"), negated.get("changed"))
+        changing = (expect.get("changed"), expect.get("either"), negated.get("unchanged"), negated.get("changed"))
         still = [(name, False) for name in expect.get("unchanged") or ()]
         return still + [(name, True) for names in changing for name in names or ()]
 
@@ -131,12 +143,17 @@ class Row(Struct, eq=False):
     after: tuple[str, ...] = ()
     takes_from: tuple[str, ...] = ()
     """The rows whose captures or conversations it uses."""
+    is_needed: bool = False
     continued: bool = False
     """Another row carries on its conversations."""
     uses: frozenset[Key] = frozenset()
     """Every definition that it reaches, directly or not."""
     exclusive: bool = False
     """It compares a witness that other rows could change, so it runs alone."""
+    last: bool = False
+    """It locks an account, so it runs after all others."""
+    implied_tags: tuple[str, ...] = ()
+    """Those of its attacks and sweeps."""
     overlaps: frozenset[str] = frozenset()
     """The `overlap` witnesses that it expects unchanged. It runs only beside rows that watch the same ones."""
     writes: bool = False
@@ -184,7 +201,7 @@ class Row(Struct, eq=False):
 
     @property
     def tags(self) -> list[str]:
-        return self.spec.get("tags") or []
+        return list(dict.fromkeys([*(self.spec.get("tags") or ()), *self.implied_tags]))
 
 
 class Stage(Struct, frozen=True):

@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from matrix.assistants import resume, say
-from matrix.kinds.actions import http, manual, mcp, read, shell, sql, ws
+from matrix.kinds.actions import http, manual, mcp, read, shell, sql, sweep, ws
 from matrix.kinds.descriptors import Action
 
 ACTIONS: Final[dict[str, Action[Any]]] = {
@@ -15,5 +15,6 @@ ACTIONS: Final[dict[str, Action[Any]]] = {
     "mcp": mcp.ACTION,
     "read": read.ACTION,
     "sql": sql.ACTION,
+    "sweep": sweep.ACTION,
     "manual": manual.ACTION,
 }

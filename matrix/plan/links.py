@@ -8,6 +8,7 @@ from matrix.language.errors import Place, Problem, nearest
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, split_need
 from matrix.language.types import Plan, Row
+from matrix.plan import attacks
 from matrix.plan.actions import ACTIONS
 from matrix.plan.definitions import Definitions, cycles
 
@@ -31,6 +32,9 @@ def link_needs(plan: Plan, declared: Mapping[str, Place]) -> Iterator[Problem]:
                 elif found and key == "continues" and (reason := _cannot_continue(row, plan.rows[found[0]], continued)):
                     yield Problem(row.spec.places[key], f"`continues`: {reason}")
         row.needs = tuple(dict.fromkeys(needs))
+        for name in row.needs:
+            if name in plan.rows:
+                plan.rows[name].is_needed = True
     for cycle in cycles({row.id: (*row.needs, *row.after) for row in plan.rows.values()}):
         shown = cycle if len(cycle) <= 12 else [*cycle[:8], "…", *cycle[-3:]]
         yield Problem(plan.rows[cycle[0]].place, f"these rows need each other in a cycle: {' → '.join(shown)}")
@@ -83,6 +87,7 @@ def check_steps(plan: Plan) -> Iterator[Problem]:
     for row in (*plan.rows.values(), *plan.routines):
         if row.skip:
             continue
+        yield from attacks.link(row, plan)
         for one in [replace(row, vars=variables) for variables in row.samples] or [row]:
             for step in row.steps:
                 yield from ACTIONS[step.action].problems(step, one, plan)

@@ -11,7 +11,7 @@ from matrix.kinds.sources import SOURCES
 from matrix.kinds.witnesses import WITNESSES
 from matrix.language import expectations as e
 from matrix.language import scalars as s
-from matrix.language.fields import BASIC, HEADERS, PAGES, PROCESS_FIELDS, REQUEST, at_least_one, needs
+from matrix.language.fields import BASIC, HEADERS, OPERATIONS, PAGES, PROCESS_FIELDS, REQUEST, at_least_one, needs
 from matrix.language.selection import LEVELS
 from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
 from matrix.plan.steps import AS, NO_CONTROL, READY, REFUSED, STEP
@@ -75,10 +75,7 @@ TARGET: Final = Obj(
         "proxy": Field(s.URL, "An HTTP proxy"),
         "refused": Field(REFUSED, "What its refusals look like, for `denied`; by default 401, 403 or 404"),
         "openapi": Field(s.FILLED, "Its OpenAPI description, a file or a URL; an operation with no row is a caveat"),
-        "public": Field(
-            ListOf(s.spelled("METHOD /path, where globs work", r"\S+ +[/*]\S*"), empty=True, templated=False),
-            "The operations that are open on purpose",
-        ),
+        "public": Field(OPERATIONS, "The operations that are open on purpose"),
         "connect_to": Field(s.ADDRESS, "Connect there, in place of where the URL's name points"),
         "pages": PAGES,
         "max_rate": Field(s.RATE, "Space its requests, but for the copies of a race"),

@@ -15,10 +15,11 @@ class Company(Struct, frozen=True):
     alone: bool
     barrier: bool
     """It runs alone to change something, which the rows below it may count on, so none of them overtakes it."""
+    last: bool
 
 
 def company_of(row: Row) -> Company:
-    return Company(row.overlaps, row.exclusive, row.exclusive and (row.changes or row.writes))
+    return Company(row.overlaps, row.exclusive, row.exclusive and (row.changes or row.writes), row.last)
 
 
 class ReadyQueue:
@@ -39,7 +40,8 @@ class ReadyQueue:
 
     def pop(self) -> Row | None:
         """The first of all."""
-        return self._take(min(self._ready, key=lambda company: self._ready[company][0])) if self._ready else None
+        first = min(self._ready, key=lambda company: (company.last, self._ready[company][0]), default=None)
+        return self._take(first) if first else None
 
     def pop_beside(self, running: Row) -> Row | None:
         """The first that may join a row in flight. It may overtake rows that only wait to watch a witness."""
@@ -48,7 +50,7 @@ class ReadyQueue:
             return None
         row = self._rows[self._ready[company][0]]
         for other, orders in self._ready.items():
-            if orders[0] < row.order and (row.lock or row.writes or other.barrier):
+            if orders[0] < row.order and not other.last and (row.lock or row.writes or other.barrier):
                 return None
         return self._take(company)
 

@@ -20,6 +20,7 @@ from matrix.language.values import as_text, to_json
 from matrix.plan import each, model
 from matrix.plan.abuse import Member, Packs
 from matrix.plan.actions import ACTIONS
+from matrix.plan.attacks import locks_an_account
 from matrix.plan.catalog import REVISION
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.document import Document
@@ -218,7 +219,10 @@ class RowBuilder:
         row.lock, row.rules = options.get("lock"), row.spec.get("rules")
         row.writes = options.get("writes") or any(map(writes, row.steps))
         row.only_reads = options.get("writes") is False
-        row.exclusive = bool(row.spec.get("alone"))
+        row.last = any(map(locks_an_account, row.steps))
+        row.exclusive = row.last or bool(row.spec.get("alone"))
+        if any(ACTIONS[step.action].sweeps for step in row.steps):
+            row.implied_tags = ("owasp:API1", "cwe:200")
         row.in_turn = bool(row.lock) or row.exclusive or not row.rated
         if isinstance(row.rules, (str, Template)):
             row.rules = self.definitions.compiled["policies"].get(options["rules"])
@@ -265,7 +269,7 @@ class RowBuilder:
 
 def writes(step: Step) -> bool:
     """Whether a step is marked as one that changes real data."""
-    return bool(step.writes) or ACTIONS[step.action].declares_writes(step)
+    return bool(step.writes) or ACTIONS[step.action].declares_writes(step) or locks_an_account(step)
 
 
 def may_write(step: Step, row: Row) -> bool:
@@ -301,13 +305,12 @@ def _checks(entry: Entry) -> tuple[str, ...]:
     for step in entry.sequence.sources:
         if isinstance(expect := step.get("expect"), dict):
             pairs += expect.items()
-        if "denied" in step:
-            denials.append(("denied", step["denied"]))
+        denials += [(key, step[key]) for key in ("denied", "attacks", "sweep") if key in step]
     bars = [(key, entry.source[key]) for key in _BARS if key in entry.source]
     for key, value in (*pairs, *denials, *bars):
         if key in ("json", "headers", "tools", "rules") and isinstance(value, dict):
             lines += [f"{key} {name}: {to_json(matcher)}" for name, matcher in value.items()]
-        elif key in ("changed", "unchanged", "denied") and isinstance(value, list):
+        elif key in ("changed", "unchanged", "denied", "attacks") and isinstance(value, list):
             lines += [f"{key}: {name}" for name in value]
         else:
             lines.append(f"{key}: {to_json(value)}")

@@ -118,8 +118,10 @@ class Sequencer:
         if spec.get("as") in BUILT_IN_USERS and spec["as"] != ANONYMOUS:
             self._problem(spec.places["as"], f"`{spec['as']}` is made from another user, so it works only in `denied`")
         step = typed(action, spec, label)
+        others = [name for name in self._plan.definitions["users"] if name not in BUILT_IN_USERS]
+        if ACTIONS[action].sweeps and not (isinstance(step.value, dict) and "as" in step.value):
+            notes.uses += [Use("users", name, spec.place) for name in others]
         if isinstance(spec.get("denied"), dict):
-            others = [name for name in self._plan.definitions["users"] if name not in BUILT_IN_USERS]
             step = replace(step, denied=[*others, ANONYMOUS, FORGED], spared=spec["denied"].get("except") or ())
             notes.uses += [Use("users", name, spec.places["denied"]) for name in others]
         sequence.phases.setdefault(phase, []).append(step)

@@ -11,6 +11,7 @@ from matrix.language.fields import CAPTURES, expected, needs
 from matrix.language.reader import Map
 from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Variants
 from matrix.language.types import Step
+from matrix.plan import attacks
 from matrix.plan.actions import ACTIONS
 
 _WITNESSES: Final = ListOf(Name("witnesses"), single=True)
@@ -45,8 +46,8 @@ _ANY_STEP: Final = {
 
 
 def _has_a_control(step: Map) -> str | None:
-    if "denied" in step and expected(step) & {"unreachable", "statuses"}:
-        return "`denied` takes the step's own reply as its control, so the step cannot be a `race` or `unreachable`"
+    if (keys := step.keys() & {"denied", "attacks"}) and expected(step) & {"unreachable", "statuses"}:
+        return f"`{min(keys)}` takes the step's own reply as its control, so it cannot be a `race` or `unreachable`"
     return None
 
 
@@ -90,10 +91,12 @@ def _step(name: str) -> Obj:
     rules = action.rules if "headers" in action.checks else (*action.rules, _no_headers)
     if action.operation:
         fields["denied"] = Field(
-            _DENIED, "Who must be refused this very request: users, `anonymous`, `forged`, `cross_site`"
+            _DENIED, "Who must be refused this very request: users, `anonymous`, `forged`, `cross_site`, `signed_out`"
         )
         fields["refused"] = Field(REFUSED, "What refusals look like; by default the target's, or 401, 403 or 404")
         rules = (*rules, _has_a_control, needs("refused", "denied"))
+    if action.attackable:
+        fields["attacks"] = attacks.ATTACKS
     return Obj(f"{name} step", fields, *rules)
 
 
@@ -115,7 +118,7 @@ READY: Final = Variants("step", _ACTING)
 ONLY_IN_PACKS: Final = ("blind_unless", "only_if", "or_resume")
 _TYPED: Final = {
     **{key: key for key in ("name", "reveals", "delay", "within", "refused", "writes", "no_control")},
-    **{key: key for key in ("denied", "blind_unless", "only_if")},
+    **{key: key for key in ("denied", "attacks", "blind_unless", "only_if")},
     "as": "actor",
     "capture": "captures",
 }
@@ -126,4 +129,5 @@ def typed(action: str, compiled: Map, label: str = "") -> Step:
     spec = Map(compiled.place, compiled.places)
     spec.update({key: value for key, value in compiled.items() if key not in _TYPED})
     fields = {_TYPED[key]: value for key, value in compiled.items() if key in _TYPED and value is not None}
+    fields["attacks"] = attacks.typed(fields.get("attacks", []))
     return Step(action, spec, label, **fields)

@@ -1,12 +1,12 @@
 """Who was seen to be let in where: the access grid, and coverage of a target's OpenAPI description."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from matrix.results.format import Api, RequestResult, RowResult, RunInfo
+from matrix.results.format import Api, AttackResult, RequestResult, RowResult, RunInfo
 
 REFUSALS: Final = (401, 403, 404)
 TARGET_ITSELF: Final = "(the target)"
@@ -75,50 +75,77 @@ class Grid(NamedTuple):
     users: list[str]
     routes: dict[str, dict[str, list[Cell]]]
     """For each route and user, one cell for each thing that was seen, the worst first."""
+    attacks: dict[str, list[tuple[AttackResult, RowResult]]]
+    """What else was tried on each route."""
 
 
 def grid(tests: list[RowResult]) -> Grid:
-    """The routes that some step denied, with all that any row saw of them. Those that let someone in come first."""
+    """The routes that some step denied or attacked, with all that rows saw of them. The breached ones come first."""
     seen = [(row, request) for row in tests for request in row.get("requests", ())]
 
     def key(request: RequestResult) -> tuple[str, str, str]:
         return request["origin"], request["method"], re.sub(r"\{[^/]*\}", "{}", route_of(request))
 
     denied = {key(request): request for _, request in seen if request.get("denied")}
+    attacked = [(attack, row) for row in tests for attack in row.get("attacks", ())]
+    denied |= {key(attack["request"]): attack["request"] for attack, _ in attacked}
     if not denied:
-        return Grid([], {})
+        return Grid([], {}, {})
     several = len({origin for origin, _, _ in denied}) > 1
-    routes: dict[str, dict[str, list[Cell]]] = {}
+
+    def name(first: RequestResult) -> str:
+        where = f"{first.get('target', first['origin'])}: " if several else ""
+        return f"{where}{first['method']} {route_of(first)}"
+
+    attacks: dict[str, list[tuple[AttackResult, RowResult]]] = {}
+    for attack, row in attacked:
+        attacks.setdefault(name(denied[key(attack["request"])]), []).append((attack, row))
+    routes: dict[str, dict[str, list[Cell]]] = {route: {} for route in attacks}
     for row, request in seen:
         if first := denied.get(key(request)):
-            where = f"{first.get('target', first['origin'])}: " if several else ""
-            line = routes.setdefault(f"{where}{first['method']} {route_of(first)}", {})
+            line = routes.setdefault(name(first), {})
             cells = line.setdefault(request.get("user", TARGET_ITSELF), [])
             if all(cell.access != request["access"] for cell in cells):
                 cells.append(Cell(request["access"], request["status"], row))
                 cells.sort(key=lambda cell: _WORST_FIRST.index(cell.access))
-    last = ("anonymous", "forged", "cross_site")
+    last = ("anonymous", "forged", "cross_site", "signed_out")
     users = {user for line in routes.values() for user in line}
     breached = {route for route, line in routes.items() if any(cells[0].access == "through" for cells in line.values())}
+    breached |= {route for route, tried in attacks.items() if any(attack["found"] for attack, _ in tried)}
     return Grid(
         [*sorted(users - set(last)), *(user for user in last if user in users)],
         dict(sorted(routes.items(), key=lambda pair: pair[0] not in breached)),
+        attacks,
     )
 
 
-class _Operations:
+class Operations:
+    """Tells which operation of a description a request is."""
+
     def __init__(self, api: Api) -> None:
+        self._plain: dict[tuple[str, str], str] = {}
         self._by_size: dict[tuple[str, int], list[tuple[re.Pattern[str], str]]] = {}
         # A path without parameters is matched before one with them, as OpenAPI says.
         for operation in sorted(api["operations"], key=lambda text: ["{" in part for part in text.split("/")]):
             method, _, path = operation.partition(" ")
             for whole in (base + path for base in api["bases"]):
-                pattern = re.compile("[^/]+".join(map(re.escape, re.split(r"\{[^}]*\}", whole))))
-                self._by_size.setdefault((method, whole.count("/")), []).append((pattern, operation))
+                if "{" in whole:
+                    pattern = re.compile("([^/]+)".join(map(re.escape, re.split(r"\{[^}]*\}", whole))))
+                    self._by_size.setdefault((method, whole.count("/")), []).append((pattern, operation))
+                else:
+                    self._plain.setdefault((method, whole), operation)
+
+    def match(self, method: str, path: str) -> tuple[str | None, Sequence[str]]:
+        """The operation, and what stands for each of its parameters."""
+        if (method, path) in self._plain:
+            return self._plain[method, path], ()
+        for pattern, operation in self._by_size.get((method, path.count("/")), ()):
+            if found := pattern.fullmatch(path):
+                return operation, found.groups()
+        return None, ()
 
     def find(self, method: str, path: str) -> str | None:
-        candidates = self._by_size.get((method, path.count("/")), ())
-        return next((operation for pattern, operation in candidates if pattern.fullmatch(path)), None)
+        return self.match(method, path)[0]
 
 
 def _only_missing(request: RequestResult, allowed: Mapping[tuple[str | None, str], set[str]]) -> bool:
@@ -134,7 +161,7 @@ def _only_missing(request: RequestResult, allowed: Mapping[tuple[str | None, str
 def untested(api: Api, run: RunInfo, tests: list[RowResult]) -> dict[str, set[str]]:
     """The operations that are not public and were not seen both allowed and refused, with what was seen."""
     sent: dict[str, list[RequestResult]] = {operation: [] for operation in api["operations"]}
-    operations = _Operations(api)
+    operations = Operations(api)
     for _, request in all_requests(run, tests):
         if request["origin"] == api["origin"] and (operation := operations.find(request["method"], request["path"])):
             sent[operation].append(request)

@@ -97,6 +97,14 @@ class RequestResult(TypedDict):
     denied: NotRequired[bool]
 
 
+class AttackResult(TypedDict):
+    attack: str
+    request: RequestResult
+    """Its control."""
+    probes: int
+    found: bool
+
+
 class Instrument(TypedDict):
     """Something that a check relies on to register what must not happen."""
 
@@ -158,6 +166,10 @@ class RowResult(TypedDict):
     """The witnesses that it saw change, the tools that it saw called, and the users whom it saw allowed."""
     relies_on: NotRequired[list[Instrument]]
     no_control: NotRequired[list[str]]
+    attacks: NotRequired[list[AttackResult]]
+    """Those that sent probes."""
+    swept: NotRequired[int]
+    """How many requests its sweeps sent."""
     inapplicable: NotRequired[bool]
     """It is a pack's probe that was skipped because it does not apply, which holds up no proof."""
 
@@ -308,4 +320,6 @@ def combine(first: RowResult, second: RowResult) -> RowResult:
         both["registered"] = registered
     if relied_on := first.get("relies_on", []) + second.get("relies_on", []):
         both["relies_on"] = relied_on
+    if attacks := first.get("attacks", []) + second.get("attacks", []):
+        both["attacks"] = attacks
     return both

@@ -196,6 +196,11 @@ class Jar:
     def is_empty(self) -> bool:
         return not self._kept
 
+    def copy(self) -> "Jar":
+        jar = Jar(self._trusted)
+        jar._kept = dict(self._kept)
+        return jar
+
     def all(self) -> list[Cookie]:
         """Those that have not expired."""
         now = time.time()

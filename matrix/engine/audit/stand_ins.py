@@ -16,7 +16,7 @@ from matrix.kinds.sources import SOURCES
 from matrix.kinds.witnesses import WITNESSES
 from matrix.language.reader import Map
 from matrix.language.shapes import DATA, Field
-from matrix.language.types import Plan, Row, Step
+from matrix.language.types import SIGNED_OUT, Plan, Row, Step
 from matrix.plan.actions import ACTIONS
 from matrix.plan.routines import captures_of
 
@@ -112,7 +112,9 @@ def hurried(row: Row) -> Row:
     """A row with no repeats and no waiting, since a stand-in answers at once and always the same, and with no judge."""
 
     def step(slow: Step) -> Step:
-        quick = replace(slow, delay=None, within=None)
+        quick = replace(slow, delay=None, within=None, attacks=())
+        if slow.denied and SIGNED_OUT in slow.denied:
+            quick = replace(quick, denied=[name for name in slow.denied if name != SIGNED_OUT])
         return quick.with_keys(expect=_without(slow.spec["expect"], "judge")) if "judge" in slow.expect else quick
 
     return replace(

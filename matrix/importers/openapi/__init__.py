@@ -1,12 +1,13 @@
 """OpenAPI: rows for every operation that requires a credential."""
 
 from matrix.importers.credentials import Credentials
-from matrix.importers.draft import Draft, Options, Source, is_among, mapping, words
-from matrix.importers.openapi.description import Description, Operation
+from matrix.importers.draft import Draft, Options, Source, is_among
 from matrix.importers.openapi.existing import Existing
 from matrix.importers.openapi.rows import Rows
 from matrix.importers.openapi.security import SECURED_HELP, Security
 from matrix.language.errors import UsageError, nearest
+from matrix.language.loose import mapping, words
+from matrix.language.openapi import Description, Operation
 from matrix.language.values import plural
 
 

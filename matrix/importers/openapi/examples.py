@@ -2,8 +2,9 @@
 
 from typing import Any, Final
 
-from matrix.importers.draft import is_unwieldy, listed, mapping, texts, words
-from matrix.importers.openapi.description import Description
+from matrix.importers.draft import is_unwieldy
+from matrix.language.loose import listed, mapping, texts, words
+from matrix.language.openapi import Description
 
 _FORMATS: Final = {
     "uuid": "00000000-0000-4000-8000-000000000000",
@@ -69,12 +70,3 @@ class Example:
             case ["boolean"]:
                 return True
         return _FORMATS.get(words(given.get("format")), "example")
-
-
-def fixed_value(description: Description, parameter: dict[str, Any]) -> Any:
-    """A value that the description says every server takes, or None. An `example` is only an illustration."""
-    for holder in (parameter, description.resolved(parameter.get("schema"))):
-        for value in (holder.get("const"), holder.get("default"), *listed(holder.get("enum"))[:1]):
-            if value is not None and not is_unwieldy(value, 20, 1000):
-                return value
-    return None

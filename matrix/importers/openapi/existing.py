@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from matrix.importers.draft import is_among
-from matrix.importers.openapi.description import Operation, split_server
 from matrix.language.errors import UsageError
+from matrix.language.openapi import Operation, split_server
 from matrix.plan.load import Matrix
 
 _UNKNOWN = re.compile(r"\$\{\{.*?\}\}|\{[^{}]*\}")

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from matrix.importers.draft import Live, listed, literal, mapping, texts
-from matrix.importers.openapi.description import Description, Operation
-from matrix.importers.openapi.examples import Example, fixed_value
+from matrix.importers.draft import Live, literal
+from matrix.importers.openapi.examples import Example
 from matrix.importers.openapi.security import HEADER_NAME, Way
+from matrix.language.loose import listed, mapping, texts
+from matrix.language.openapi import Description, Operation
 from matrix.language.values import as_text
 
 _PARAMETER = re.compile(r"\{([^{}]+)\}")
@@ -50,7 +51,7 @@ class Request:
     def _value(self, name: str, parameter: dict[str, Any]) -> Any:
         if name in self._values:
             return self._values[name]
-        if (fixed := fixed_value(self._description, parameter)) is None:
+        if (fixed := self._description.fixed_value(parameter)) is None:
             self.lacking.append(name)
         if self._invent:
             return self._example(parameter) if parameter else 1

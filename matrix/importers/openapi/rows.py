@@ -5,10 +5,10 @@ from typing import Any
 from urllib.parse import quote
 
 from matrix.importers.draft import Draft, Live, identifier, literal, template, unused
-from matrix.importers.openapi.description import Description, Operation, split_server
 from matrix.importers.openapi.existing import Existing
 from matrix.importers.openapi.requests import Request
 from matrix.importers.openapi.security import Slot, Way, with_wrong
+from matrix.language.openapi import Description, Operation, split_server
 from matrix.language.values import plural
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, Final, Literal, NamedTuple
 
 from matrix.importers.credentials import Credentials
-from matrix.importers.draft import listed, mapping, words
-from matrix.importers.openapi.description import Description, Operation
 from matrix.language.errors import UsageError, nearest
+from matrix.language.loose import listed, mapping, words
+from matrix.language.openapi import Description, Operation
 
 SECURED_HELP: Final = "bearer, basic, header:NAME, query:NAME or cookie:NAME"
 HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)

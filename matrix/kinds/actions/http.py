@@ -28,6 +28,8 @@ from matrix.wire.cookies import Cookie
 class HttpStep(TypedDict):
     http: Mapping[str, Any]
     expect: NotRequired[Mapping[str, Any]]
+    whole: NotRequired[bool]
+    """All its pages are wanted, whatever it expects."""
 
 
 async def _observe(step: HttpStep, context: Context, seen: Observation) -> None:
@@ -41,7 +43,7 @@ async def _observe(step: HttpStep, context: Context, seen: Observation) -> None:
         await _race(call, request["race"], context, seen)
     else:
         await http.fetch(call, context, seen)
-        if any(CHECKS[key].absent(expect[key]) for key in expect.keys() & CHECKS):
+        if step.get("whole") or any(CHECKS[key].absent(expect[key]) for key in expect.keys() & CHECKS):
             await pages.follow(request, call, context, seen)
 
 
@@ -179,5 +181,6 @@ ACTION: Final = Action(
     only_denies=_expects_refusal,
     effect=http.effect_of,
     operation=operations.describe,
+    attackable=True,
     stand_in=http.answered_by_stand_in(_observe),
 )

@@ -7,7 +7,7 @@ from typing import Final
 from matrix.language.values import plural, show_duration
 from matrix.results import access
 from matrix.results.folder import screenshot_name
-from matrix.results.format import WORST_FIRST, Results, RowResult, tally
+from matrix.results.format import WORST_FIRST, AttackResult, Results, RowResult, tally
 from matrix.results.report import families, text
 from matrix.results.report.families import Family
 from matrix.results.report.text import LABELS, one_line
@@ -154,10 +154,27 @@ def _cell(cells: list[access.Cell]) -> str:
     return ", ".join(_ACCESS[cell.access].format(status=cell.status, row=plain(cell.row["id"])) for cell in cells)
 
 
+def _tried(attacks: list[tuple[AttackResult, RowResult]]) -> str:
+    return ", ".join(
+        f"❌ **{plain(one['attack'])}** ({plain(row['id'])})"
+        if one["found"]
+        else f"{plain(one['attack'])} ({one['probes']})"
+        for one, row in attacks
+    )
+
+
 def _access(results: Results) -> str:
-    users, routes = access.grid(results["tests"])
-    lines = (_line(plain(route), *(_cell(line.get(user, [])) for user in users)) for route, line in routes.items())
-    table = _table("Who was let in", ("Route", *map(plain, users)), lines, len(routes), 20_000, "route")
+    users, routes, attacks = access.grid(results["tests"])
+    lines = (
+        _line(
+            plain(route),
+            *(_cell(line.get(user, [])) for user in users),
+            *([_tried(attacks.get(route, []))] if attacks else []),
+        )
+        for route, line in routes.items()
+    )
+    header = ("Route", *map(plain, users), *(["Attacks (probes)"] if attacks else []))
+    table = _table("Who was let in", header, lines, len(routes), 20_000, "route")
     return table + "".join(f"\n{plain(line)}\n" for line in text.api_coverage(results))
 
 

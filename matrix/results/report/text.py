@@ -121,6 +121,11 @@ def note_of(row: RowResult) -> str:
         notes.append(rate_text(row["rate"]))
     for signed in signers(row) if row["verdict"] == "pass" else ():
         notes.append(signature_text(signed))
+    if (attacks := row.get("attacks")) and row["verdict"] == "pass":
+        names = ", ".join(dict.fromkeys(attack["attack"] for attack in attacks))
+        notes.append(f"{plural(sum(attack['probes'] for attack in attacks), 'probe')}: {names}")
+    if "swept" in row and row["verdict"] == "pass":
+        notes.append(f"swept with {plural(row['swept'], 'request')}")
     for reason in row.get("no_control", ()):
         notes.append(f"no control: {reason}")
     return "; ".join(notes)
@@ -219,7 +224,7 @@ def coverage(tests: list[RowResult]) -> list[tuple[str, Verdict, list[RowResult]
     tagged: dict[str, list[RowResult]] = {}
     for row in tests:
         for tag in row["tags"]:
-            if ":" in tag:
+            if ":" in tag and not row.get("inapplicable"):
                 tagged.setdefault(tag, []).append(row)
     order = sorted(tagged, key=lambda tag: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(8), tag))
     return [(tag, worst(row["verdict"] for row in tagged[tag]), tagged[tag]) for tag in order]

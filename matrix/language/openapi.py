@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from matrix.importers.draft import listed, mapping, texts, words
+from matrix.language.loose import listed, mapping, texts, words
 
 _SAFE: Final = ("get", "head", "options")
-_METHODS: Final = (*_SAFE, "post", "put", "patch", "delete", "trace")
+_METHODS: Final = (*_SAFE, "post", "put", "patch", "delete", "trace", "query")
 
 
 class Operation(Struct):
@@ -62,6 +62,42 @@ class Description:
             value = found | {key: item for key, item in value.items() if key != "$ref"}
         self.notes.append(f"The $ref {ref} could not be followed: only those within the file are.")
         return {}
+
+    def fixed_value(self, parameter: dict[str, Any]) -> Any:
+        """A value that it says every server takes, or None. An `example` is only an illustration."""
+        for holder in (parameter, self.resolved(parameter.get("schema"))):
+            for value in (holder.get("const"), holder.get("default"), *listed(holder.get("enum"))[:1]):
+                scalars = value if isinstance(value, list) else [value]
+                if (
+                    value is not None
+                    and len(scalars) < 100
+                    and not any(isinstance(one, dict | list) for one in scalars)
+                ):
+                    return value
+        return None
+
+    def protects(self, operation: Operation) -> bool:
+        """Whether it says that an operation needs a credential. An empty alternative makes that optional."""
+        alternatives = listed(operation.spec.get("security", self.document.get("security")))
+        return bool(alternatives) and all(alternatives)
+
+    def request_fields(self, operation: Operation) -> set[str]:
+        """The names that an operation's request body may have, at any depth, but for `readOnly` ones."""
+        media = mapping(self.resolved(operation.spec.get("requestBody")).get("content")).values()
+        sent = [one for (where, _), one in operation.parameters.items() if where == "body"]
+        names = {name for where, name in operation.parameters if where == "formData"}
+        pending, met = [mapping(holder).get("schema") for holder in (*media, *sent)], set()
+        for given in pending:
+            if not given or id(given) in met:
+                continue
+            met.add(id(given))
+            schema = self.resolved(given)
+            for name, inner in mapping(schema.get("properties")).items():
+                if not self.resolved(inner).get("readOnly"):
+                    names.add(name)
+                    pending.append(inner)
+            pending += [one for key in ("allOf", "oneOf", "anyOf", "items") for one in listed(schema.get(key))]
+        return names
 
     def _server(self, *holders: dict[str, Any]) -> str:
         """The URL of the nearest `servers`."""

@@ -1,0 +1,22 @@
+"""Reading documents that others wrote, in which any value may be of any type."""
+
+from typing import Any
+
+from matrix.language.values import as_text
+
+
+def words(value: Any) -> str:
+    """Any value as trimmed text; nothing as empty text."""
+    return "" if value is None else as_text(value).strip()
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def texts(value: Any) -> list[str]:
+    return [text for item in listed(value) if (text := words(item))]
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
