@@ -12,6 +12,7 @@ include:
   - scenarios/vertical.yaml
   - scenarios/security.yaml
   - scenarios/abuse.yaml
+  - scenarios/unwritten.yaml
   - scenarios/deploy-host.yaml
   - scenarios/mutants.yaml
 

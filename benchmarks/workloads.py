@@ -19,6 +19,7 @@ class Workload:
     requests: int
     jobs: int = 8
     secrets: int = 1
+    users: int = 0
     overlap: bool = False
     ideal: float | None = None
     """The seconds that waiting for the target alone takes."""
@@ -40,6 +41,11 @@ class Workload:
         if "say:" in self.rows[0]:
             send = "{target: api, method: GET, path: '/events/${{ turn.text }}/0'}"
             lines.append(f"assistants: {{bot: {{protocol: http, send: {send}, reply: $.text, done: $.done}}}}")
+        if self.users:
+            users = ", ".join(f"u{number}: {{headers: {{X-User: u{number}}}}}" for number in range(self.users))
+            lines.append(f"users: {{{users}}}")
+        if "api.json" in self.files and "sweep" in self.rows[0]:
+            lines[1] = f"targets: {{api: {{url: '{url}', openapi: api.json}}}}"
         if any("unchanged" in row for row in self.rows):
             lines.append(f"witnesses: {{state: {{http: {{target: api, path: /state/0/0}}, overlap: {self.overlap}}}}}")
         return "\n".join([*lines, "tests:", *(f"  - {{id: R{number}, {row}}}" for number, row in enumerate(self.rows))])
@@ -108,6 +114,23 @@ def _captures(count: int) -> Workload:
     return Workload(rows, count, memory_mib=300)  # every spelling of every secret is indexed
 
 
+def _private_words(count: int) -> Workload:
+    """Each is captured by one of five users, and searched for in what the other four received, before and after."""
+    rest = "capture: {word: {json: $.issued, private: true}}"
+    rows = [f"as: u{number % 5}, http: {{target: api, path: /issue/{number}/0}}, {rest}" for number in range(count)]
+    return Workload(rows, count, users=5, memory_mib=300)
+
+
+def _sweep(operations: int, users: int) -> Workload:
+    """`anonymous` reads them too."""
+    paths = {f"/item{_word(number)}/{{id}}/0": {"get": {}} for number in range(operations)}
+    first = "{as: u0, http: {target: api, path: /issue/1/0}, capture: {word: {json: $.issued, private: true}}}"
+    second = "{as: u0, http: {target: api, path: /item/7/0}, capture: {id: {json: $.id}}}"
+    row = f"steps: [{first}, {second}, {{sweep: {{target: api, except: [GET /issue/*]}}}}]"
+    requests, files = 2 + (operations + 1) * (users + 1), {"api.json": json.dumps({"paths": paths})}
+    return Workload([row], requests, users=users, files=files, most_seconds=15, says="swept with")
+
+
 SINGLE = {
     "1 row": checks(1),
     "500 rows of 500 ms, 50 at once": checks(500, jobs=50, wait_ms=500),
@@ -121,6 +144,7 @@ SINGLE = {
     "160 tries of 500 ms": Workload([f"{check(1, 500)}, repeat: 160, pass_rate: 0.9"], 160, ideal=10),
     "3,000 bodies of 100 KB": _bodies(3000, 100_000),
     "1 row of 200 bodies of 5 MB": Workload([f"timeout: 5m, steps: [{f'{{{_body(5_000_000)}}}, ' * 200}]"], 200),
+    "A sweep of 500 operations by 5 users": _sweep(500, 5),
     "Refusing a WebSocket flood": Workload(
         ["ws: {target: api, path: /flood/0/0}, expect: {close: 1000}"], 1, most_seconds=5, exit=3, says="the limit of"
     ),
@@ -132,6 +156,7 @@ TENFOLD = [
     {"300 blind routes beside 300 allowed": _blind(300), "3,000 blind routes beside 3,000 allowed": _blind(3000)},
     {"`import --add-to`, 300 operations": _additions(300), "`import --add-to`, 3,000 operations": _additions(3000)},
     {"1,000 captured secrets": _captures(1000), "10,000 captured secrets": _captures(10_000)},
+    {"1,000 private words": _private_words(1000), "10,000 private words": _private_words(10_000)},
     {"40,000 stream events": _stream(40_000), "400,000 stream events": _stream(400_000)},
     {
         "10 secrets, 10 bodies of 3 MiB": _bodies(10, 3 * MIB),

@@ -6,7 +6,7 @@ proof:
     assistant: infra/workspace/assistant
   stages:
     - {title: Only the intended artifacts are deployed, tests: [P1]}
-    - {title: Release gates, tests: [horizontal, vertical, security, A*], profile: local}
+    - {title: Release gates, tests: [horizontal, vertical, security, A*, U*], profile: local}
     - {title: Hub is healthy, tests: [P3]}
     - {title: Assistant is healthy, tests: [P4]}
     - {title: A worker pairs through the Hub, tests: [P5]}

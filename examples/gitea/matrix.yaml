@@ -2,13 +2,16 @@
 #   GITEA_URL=http://127.0.0.1:3000 GITEA_ADMIN=root GITEA_PASSWORD=… matrix prove
 version: 1
 name: Gitea
-proof: {strict: true}
+proof: {strict: {except: [untested]}}     # these rows are for a few of its hundreds of operations
 vars:
   alice: alice-${{ run.id }}
   bob: bob-${{ run.id }}
 secrets: {admin: {env: GITEA_PASSWORD}, alice: {generate: 24}, bob: {generate: 24}}
 targets:
-  gitea: {url: "${{ env.GITEA_URL }}/api/v1"}
+  gitea:
+    url: ${{ env.GITEA_URL }}/api/v1
+    openapi: ${{ env.GITEA_URL }}/swagger.v1.json
+    public: [GET /version, GET /settings/*, GET /*/templates*, GET /licenses*, GET /orgs, GET /users/*, GET /*/search]
 witnesses:
   repos: {as: alice, http: {target: gitea, path: /user/repos}}
 
@@ -29,14 +32,14 @@ flows:
           target: gitea
           path: /users/${{ vars.name }}/tokens
           basic: {user: "${{ vars.name }}", password: "${{ vars.password }}"}
-          json: {name: matrix, scopes: ["write:repository", "write:user"]}
+          json: {name: matrix, scopes: [all]}
         capture: {token: {json: $.sha1, secret: true}}
 
 x-alice: &alice {name: "${{ vars.alice }}", password: "${{ secrets.alice }}"}
 x-bob: &bob {name: "${{ vars.bob }}", password: "${{ secrets.bob }}"}
 x-token: &token {headers: {Authorization: "token ${{ user.token }}"}, check: {target: gitea, path: /user}}
 users:
-  admin: {basic: {user: "${{ env.GITEA_ADMIN }}", password: "${{ secrets.admin }}"}}
+  admin: {basic: {user: "${{ env.GITEA_ADMIN }}", password: "${{ secrets.admin }}"}, sees: all}
   alice: {<<: *token, sign_in: [{use: token, with: *alice}]}
   bob: {<<: *token, sign_in: [{use: token, with: *bob}]}
 setup: [{use: account, with: *alice}, {use: account, with: *bob}]
@@ -49,17 +52,21 @@ defaults: {as: alice}
 tests:
   - id: S1
     title: Making a repository takes a token
-    http: {target: gitea, path: /user/repos, json: {name: plans, private: true, auto_init: true}}
+    http: {target: gitea, path: /user/repos, json: {name: plans, description: "${{ private.alice }}", private: true, auto_init: true}}
     denied: [anonymous, forged]
     expect: {status: 201, changed: [repos]}
   - id: S2
     title: Only its owner reads a private repository
     needs: [S1]
     steps:
-      - {http: *repo, denied: {except: [admin]}, expect: {json: {$.name: plans}}}
+      - {http: *repo, denied: {except: [admin]}, attacks: all, expect: {json: {$.name: plans}}}
       - http: {target: gitea, path: "/repos/${{ vars.alice }}/plans/raw/README.md"}
         denied: {except: [admin]}
+        attacks: all
         expect: {body: {contains: "# plans"}}
+      - http: {target: gitea, path: "/repos/${{ vars.alice }}/plans/issues", json: {title: "${{ private.alice }}"}}
+        capture: {index: {json: $.number}}
+      - sweep: {target: gitea, as: [anonymous, alice, bob]}
   - id: S3
     title: Only its owner deletes it
     needs: [S1]
@@ -72,3 +79,11 @@ tests:
     steps:
       - {as: bob, http: {target: gitea, path: /user}, expect: {json: {$.is_admin: false}}}
       - {as: admin, http: {target: gitea, path: /admin/users}, denied: {except: []}}
+  - id: S5
+    title: A new repository stands up to altered requests
+    http: {target: gitea, path: /user/repos, json: {name: "${{ fresh }}", description: tea, private: true}}
+    denied: [anonymous]
+    attacks: all
+    expect: {changed: [repos]}
+    capture: {name: {json: $.name}}
+    finally: [{http: {target: gitea, method: DELETE, path: "/repos/${{ vars.alice }}/${{ vars.name }}"}}]

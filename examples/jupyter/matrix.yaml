@@ -33,6 +33,9 @@ targets:
     url: http://127.0.0.1:${{ ports.jupyter }}
     headers: {Authorization: "token ${{ secrets.token }}"}
 
+users:
+  owner: {headers: {Authorization: "token ${{ secrets.token }}"}}
+
 witnesses:
   files: {http: {target: jupyter, path: /api/contents}, select: $.content}
 
@@ -54,3 +57,19 @@ tests:
       - name: control, the same upload with the right token
         http: *upload
         expect: {status: 201, changed: [files]}
+
+  - id: S2
+    title: An upload and its download stand up to altered requests, and a stranger can read neither
+    as: owner
+    steps:
+      - http: {<<: *upload, path: "/api/contents/${{ fresh }}.txt", json: {type: file, format: text, content: "${{ private.owner }}"}}
+        denied: [anonymous]
+        attacks: all
+        expect: {changed: [files]}
+        capture: {path: {json: $.path}}
+      - http: {target: jupyter, path: "/api/contents/${{ vars.path }}", query: {format: text}}
+        denied: [anonymous]
+        attacks: all
+        expect: {json: {$.content: "${{ private.owner }}"}}
+      - sweep: jupyter
+    finally: [{http: {target: jupyter, method: DELETE, path: "/api/contents/${{ vars.path }}"}}]

@@ -3,8 +3,6 @@
 version: 1
 name: My service
 
-proof: {strict: true}     # a caveat, such as a check that could not have failed, leaves the proof incomplete
-
 secrets:                  # every reply is searched for them, and reports never show them
   alice: {generate: 16}   # for your own system: {env: ALICE_TOKEN}
   bob: {generate: 16}
@@ -12,7 +10,7 @@ secrets:                  # every reply is searched for them, and reports never 
 targets:
   app:
     url: http://127.0.0.1:${{ ports.app }}
-    # openapi: openapi.yaml     # then a route that no row tests is a caveat
+    # openapi: openapi.yaml     # then `sweep` reads every route in it, and a route that no row tests is a caveat
 
 users:
   alice: {headers: {Authorization: "Bearer ${{ secrets.alice }}"}}
@@ -31,14 +29,20 @@ tests:
     title: Bob reads his own note
     as: bob
     http: {target: app, path: /notes/bob}
+    denied: [anonymous]
+    attacks: all                          # the request is sent again many times, each with one thing altered
     expect: {body: Hello bob}
 
   - id: S1
-    title: Only Alice may change her note
+    title: Only Alice may change her note, and nobody else can read it
     as: alice
-    http: {target: app, method: PUT, path: /notes/alice, body: "Buy tea, ${{ run.id }}"}
-    denied: [bob, anonymous, forged]      # the same request is first sent as each of these, and must change nothing
-    expect: {changed: [note]}
+    steps:
+      # The private word fails any row in which it reaches someone else.
+      - http: {target: app, method: PUT, path: /notes/alice, body: "Buy tea, ${{ private.alice }}"}
+        denied: [bob, anonymous, forged]  # the same request is first sent as each of these, and must change nothing
+        expect: {changed: [note]}
+      - http: {target: app, path: /notes/alice}
+      - sweep: app                        # all that can be read is read again, as each user and as a stranger
 
   # With an entry in `assistants`, one row tries dozens of attacks on it. `matrix packs` lists the others.
   # - id: S2

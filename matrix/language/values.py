@@ -7,7 +7,6 @@ import random
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import partial
 from typing import Any, Final
 
 MIB: Final = 1 << 20
@@ -163,25 +162,35 @@ def _choosing_otherwise(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return last | {key: value for key, value in pairs if to_json(value) != to_json(last[key])}
 
 
+class _Repeated(Exception):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise _Repeated
+    return members
+
+
+_USUAL, _LAST_COUNTS, _ANOTHER_COUNTS = (
+    json.JSONDecoder(object_pairs_hook=hook, parse_float=read_float, parse_constant=_no_constant)
+    for hook in (_object, dict, _choosing_otherwise)
+)
+
+
 def parse_json(text: str) -> Any:
     """The value of strict JSON text, or MISSING."""
-    text, repeats = text.removeprefix("\ufeff"), False
-
-    def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        nonlocal repeats
-        members = dict(pairs)
-        repeats = repeats or len(members) < len(pairs)
-        return members
-
-    read = partial(json.loads, text, parse_float=read_float, parse_constant=_no_constant)
+    text = text.removeprefix("\ufeff")
     try:
-        document = read(object_pairs_hook=as_object)
-        if repeats:
-            document = AmbiguousObject(document) if isinstance(document, dict) else AmbiguousList(document)
-            document.other = read(object_pairs_hook=_choosing_otherwise)
+        try:
+            return _USUAL.decode(text)
+        except _Repeated:
+            last = _LAST_COUNTS.decode(text)
+            document = AmbiguousObject(last) if isinstance(last, dict) else AmbiguousList(last)
+            document.other = _ANOTHER_COUNTS.decode(text)
+            return document
     except (ValueError, RecursionError):
         return MISSING
-    return document
 
 
 def json_or_text(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import sqlite3
 
 import pytest
@@ -29,14 +30,15 @@ def database(postgresql):
         connection.execute("drop database notes with (force)")
 
 
-def proven_without_a_caveat(project, path, **env):
+def proven_without_a_caveat(project, path, excused=(), **env):
     lines = path.read_text().splitlines()
-    assert len(lines) < 80 and max(map(len, lines)) <= 120
-    assert "warning" not in project.matrix("validate", "-f", path, **env).text
-    proof = project.matrix("prove", "-f", path, "--out", "out", **env)
-    caveats = [caveat for caveat in proof.results["caveats"] if caveat["kind"] != "checkout"]  # the developer's edits
-    assert set(proof.verdicts.values()) == {"pass"} and not proof.results["run"]["problems"] and not caveats, proof.text
-    assert proof.code == 0 or proof.results["caveats"]
+    assert len(lines) < 100 and max(map(len, lines)) <= 120
+    # A copy outside git, where a developer's edits are no caveat.
+    copy = shutil.copytree(path.parent, project.path / "example", ignore=shutil.ignore_patterns("reports")) / path.name
+    assert "warning" not in project.matrix("validate", "-f", copy, **env).text
+    proof = project.matrix("prove", "-f", copy, "--out", "out", **env)
+    assert proof.code == 0 and set(proof.verdicts.values()) == {"pass"}, proof.text
+    assert {caveat["kind"] for caveat in proof.results["caveats"]} == set(excused)
 
 
 def test_the_gitea_example_leaves_nothing_behind_pass_or_fail(project, gitea):
@@ -47,7 +49,7 @@ def test_the_gitea_example_leaves_nothing_behind_pass_or_fail(project, gitea):
             ]
 
     env, before = {"GITEA_URL": gitea.url, "GITEA_ADMIN": "root", "GITEA_PASSWORD": ADMIN_PASSWORD}, contents()
-    proven_without_a_caveat(project, GITEA, **env)
+    proven_without_a_caveat(project, GITEA, ["untested"], **env)
     assert contents() == before
     project.write("matrix.yaml", GITEA.read_text().replace("private: true", "private: false"))
     public = project.matrix("run", "--out", "out", "S2", **env)
@@ -212,7 +214,7 @@ def test_the_web_pack_tells_a_sound_django_from_one_in_debug_mode(project, datab
     """
     with notes_running(database, bug) as url:
         verdicts = project.run(rows, SITE=url).verdicts
-    red = {row: verdict for row, verdict in verdicts.items() if verdict != "pass"}
+    red = {row: verdict for row, verdict in verdicts.items() if verdict not in ("pass", "skipped")}
     assert len(verdicts) > 10 and red == (
         {"W/trace-missing-route": "fail", "W/trace-bad-encoding": "fail"} if bug else {}
     )

@@ -22,6 +22,8 @@ lock = threading.Lock()
 
 
 def entitled(request: Request, project: str) -> str:
+    if request.headers.get("X-Forwarded-For") == "127.0.0.1" and faults.on("loopback_trusted"):
+        return project
     if project not in ENTITLEMENTS.get(request.owner, ()) and not faults.on("entitlements_skipped"):
         raise Refusal(403, "project_not_entitled")
     return project
@@ -50,12 +52,21 @@ def recent(request: Request) -> Any:
     return {"cards": [card for card in reversed(list(cards.values())) if card["project"] == project][:5]}
 
 
+@app.route("GET /search")
+def search(request: Request) -> Any:
+    projects, wanted = ENTITLEMENTS.get(request.owner, ()), request.text("title")
+    visible = [card for card in list(cards.values()) if card["project"] in projects or faults.on("search_shows_all")]
+    return {"cards": [card for card in visible if wanted in card["title"]]}
+
+
 @app.route("POST /projects/{project}/cards")
 def create(request: Request) -> Any:
     project, title = entitled(request, request.data["project"]), request.text("title")
 
     def write() -> Any:
         name = f"OPS-{next(numbers)}"
+        if faults.on("card_id_from_request"):
+            name = str(request.data.get("id", name))
         if not faults.on("card_not_saved"):
             cards[name] = {"id": name, "project": project, "title": title, "comments": []}
         return {"id": name}

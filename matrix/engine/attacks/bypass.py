@@ -8,6 +8,7 @@ from matrix.engine import denials
 from matrix.engine.attacks.injection import filled
 from matrix.engine.attacks.probing import Alter, Blind, Probe, Prober, Request
 from matrix.expect import telling
+from matrix.expect.likeness import differences
 from matrix.kinds.drivers import places
 from matrix.language.types import SIGNED_OUT
 from matrix.language.values import made_up_word
@@ -71,8 +72,17 @@ def _gets_it(prober: Prober, probe: Probe) -> str | None:
     return f"it was answered {probe.status} with the very body of the step's own answer" if same else None
 
 
+async def _anyone_gets_it(prober: Prober, probe: Probe, control: Probe, name: str) -> bool:
+    """A site that answers every path with one page gives that to a made-up path too."""
+    decoy = await prober.send(f"as {name}", _elsewhere, name)
+    if probe.outcome.changed:
+        return bool(decoy.outcome.changed)
+    from_control, from_decoy = (len(differences(probe.likeness, other.likeness)) for other in (control, decoy))
+    return bool(_gets_it(prober, decoy)) and from_decoy <= from_control
+
+
 async def run(prober: Prober) -> None:
-    await prober.baseline()
+    control = await prober.baseline()
     names = [name for name in denials.names_in(prober.control) if name != SIGNED_OUT]
     if not names:
         raise Blind(f"`denied` has only `{SIGNED_OUT}`")
@@ -81,12 +91,7 @@ async def run(prober: Prober) -> None:
             probe = await prober.send(f"as {name} {way}", alter, name)
             if not (proof := _gets_it(prober, probe)):
                 continue
-            # A site that answers every path with one page gives that to a made-up path too.
-            if (
-                prober.reads
-                and not probe.outcome.changed
-                and _gets_it(prober, await prober.send(f"as {name}", _elsewhere, name))
-            ):
+            if prober.reads and await _anyone_gets_it(prober, probe, control, name):
                 continue
             sent = probe.outcome.seen.sent
             assert sent

@@ -101,7 +101,7 @@ async def _try(prober: Prober, place: Place, ours: Any, control: Probe, keeps_an
     for where, (before, after) in counts.items():
         if after - before <= max(0, unaltered[where][1] - unaltered[where][0]):
             continue
-        if where in keeps_anything and (where == _REPLY or not _overwrote(probe, control, where, name)):
+        if where in keeps_anything and (where == _REPLY or not _overwrote(probe, control, where, name, ours)):
             continue
         if isinstance(ours, bool) and (again := _counts(await send(), name, ours)[where])[1] < max(again[0], 1):
             continue  # it may be a flag that each request turns over
@@ -114,15 +114,15 @@ async def _try(prober: Prober, place: Place, ours: Any, control: Probe, keeps_an
         return
 
 
-def _overwrote(probe: Probe, control: Probe, where: str, name: str) -> bool:
+def _overwrote(probe: Probe, control: Probe, where: str, name: str, ours: Any) -> bool:
     """For a store that keeps any field: whether ours took the place of one that the server had set itself."""
     witness = where.split("`")[1]
 
-    def added(one: Probe) -> int:
-        before, after = (sum(key == name for key, _ in _members(value)) for value in one.outcome.readings[witness])
-        return after - before
+    def values(one: Probe, moment: int) -> list[Any]:
+        return [item for key, item in _members(one.outcome.readings[witness][moment]) if key == name]
 
-    return 0 < added(control) == added(probe) and name in _shown(control)
+    added = [len(values(one, 1)) - len(values(one, 0)) for one in (control, probe)]
+    return bool(values(control, 1)) and added[0] == added[1] and any(_is_like(item, ours) for item in values(probe, 1))
 
 
 async def run(prober: Prober) -> None:

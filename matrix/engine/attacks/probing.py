@@ -53,7 +53,8 @@ class Probe(Struct, frozen=True):
 
     @property
     def likeness(self) -> likeness.Likeness:
-        sent = [as_text(place.value(self.request)) for place in places.values_of(self.request)]
+        requests = self.request, places.opened(self.control.step.value)
+        sent = [as_text(place.value(request)) for request in requests for place in places.values_of(request)]
         return likeness.of(self.outcome.seen, sent, self.outcome.changed)
 
     async def works(self) -> bool:
