@@ -123,7 +123,7 @@ def _private_words(count: int) -> Workload:
 
 def _sweep(operations: int, users: int) -> Workload:
     """`anonymous` reads them too."""
-    paths = {f"/item{_word(number)}/{{id}}/0": {"get": {}} for number in range(operations)}
+    paths: dict[str, object] = {f"/item{_word(number)}/{{id}}/0": {"get": {}} for number in range(operations)}
     first = "{as: u0, http: {target: api, path: /issue/1/0}, capture: {word: {json: $.issued, private: true}}}"
     second = "{as: u0, http: {target: api, path: /item/7/0}, capture: {id: {json: $.id}}}"
     row = f"steps: [{first}, {second}, {{sweep: {{target: api, except: [GET /issue/*]}}}}]"

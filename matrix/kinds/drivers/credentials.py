@@ -21,8 +21,8 @@ def credential_headers(call: Call, request: Mapping[str, Any], vault: Vault) -> 
     named = ("authorization", "cookie", request.get("sign", {}).get("header", "").lower())
     return [
         key
-        for key, (_, value) in call.headers.items()
-        if key in named or CSRF.search(key) or (value is not None and vault.holds(value))
+        for key, (name, value) in call.headers.items()
+        if key in named or CSRF.search(key) or (value is not None and vault.holds(f"{name}: {value}"))
     ]
 
 
