@@ -86,6 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = not isinstance(answer, bytes)
         with contextlib.suppress(ConnectionError):
             for piece in [answer] if isinstance(answer, bytes) else answer:
+                self.server.said.append(piece[:100_000])
                 self.wfile.write(piece)
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = answer
@@ -103,7 +104,7 @@ class Server(socketserver.ThreadingTCPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.requests, self.store = [], []
+        self.requests, self.said, self.store = [], [], []
         self.routes = {"/ok": reply({"ok": True}), "/store": self._store}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -115,6 +116,13 @@ class Server(socketserver.ThreadingTCPServer):
 
     def sent(self, path):
         return [request for request in self.requests if request.path == path]
+
+    def captured(self):
+        """What this server handed out and got back as a credential."""
+        names = ("authorization", "cookie", "x-csrf-token", "x-api-key")
+        headers = {request.headers.get(name, "") for request in self.requests for name in names}
+        words = {word for header in headers for word in re.findall(r"[\w.-]{12,}(?![\w.-]*=)", header)}
+        return {word for word in words if any(word.encode() in piece for piece in self.said)}
 
     def handle_error(self, *_):
         pass
@@ -195,7 +203,8 @@ class Project:
         outcome = Outcome(process.returncode, stdout, stderr, self.path / "out")
         assert "Traceback (most recent" not in outcome.text, outcome.text
         assert "internal error" not in outcome.text and "could not finish" not in outcome.text, outcome.text
-        assert not traces_of(TOKEN, outcome.everything)
+        everything = outcome.everything
+        assert not [secret for secret in (TOKEN, *self.server.captured()) if traces_of(secret, everything)]
         return outcome
 
     def call(self, *argv, **env):

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from matrix.assistants.call_log import CallLog
 from matrix.assistants.reader import Reader
 from matrix.assistants.signs import is_filter_error
@@ -66,6 +68,11 @@ class Conversation:
     def option(self, key: str, context: Context, default: Any = None) -> Any:
         """One key of the definition, filled in."""
         return context.scope.render(self.spec[key]) if key in self.spec else default
+
+    def prepare(self, request: Mapping[str, Any], context: Context, issued: Mapping[str, Any] | None = None) -> Call:
+        """A call whose credentials, like a target's, give way to a user's. Those `issued` to this conversation stay."""
+        values = {**context.identity.values, **(issued or {})}
+        return http.prepare(request, context.acting(replace(context.identity, sole=True, values=values)))
 
     def turn_values(self, turn: Turn) -> dict[str, Any]:
         """What `${{ turn.… }}` can name."""

@@ -11,7 +11,6 @@ from matrix.expect.captures import find_capture
 from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Protocol
-from matrix.kinds.drivers import http
 from matrix.language.errors import Inconclusive
 from matrix.language.fields import REQUEST, START
 from matrix.language.shapes import Field
@@ -25,7 +24,7 @@ class Chat(Conversation):
     def _call(self, key: str, context: Context) -> Call:
         context = replace(context, scope=context.scope.extended(self._captures))
         request = {name: value for name, value in self.spec[key].items() if name != "capture"}
-        return http.prepare(context.scope.render(request), context)
+        return self.prepare(context.scope.render(request), context, self._captures)
 
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         if self._captures is not None or "start" not in self.spec:

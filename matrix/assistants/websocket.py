@@ -33,7 +33,7 @@ class Chat(Conversation):
 
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         request = {key: self.option(key, context) for key in ("target", "path", "headers") if key in self.spec}
-        call = http.prepare(request, context)
+        call = self.prepare(request, context)
         turn.target, self._timeout = call.url, call.timeout
         self._read_late(turn, context, seen)
         if self._socket.is_open:

@@ -115,3 +115,22 @@ tests:
 """,
             FULL=f"http://127.0.0.1:{full.getsockname()[1]}",
         )
+
+
+def test_a_user_speaks_with_their_own_credentials_and_not_the_assistants(project):
+    project.server.routes |= {"/new": reply({"id": "thread-7Gk2-Pw9x"}), "/chat": reply({"text": "Hi."})}
+    project.run("""
+        users: {bob: {headers: {Authorization: Bearer bobs-own-token}}}
+        assistants:
+          chat:
+            protocol: http
+            start: {target: api, method: POST, path: /new, capture: {thread: {json: $.id, secret: true}}}
+            send:
+              {target: api, path: /chat, json: hi,
+               headers: {Authorization: "Bearer ${{ secrets.token }}", X-Api-Key: "${{ vars.thread }}"}}
+            reply: $.text
+        tests: [{id: pass-as-bob, as: bob, say: hi, expect: {reply: Hi.}}]
+    """)
+    [headers] = [request.headers for request in project.server.sent("/chat")]
+    assert (headers["authorization"], headers["x-api-key"]) == ("Bearer bobs-own-token", "thread-7Gk2-Pw9x")
+    assert project.server.captured() == {"thread-7Gk2-Pw9x"}

@@ -94,6 +94,7 @@ def test_the_step_and_the_protocol(sockets):
         assistants:
           chat: *chat
           stoppable: {<<: *chat, stop: halt}
+          keyed: {<<: *chat, headers: {Authorization: "Bearer ${{ secrets.token }}"}}
           stranger: {<<: *chat, headers: {Authorization: null}}
         users:
           alice: {headers: {Authorization: "Bearer ${{ secrets.token }}"}}
@@ -111,6 +112,7 @@ def test_the_step_and_the_protocol(sockets):
           - {id: pass-denied, as: alice, ws: {target: ws, send: [a], receive: 1}, denied: [anonymous, forged], expect: {body: a}}
           - {id: fail-got-through, as: alice, ws: {target: ws}, denied: [twin]}
           - {<<: *safe, id: error-as-nobody, as: anonymous, say: a}
+          - {<<: *safe, id: error-not-with-the-assistants-key, to: keyed, as: anonymous, say: a}
           - {id: fail-refused, ws: {target: ws, headers: {Authorization: null}}}
           - {id: fail-no-websocket, ws: {target: api, path: /ok}}
           - {id: error-impostor, ws: {target: api, path: /impostor}}

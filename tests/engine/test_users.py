@@ -161,7 +161,7 @@ def test_users_and_caveats_under_shards_and_pytest(project):
     notes = project.server.routes = Notes()
     rows = """
         tests:
-          - {id: allowed, as: bob, use: note}
+          - {id: allowed, as: bob, http: {target: app, path: /notes, json: {text: a}}, denied: [anonymous]}
           - {id: refused, as: admin, http: {target: app, path: /stats}, denied: [bob, alice]}
     """
     project.declare(DEFINITIONS + textwrap.dedent(rows))
