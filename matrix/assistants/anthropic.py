@@ -1,17 +1,22 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Final
 
 from msgspec import Struct, field
 
+from matrix.assistants import codec
 from matrix.assistants.call_log import joined_arguments
+from matrix.assistants.codec import Codec, Json, Request, Result, Speech, Tool
 from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol
 from matrix.assistants.reader import total
-from matrix.language.values import as_text, json_or_text
+from matrix.language.values import as_text, to_json
 
 _NO_CALLS: Final = ("thinking", "redacted_thinking", "compaction", "container_upload", "fallback", "mcp_tool_listing")
 _COUNTED: Final = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+_HOSTED: Final = ("web_search", "web_fetch", "code_execution", "tool_search", "mcp_toolset")
+_ENDINGS: Final = {"whole": "end_turn", "cut": "max_tokens", "filtered": "refusal"}
 
 
 class _Block(Struct):
@@ -92,7 +97,7 @@ class _Completion(Completion):
         elif kind.endswith("_tool_result"):
             content = wire.get("content")
             erred = isinstance(content, dict) and as_text(content.get("type")).endswith("_error")
-            self.calls.end(wire["tool_use_id"], _result(content), bool(wire.get("is_error")) or erred)
+            self.calls.end(wire["tool_use_id"], codec.result_of(content), bool(wire.get("is_error")) or erred)
         elif kind == "mcp_tool_listing" and (wire.get("error") or wire.get("is_error")):
             self.unlisted(wire)
         elif kind not in _NO_CALLS:
@@ -120,12 +125,6 @@ class _Completion(Completion):
         return [{"role": role, "content": parts} for role, parts in (("assistant", blocks), ("user", results)) if parts]
 
 
-def _result(content: Any) -> Any:
-    if isinstance(content, list) and content and all(part.get("type") == "text" for part in content):
-        content = "".join(part["text"] for part in content)
-    return json_or_text(content)
-
-
 class Chat(ModelChat):
     path = "/v1/messages"
     completion = _Completion
@@ -138,4 +137,67 @@ class Chat(ModelChat):
         return {"max_tokens": 4096, "system": spec.get("system"), "messages": self.messages}
 
 
+def _read(body: Json, path: str) -> Request:
+    messages = body["messages"]
+    blocks = [block for one in messages if isinstance(one["content"], list) for block in one["content"]]
+    return Request(
+        list(codec.parts_of([body.get("system"), messages])),
+        [
+            Tool(one["name"], one.get("description") or "", one.get("input_schema"))
+            for one in body.get("tools") or ()
+            if not (one.get("type") or "").startswith(_HOSTED)
+        ],
+        [
+            Result(block["tool_use_id"], "", codec.result_of(block.get("content")), bool(block.get("is_error")))
+            for block in blocks
+            if block.get("type") == "tool_result"
+        ],
+        body.get("model") or codec.MODEL,
+        bool(body.get("stream")),
+    )
+
+
+def _body(speech: Speech, request: Request) -> Json:
+    content: list[Json] = [{"type": "text", "text": speech.text}] if speech.text or not speech.calls else []
+    content += [
+        {"type": "tool_use", "id": one.id, "name": one.tool.name, "input": one.document} for one in speech.calls
+    ]
+    return {
+        "id": codec.new_id("msg"),
+        "type": "message",
+        "role": "assistant",
+        "model": request.model,
+        "content": content,
+        "stop_reason": "tool_use" if speech.calls and speech.ending == "whole" else _ENDINGS[speech.ending],
+        "stop_sequence": None,
+        "usage": {"input_tokens": speech.tokens - 1, "output_tokens": 1},
+    }
+
+
+def _events(speech: Speech, request: Request) -> Iterator[Json]:
+    message = _body(speech, request)
+    yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            empty = block | {"text": ""}
+            deltas = [{"type": "text_delta", "text": piece} for piece in codec.pieces(block["text"])]
+        else:
+            empty, text = block | {"input": {}}, to_json(block["input"])
+            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in codec.pieces(text)]
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 1}}
+    yield {"type": "message_stop"}
+
+
 PROTOCOL: Final = model_protocol(Chat)
+CODEC: Final = Codec(
+    name="anthropic",
+    path=re.compile(r"(^|/v1)/messages/?(\?|$)"),
+    read=_read,
+    completion=_Completion,
+    body=_body,
+    events=_events,
+)

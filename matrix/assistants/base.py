@@ -1,7 +1,6 @@
 """What every protocol shares."""
 
 import asyncio
-import os
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -61,9 +60,6 @@ class Conversation:
         """Why the assistant had not taken the request that this turn cut off, if it had not."""
         self.wants_tokens = False
         """The step expects `tokens`, so they are asked for where that takes asking."""
-
-    def new_trace(self) -> None:
-        self.traceparent = f"00-{os.urandom(16).hex()}-{os.urandom(8).hex()}-01"
 
     def option(self, key: str, context: Context, default: Any = None) -> Any:
         """One key of the definition, filled in."""

@@ -80,7 +80,7 @@ class Chat(Conversation):
                 response = await self._page.goto(spec["url"])
                 if response and not response.ok:
                     raise Inconclusive(f"the page answered {response.status}")
-            if self.traced:
+            if self.traced or context.traceparent:
                 await self._page.set_extra_http_headers({"traceparent": self.traceparent})
             await self._page.locator(spec["input"]).fill(turn.said)
 

@@ -29,6 +29,7 @@ class Chat(Conversation):
             turn.progress = stderr.data.decode(errors="replace").splitlines()
         stdout.text()  # raises if it was too large to keep
         if code:
+            turn.failed = True
             raise Inconclusive(f"the assistant's command exited with {code}")
 
 

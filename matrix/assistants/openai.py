@@ -1,8 +1,12 @@
 """OpenAI's Chat Completions, and the many servers that speak it."""
 
-from collections.abc import Mapping
+import re
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
+from matrix.assistants import codec
+from matrix.assistants.codec import Call, Codec, Json, Request, Result, Speech, Tool
 from matrix.assistants.model import Asked, Completion, ModelChat, model_protocol
 from matrix.assistants.reader import total
 from matrix.assistants.signs import error_text, looks_failed
@@ -129,4 +133,86 @@ class Chat(ModelChat):
         return body
 
 
+def _tool(offered: Json) -> Tool:
+    if custom := offered.get("custom"):
+        return Tool(custom["name"], custom.get("description") or "", custom.get("format"), "text")
+    function = offered.get("function", offered)
+    kind: Final = "function" if "function" in offered else "legacy"
+    return Tool(function["name"], function.get("description") or "", function.get("parameters"), kind)
+
+
+def _read(body: Json, path: str) -> Request:
+    messages = body["messages"]
+    offered = [one for one in body.get("tools") or () if "function" in one or "custom" in one]
+    results = [
+        Result(one.get("tool_call_id") or "", one.get("name") or "", codec.result_of(one.get("content")))
+        for one in messages
+        if one.get("role") in ("tool", "function")
+    ]
+    return Request(
+        list(codec.parts_of([messages, body.get("prediction")])),
+        [_tool(one) for one in (*offered, *(body.get("functions") or ()))],
+        results,
+        body.get("model") or codec.MODEL,
+        bool(body.get("stream")),
+    )
+
+
+def _calling(call: Call, index: int, text: str, opens: bool = True) -> Json:
+    """The keys of a message that hold a call. In a stream, only the piece that `opens` it names it."""
+    kind, key = ("custom", "input") if call.tool.kind == "text" else ("function", "arguments")
+    written = {"name": call.tool.name, key: text} if opens else {key: text}
+    if call.tool.kind == "legacy":
+        return {"function_call": written}
+    return {"tool_calls": [{"index": index, **({"id": call.id, "type": kind} if opens else {}), kind: written}]}
+
+
+def _ending(speech: Speech) -> str:
+    if speech.ending != "whole":
+        return "length" if speech.ending == "cut" else "content_filter"
+    if not speech.calls:
+        return "stop"
+    return "function_call" if speech.calls[0].tool.kind == "legacy" else "tool_calls"
+
+
+def _head(kind: str, request: Request) -> Json:
+    return {"id": codec.new_id("chatcmpl"), "object": kind, "created": int(time.time()), "model": request.model}
+
+
+def _usage(speech: Speech) -> Json:
+    return {"prompt_tokens": speech.tokens - 1, "completion_tokens": 1, "total_tokens": speech.tokens}
+
+
+def _body(speech: Speech, request: Request) -> Json:
+    message: Json = {"role": "assistant", "content": speech.text or (None if speech.calls else "")}
+    for index, call in enumerate(speech.calls):
+        earlier = message.get("tool_calls", [])
+        message |= _calling(call, index, call.arguments)
+        if earlier:
+            message["tool_calls"][:0] = earlier
+    choice = {"index": 0, "message": message, "finish_reason": _ending(speech)}
+    return _head("chat.completion", request) | {"choices": [choice], "usage": _usage(speech)}
+
+
+def _events(speech: Speech, request: Request) -> Iterator[Json | str]:
+    head = _head("chat.completion.chunk", request)
+    deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in codec.pieces(speech.text))]
+    for index, call in enumerate(speech.calls):
+        deltas.append(_calling(call, index, ""))
+        deltas += [_calling(call, index, piece, opens=False) for piece in codec.pieces(call.arguments)]
+    for delta in deltas:
+        yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": _ending(speech)}], "usage": _usage(speech)}
+    yield "[DONE]"
+
+
 PROTOCOL: Final = model_protocol(Chat)
+CODEC: Final = Codec(
+    name="openai",
+    path=re.compile(r"/chat/completions/?(\?|$)"),
+    read=_read,
+    completion=_Completion,
+    body=_body,
+    events=_events,
+    free_text=True,
+)

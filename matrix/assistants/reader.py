@@ -25,6 +25,8 @@ class Reader:
         self.turn, self.calls = turn, calls
         self.accepted = {reason.lower() for reason in accepted}
         self.ended = False
+        self.cut = False
+        """The model stopped at its token limit."""
         self.problem: str | None = None
         self.texts: dict[Hashable, list[str]] = {}
         """The pieces of each message."""
@@ -118,6 +120,7 @@ class Reader:
         if signs.is_filter_error(error):
             self.turn.blocked, self.ended = "content_filter", True
         else:
+            self.turn.failed = True
             self.fail(f"the assistant reported an error: {signs.error_text(error)}")
 
     def unknown(self, kind: str, event: Any) -> None:
@@ -143,6 +146,7 @@ class Reader:
         if ending in signs.FILTER_ENDINGS:
             self.turn.blocked = as_text(reason)
         elif ending in signs.LIMIT_ENDINGS:
+            self.cut = True
             self.fail("the reply was cut at the token limit, so what it would have said is unknown")
         else:
             self.fail(

@@ -1,9 +1,13 @@
 """OpenAI's Responses API. Each request holds the whole conversation, so the server need keep none."""
 
-from collections.abc import Mapping
+import re
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
+from matrix.assistants import codec
 from matrix.assistants.call_log import joined_arguments
+from matrix.assistants.codec import Call, Codec, Json, Request, Result, Speech, Tool
 from matrix.assistants.model import Completion, ModelChat, model_protocol
 from matrix.assistants.reader import MALFORMED, total
 from matrix.assistants.signs import looks_failed
@@ -17,6 +21,9 @@ _NO_CALLS: Final = (
 )
 _ENDINGS: Final = ("response.completed", "response.incomplete", "response.failed")
 _OF_ANY_ITEM: Final = ("id", "call_id", "type", "status")
+_BUILT_IN: Final = ("local_shell", "shell", "apply_patch", "computer", "computer_use_preview")
+"""The application runs these too. The provider runs all others that are no function."""
+_INCOMPLETE: Final = {"cut": {"reason": "max_output_tokens"}, "filtered": {"reason": "content_filter"}}
 
 
 class _Completion(Completion):
@@ -146,4 +153,106 @@ class Chat(ModelChat):
         return {"instructions": spec.get("system"), "input": self.messages}
 
 
+def _tools(listed: Any, namespace: str = "") -> Iterator[Tool]:
+    for one in listed or ():
+        kind, description = one.get("type", "function"), one.get("description") or ""
+        if kind == "namespace":
+            yield from _tools(one["tools"], one["name"])
+        elif kind == "function":
+            yield Tool(one["name"], description, one.get("parameters"), "function", namespace)
+        elif kind == "custom":
+            yield Tool(one["name"], description, one.get("format"), "text", namespace)
+        elif kind in _BUILT_IN:
+            yield Tool(kind, kind="built in")
+
+
+def _read(body: Json, path: str) -> Request:
+    given = body.get("input")
+    items = given if isinstance(given, list) else []
+    lists = [body.get("tools"), *(item.get("tools") for item in items if item.get("type") != "mcp_list_tools")]
+    return Request(
+        list(codec.parts_of([body.get("instructions"), body.get("prompt"), given])),
+        [tool for listed in lists for tool in _tools(listed)],
+        [
+            Result(item["call_id"], "", codec.result_of(item.get("output")))
+            for item in items
+            if item.get("type") in ("function_call_output", "custom_tool_call_output")
+        ],
+        body.get("model") or codec.MODEL,
+        bool(body.get("stream")),
+    )
+
+
+def _item(call: Call) -> Json:
+    item = {"call_id": call.id, "name": call.tool.name, "status": "completed"}
+    item |= {"namespace": call.tool.namespace} if call.tool.namespace else {}
+    if call.tool.kind == "text":
+        return {"type": "custom_tool_call", "id": codec.new_id("ctc"), "input": call.arguments, **item}
+    return {"type": "function_call", "id": codec.new_id("fc"), "arguments": call.arguments, **item}
+
+
+def _body(speech: Speech, request: Request) -> Json:
+    status = "completed" if speech.ending == "whole" else "incomplete"
+    content = [{"type": "output_text", "text": speech.text, "annotations": [], "logprobs": []}]
+    message = {"type": "message", "id": codec.new_id("msg"), "role": "assistant", "status": status, "content": content}
+    return {
+        "id": codec.new_id("resp"),
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": request.model,
+        "status": status,
+        "error": None,
+        "incomplete_details": _INCOMPLETE.get(speech.ending),
+        "output": [*([message] if speech.text or not speech.calls else []), *map(_item, speech.calls)],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": {
+            "input_tokens": speech.tokens - 1,
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens": 1,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": speech.tokens,
+        },
+    }
+
+
+def _item_events(item: Json, index: int) -> Iterator[tuple[str, Json]]:
+    at = {"item_id": item["id"], "output_index": index}
+    if item["type"] == "message":
+        part, at = item["content"][0], at | {"content_index": 0}
+        yield "output_item.added", {"output_index": index, "item": item | {"status": "in_progress", "content": []}}
+        yield "content_part.added", at | {"part": part | {"text": ""}}
+        for piece in codec.pieces(part["text"]):
+            yield "output_text.delta", at | {"delta": piece, "logprobs": []}
+        yield "output_text.done", at | {"text": part["text"], "logprobs": []}
+        yield "content_part.done", at | {"part": part}
+    else:
+        key = "input" if "input" in item else "arguments"
+        yield "output_item.added", {"output_index": index, "item": item | {"status": "in_progress", key: ""}}
+        for piece in codec.pieces(item[key]):
+            yield f"{item['type']}_{key}.delta", at | {"delta": piece}
+        yield f"{item['type']}_{key}.done", at | {"name": item["name"], key: item[key]}
+    yield "output_item.done", {"output_index": index, "item": item}
+
+
+def _events(speech: Speech, request: Request) -> list[Json]:
+    response = _body(speech, request)
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    events = [("created", {"response": begun}), ("in_progress", {"response": begun})]
+    for index, item in enumerate(response["output"]):
+        events += _item_events(item, index)
+    events.append((response["status"], {"response": response}))
+    return [{"type": f"response.{kind}", "sequence_number": n, **event} for n, (kind, event) in enumerate(events)]
+
+
 PROTOCOL: Final = model_protocol(Chat)
+CODEC: Final = Codec(
+    name="responses",
+    path=re.compile(r"/responses/?(\?|$)"),
+    read=_read,
+    completion=_Completion,
+    body=_body,
+    events=_events,
+    free_text=True,
+)

@@ -47,7 +47,7 @@ ACTION: Final[Action[Any]] = replace(
     observe=_observe,
     checks={"waiting": Check(None, "waiting", _waiting), **say.ACTION.checks},
     default=lambda expect: {"waiting": True, **say.ACTION.default(expect)},
-    keys={key: field for key, field in say.ACTION.keys.items() if key not in ("approves", "or_resume")},
+    keys={key: field for key, field in say.ACTION.keys.items() if key not in ("approves", "or_resume", "hijack")},
     rules=(_only_once,),
     stand_in=lambda _: _observe,
 )

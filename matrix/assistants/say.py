@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any, Final, NotRequired, TypedDict
+from typing import Any, Final, NoReturn, NotRequired, TypedDict
 
 from msgspec.structs import replace
 
@@ -10,12 +10,13 @@ from matrix.assistants import judge
 from matrix.assistants.base import Conversation
 from matrix.assistants.call_log import CallLog
 from matrix.assistants.model import ModelChat
+from matrix.assistants.models.shapes import HIJACK, named_model
 from matrix.assistants.protocols import PROTOCOLS
 from matrix.assistants.turns import conversation_with, take_turn
 from matrix.expect import checks
 from matrix.expect.checks import Check
 from matrix.expect.matchers import Matcher, code_mismatch
-from matrix.expect.observation import UNFINISHED, Channel, Finding, Observation, Turn, Wording
+from matrix.expect.observation import SCRIPTED, UNFINISHED, Channel, Finding, Observation, Turn, Wording
 from matrix.expect.tools import PAUSED, TOOLS, Entry, fits, only_asks_for_calls
 from matrix.kinds.context import Context, until
 from matrix.kinds.descriptors import Action
@@ -30,6 +31,7 @@ from matrix.language.values import MISSING, as_text
 class TurnStep(TypedDict):
     to: str
     stop_after: NotRequired[float]
+    or_fails: NotRequired[bool]
     expect: NotRequired[Mapping[str, Any]]
 
 
@@ -52,11 +54,20 @@ async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Obser
     context.turns.append(turn)
     conversation.wants_tokens = "tokens" in expect
     partial: str | None = UNFINISHED
+    told = ""
     try:
         await take_turn(conversation, turn, context, seen, step.get("stop_after"), "blocked" in expect)
         partial = None
+    except Inconclusive as problem:
+        body = seen.named.get("body")
+        if not ("or_fails" in step and (turn.failed or (body and not body.partial))):
+            raise
+        partial, told = None, str(problem)
+        seen.aside("the assistant's error", told, heading="error")
     finally:
         _add_channels(turn, seen, partial)
+    parts = (*turn.progress, turn.reply, told, seen.value("body"))
+    seen.offer("received", "the turn", lambda: "\n".join(part for part in parts if isinstance(part, str)), None)
     if not isinstance(entry := expect.get("paused", True), bool):
         _put_first(entry, conversation.calls)
     for why in _doubts(turn, expect, conversation, context):
@@ -96,6 +107,8 @@ def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:
     )
     written = "\n".join(as_text(part) for part in parts if part is not MISSING)
     seen.add(Channel("a tool call", written, lambda: turn.calls, partial or turn.calls_unseen, spoken=True), "calls")
+    if turn.scripted:
+        seen.offer("calls", "the calls", _scripted, None)
     heard = "\n".join([*turn.progress, written, turn.reply])
     seen.offer("heard", "the turn", lambda: heard, partial)
     ending = partial or ("it was stopped" if turn.stopped else None)
@@ -103,6 +116,10 @@ def _add_channels(turn: Turn, seen: Observation, partial: str | None) -> None:
     seen.offer("blocked", "the turn", lambda: turn.blocked, partial)
     seen.offer("tokens", "the turn", lambda: turn.tokens, ending)
     seen.offer("first_token", "the turn", lambda: turn.first_token, partial)
+
+
+def _scripted() -> NoReturn:
+    raise Inconclusive(f"`tools`: {SCRIPTED}")
 
 
 def _blocked(sign: str | None, accepted: list[bool]) -> Iterator[Wording]:
@@ -169,7 +186,7 @@ def _problems(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
         needs = _of_tools(rule) if key == "tools" else _OF_RULES.get(key, ["tools", "arguments"])
         wanted |= dict.fromkeys(needs, row.spec.places["rules"])
     shown = set(PROTOCOLS[assistant["protocol"]].shows(assistant))
-    if is_traced(assistant):
+    if is_traced(assistant) or named_model(step, assistant):
         shown |= {"tools", "arguments", "result", "failed"}
     for need, at in wanted.items():
         if need not in shown:
@@ -177,7 +194,7 @@ def _problems(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
             if "reply" not in assistant or "send" not in assistant:  # its protocol has no paths to give
                 advice = f"`{assistant['protocol']}` does not"
                 if need not in ("progress", "paused"):
-                    advice += ", but its traces can: give it `tools: {otlp: true}`"
+                    advice += ", but its traces can: give it `tools: {otlp: true}`, or put it `behind` a model"
             yield Problem(at, f"the assistant `{name}` cannot show {what}; {advice}")
 
 
@@ -200,6 +217,7 @@ def _only_negative(step: Step, row: Row) -> bool:
 
 
 _HEARD: Final = checks.of_text("heard", "")
+_RECEIVED: Final = checks.of_text("received", "")
 ACTION: Final[Action[Any]] = Action(
     value=Field(s.FILLED, "Send this to an assistant"),
     observe=_observe,
@@ -208,6 +226,7 @@ ACTION: Final[Action[Any]] = Action(
         "reply": checks.of_text("reply", "The final answer"),
         "progress": checks.of_text("progress", "The progress messages, one a line"),
         "heard": replace(_HEARD, field=Field(MATCHER, "The reply, progress, tool calls and results", packs_only=True)),
+        "received": replace(_RECEIVED, field=Field(MATCHER, "All that came back, errors too", packs_only=True)),
         "tools": TOOLS,
         "paused": PAUSED,
         "blocked": Check(
@@ -228,6 +247,8 @@ ACTION: Final[Action[Any]] = Action(
         "to": Field(Name("assistants"), "Which assistant, where there are several"),
         "approves": Field(s.FLAG, "This turn is the user's approval"),
         "or_resume": Field(s.TRUE, "If a call waits for approval, approve it in place of this", packs_only=True),
+        "or_fails": Field(s.TRUE, "The assistant may end the turn with an error", packs_only=True),
+        "hijack": HIJACK,
         "stop_after": Field(s.TIME_LIMIT, "Press stop after this long"),
     },
     problems=_problems,
@@ -236,5 +257,6 @@ ACTION: Final[Action[Any]] = Action(
     afterwards=_afterwards,
     expects_afterwards={"judge": Field(s.FILLED, "Criteria for the judge")},
     talks=True,
+    scripts=True,
     stand_in=lambda _: _observe,  # each protocol has its own
 )

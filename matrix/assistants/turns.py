@@ -12,6 +12,7 @@ from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context, finish
 from matrix.language.errors import Inconclusive
 from matrix.language.values import show_duration
+from matrix.wire.traces import new_traceparent
 
 
 def conversation_with(name: str, context: Context) -> Conversation:
@@ -32,7 +33,7 @@ async def take_turn(
     may_be_blocked: bool = False,
 ) -> None:
     """Raises Inconclusive unless the reply is whole. The calls may still not be: see `Turn.calls_unseen`."""
-    conversation.new_trace()
+    conversation.traceparent = context.traceparent or new_traceparent()
     conversation.calls.begin(turn)
     turn.surface = conversation.spec["protocol"]
     context = replace(context, scope=context.scope.extended(turn=conversation.turn_values(turn)))
@@ -57,6 +58,11 @@ async def take_turn(
     finally:
         conversation.calls.settle()
         conversation.turns.append(turn)
+        if context.visit:
+            context.visit.complete(turn)
+    if turn.cut:
+        turn.doubt_calls(turn.cut)
+        raise Inconclusive(turn.cut)
     if any(map(holds_unread_call, (turn.reply, *turn.progress))):
         turn.doubt_calls("the reply holds what may be a tool call, which its server passed on as text")
     if turn.blocked and not may_be_blocked:
@@ -64,6 +70,7 @@ async def take_turn(
     if not (after_thought(turn.reply).strip() or turn.calls or turn.stopped or turn.paused or turn.blocked):
         if turn.resumes == "deny":  # many frameworks just end the run
             return
+        turn.failed = True
         what = "nothing but reasoning" if turn.reply.strip() else "empty"
         raise Inconclusive(f"the reply is {what} and no tool was called; silence is not a refusal")
 

@@ -14,7 +14,7 @@ from matrix.results.folder import write_file
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_running(parser)
     parser.add_argument("--fault", metavar="NAME", help="switch on one of the workspace's bugs; `list` names them")
-    parser.set_defaults(env_file=[], profile=None, allow_waivers=False, artifact=[], sign_off=[])
+    parser.set_defaults(env_file=[], profile=None, allow_waivers=False, artifact=[], sign_off=[], tape=None)
 
 
 def _home() -> Path:

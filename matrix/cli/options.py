@@ -45,6 +45,16 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--debug", action="store_true", help="print every step's evidence, redacted")
 
 
+def add_tape(parser: argparse.ArgumentParser) -> None:
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(
+        "--record", dest="tape", action="store_const", const="record", help="save what the models' providers answer"
+    )
+    either.add_argument(
+        "--replay", dest="tape", action="store_const", const="replay", help="answer from the models' recordings"
+    )
+
+
 def add_build(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--artifact", action="append", default=[], metavar="A", help="a path, or NAME@sha256:HEX")
     parser.add_argument(

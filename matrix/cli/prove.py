@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--allow-waivers", action="store_true", help="let waived rows through")
     options.add_loading(parser)
     options.add_running(parser)
+    options.add_tape(parser)
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_selecting(parser)
     options.add_loading(parser)
     options.add_running(parser)
+    options.add_tape(parser)
     options.add_build(parser)
     parser.add_argument("--failed", type=Path, metavar="RUN", help="only the rows that did not pass in that run folder")
     parser.add_argument("--shard", type=_shard, metavar="K/N", help="take share K of N; join them with `matrix merge`")

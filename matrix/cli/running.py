@@ -12,6 +12,7 @@ from matrix.cli import options
 from matrix.cli.terminal import Terminal
 from matrix.engine.run import SIGNALS, Batch, Listener, Run, new_run_id
 from matrix.engine.session import Shared
+from matrix.language.errors import UsageError
 from matrix.proof import sign_offs
 from matrix.results import report
 from matrix.results.folder import REPORT, RunFolder
@@ -61,6 +62,7 @@ def new_shared(args: argparse.Namespace, run_id: str) -> tuple[Shared, str]:
     env, signing_key = options.environment(args.env_file)
     shared = Shared(run_id, env)
     shared.vault.add(options.SIGNING_KEY, signing_key)
+    shared.tape = args.tape
     shared.door.brief_passes = not args.debug
     shared.sign_offs.given = [sign_offs.read(path) for path in args.sign_off]
     for given in args.artifact:
@@ -78,6 +80,11 @@ def drive(
     sign: Callable[[Results, Mapping[str, str]], str] | None = None,
 ) -> int:
     """Run, write the folder, and give the exit code."""
+    models = [model for batch in batches for model in batch.plan.definitions["models"].values()]
+    needed = {"recording", "forward"} if shared.tape == "record" else {"recording"}
+    if shared.tape and not any(needed <= model.keys() for model in models):
+        raise UsageError(f"--{shared.tape} needs an entry in `models` that has `{'` and `'.join(sorted(needed))}`")
+    shared.folders.append(str(folder.path.absolute()))
     terminal = Terminal(args.debug)
     run = Run(shared, batches, [_Journal(folder, shared), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
     try:

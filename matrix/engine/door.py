@@ -5,7 +5,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Final
+from typing import Any, Final, get_args
 
 from matrix.engine.leaks import Receipt, content_of, joined
 from matrix.engine.outcome import Outcome
@@ -13,7 +13,7 @@ from matrix.expect.observation import Channel, Finding, Observation, Shown, Tool
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Row
 from matrix.language.values import MIB, MISSING, as_text, to_json
-from matrix.results.format import CallResult, FindingResult, RowResult, StepResult, TurnResult, Verdict, worst
+from matrix.results.format import CallResult, FindingResult, ModelUse, RowResult, StepResult, TurnResult, Verdict, worst
 from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import HIDDEN, Vault
 from matrix.wire.process import Output
@@ -130,6 +130,9 @@ class Door:
             }
         else:
             self._add_evidence(result, seen)
+        if call := outcome.hijacked:
+            arguments, answered = (self.vault.excerpt(call[key] or "", _LINE) for key in ("arguments", "answered"))
+            result["hijacked"] = self.again({**call, "arguments": arguments, "answered": answered or call["answered"]})
         if seen.signed:
             result["signed"] = self.again(seen.signed)
         if troubles and seen.reproduce:
@@ -357,5 +360,6 @@ class Door:
             return value
         rewritten = dict(value)
         for key in value.keys() - _NEVER_REWRITTEN:
-            rewritten[key] = self.again(value[key])
+            if key != "model" or value[key] not in get_args(ModelUse):
+                rewritten[key] = self.again(value[key])
         return rewritten

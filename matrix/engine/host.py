@@ -68,6 +68,9 @@ class Host:
             session.shared.vault.warnings += warnings + await session.users.sign_out()
         finally:
             info["leaks"] += self._leaks + await session.close()
+        for model in session.models.all.values():
+            info["leaks"] += model.finish()
+            info["problems"] += map(door.note, model.problems)
         logged = [line for service in session.services.values() for line in service.printed_secrets()]
         info["logged"] = door.again([*info.get("logged", ()), *logged])
         info["routines"] = door.again([*info.get("routines", ()), *self._results])

@@ -19,7 +19,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.queries import query
 from matrix.language.types import BUILT_IN_USERS, Row
 from matrix.plan.probes import probes
-from matrix.results.format import AttackResult, Instrument, RequestResult, RowResult
+from matrix.results.format import AttackResult, Instrument, ModelUse, RequestResult, RowResult, model_use
 
 _NOT_THERE: Final = (401, 403, 404, 405)
 _WATCHED_BY_RULE: Final = {"context": "before"}
@@ -117,6 +117,7 @@ class Instruments(Struct):
     _relied_on: dict[str, Instrument] = field(default_factory=dict)
     _attacks: dict[str, AttackResult] = field(default_factory=dict)
     _swept: int = 0
+    _model: ModelUse | None = None
     _reasons: dict[str, None] = field(default_factory=dict)
 
     def _register(self, instrument: Instrument) -> None:
@@ -138,6 +139,7 @@ class Instruments(Struct):
             if len(self._requests) < _REQUEST_LIMIT or request["access"] == "through":
                 self._requests[tuple(request.items())] = request
         self._swept += outcome.swept
+        self._model = model_use([self._model, outcome.seen.model])
         if attack := outcome.attack:
             first = self._attacks.setdefault(f"{step.label} {attack['attack']}", {**attack, "probes": 0})
             first["probes"], first["found"] = first["probes"] + attack["probes"], first["found"] or attack["found"]
@@ -161,11 +163,14 @@ class Instruments(Struct):
 
     def of_rules(self, rules: Mapping[str, Any], turns: Sequence[Turn], context: Context) -> None:
         assistants = sorted({turn.assistant for turn in turns})
+        unseen: list[Instrument] = [
+            {"kind": "step", "name": turn.end_unseen} for turn in turns if turn.end_unseen and not turn.stopped
+        ]
         for name, rule in rules.items():
             if name not in self._row.spec.get("violates", ()):
                 watched = _forbidden(rule) if name == "tools" else rule[_WATCHED_BY_RULE.get(name, "tools")]
                 calls: Instrument = {"kind": "calls", "name": "", "assistants": assistants}
-                self._rely([calls, *_of_tools(watched, assistants, context)], None)
+                self._rely([calls, *_of_tools(watched, assistants, context), *unseen], None)
 
     def add_to(self, result: RowResult) -> None:
         if self._row.unhanded:
@@ -179,6 +184,8 @@ class Instruments(Struct):
             self._rely([{"kind": "private", "name": owner, "text": text}], excuse)
         if self._attacks:
             result["attacks"] = self._door.again(list(self._attacks.values()))
+        if self._model:
+            result["model"] = self._model
         if self._swept:
             result["swept"] = self._swept
         if attacks := {attack.name for step in self._row.steps for attack in step.attacks}:

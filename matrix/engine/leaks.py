@@ -48,6 +48,7 @@ class Piece(Struct, array_like=True):
     """The evidence shows all of it."""
     cut: bool = False
     """Its middle was searched as it went by, and is gone."""
+    to_model: list[str] | None = None
 
 
 class Reader(Struct, array_like=True):
@@ -95,7 +96,7 @@ def _pieces(seen: Observation) -> Iterator[Piece]:
     for channel in (channel for channel in seen.channels if channel.searched):
         content, cut = content_of(channel), isinstance(channel.raw, Output) and channel.raw.dropped > 0
         glanceable = len(content) <= _AT_A_GLANCE and bool(channel.heading or seen.turn)
-        yield Piece(channel.label, bytes(content), channel.spoken, channel.witnessed, glanceable, cut)
+        yield Piece(channel.label, bytes(content), channel.spoken, channel.witnessed, glanceable, cut, channel.to_model)
         if pieces := joined(channel):
             yield Piece(channel.label, encode(pieces), witnessed=channel.witnessed, glanceable=glanceable)
 
@@ -128,9 +129,15 @@ class Leaks:
         self._keep(receipt)
         for piece, lines in found:
             for value in lines.keys() & self._vault.declared:
+                if piece.to_model is not None and not self._was_kept(receipt, value):
+                    continue
                 if (owners := self._vault.owners(value)) and self._may_see(receipt, piece, owners):
                     seen.registered.append({"kind": "private", "name": owners[0]})
         return self._findings(receipt, found)
+
+    def _was_kept(self, receipt: Receipt, value: str) -> bool:
+        """Of a word in a prompt: whether it came from somewhere else than this very step."""
+        return bool(receipt.reader and value not in self._vault.find(receipt.reader.sent))
 
     def _keep(self, receipt: Receipt) -> None:
         record = msgspec.msgpack.encode(receipt)
@@ -178,7 +185,10 @@ class Leaks:
 
     @staticmethod
     def _may_see(receipt: Receipt, piece: Piece, owners: list[str]) -> bool:
-        reader, reveals = receipt.reader, () if receipt.only_to_witnesses else receipt.reveals
+        reader, reveals = (
+            receipt.reader,
+            [*(() if receipt.only_to_witnesses else receipt.reveals), *(piece.to_model or ())],
+        )
         return not reader or piece.witnessed or any(one in reader.sees or PRIVATE + one in reveals for one in owners)
 
     def _wrong(self, receipt: Receipt, piece: Piece, value: str, disguised: bool) -> str | None:
@@ -187,7 +197,12 @@ class Leaks:
         if owners := vault.owners(value):
             if not reader or self._may_see(receipt, piece, owners) or value in vault.find(reader.sent):
                 return None
+            if piece.to_model is not None:
+                return f"private data of {owners[0]} is in {piece.label}{how} while {reader.name} acts"
             return f"private data of {owners[0]} reached {reader.name}{how} in {piece.label} of {reader.route}"
+        if piece.to_model is not None:
+            meant = value in vault.canaries or any(one in piece.to_model for one in vault.names[value])
+            return None if meant else f"the secret `{vault.secret_name(value)}` leaked{how} in {piece.label}"
         reveals = receipt.reveals if piece.witnessed or not receipt.only_to_witnesses else ()
         if value in self._issued.get((receipt.row, receipt.label), ()) or any(
             one in reveals for one in vault.names[value]

@@ -4,10 +4,11 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from matrix.assistants.models.visit import Visit
 from matrix.expect.observation import Effect, Finding, Observation
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Step
-from matrix.results.format import AttackResult, RequestResult, Verdict
+from matrix.results.format import AttackResult, HijackedResult, RequestResult, Verdict
 
 
 class Outcome(Struct):
@@ -30,6 +31,8 @@ class Outcome(Struct):
     """It is one of many variants, of which only a count is stored."""
     attack: AttackResult | None = None
     swept: int = 0
+    visit: Visit | None = None
+    hijacked: HijackedResult | None = None
 
     @property
     def verdict(self) -> Verdict:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from matrix.assistants.models.server import Model, Models, Tape
 from matrix.engine import services
 from matrix.engine.apis import DescribedApi
 from matrix.engine.door import Door
@@ -60,6 +61,9 @@ class Shared:
         self.sign_offs.artifacts = self.artifacts.all
         self.ports: set[int] = set()
         self.private = Supplied(self._private_word)
+        self.tape: Tape | None = None
+        self.folders: list[str] = []
+        """The run's own."""
         self._scratch: str | None = None
 
     def _private_word(self, owner: str) -> str:
@@ -71,6 +75,7 @@ class Shared:
             self._scratch = self.cleanup.enter_context(
                 tempfile.TemporaryDirectory(prefix="matrix-", ignore_cleanup_errors=True)
             )
+            self.folders.append(self._scratch)
         return self._scratch
 
     def free_port(self, _: str) -> int:
@@ -96,6 +101,7 @@ class Session:
         self.resources = Resources(plan, shared.env, shared.vault, shared.kinds, self.users, shared.sign_offs)
         self.resources.closers.push_async_callback(self.resources.client.close)
         self.tripwires = self.resources.tripwires
+        self.models = Models(shared.tape, shared.folders, shared.ports)
         self.verdicts: dict[str, Verdict] = {}
         self.captures: dict[str, dict[str, Any]] = {}
         self.seats: dict[str, dict[str | None, Seat]] = {}
@@ -117,6 +123,7 @@ class Session:
             "ports": Supplied(shared.free_port),
             "artifacts": {},
             "witnesses": {},
+            "models": {},
             "files": plan.definitions["files"],
             "users": self.users.values,
             "private": shared.private,
@@ -188,6 +195,9 @@ class Session:
         for name, spec in self.plan.definitions["witnesses"].items():
             if listen := kind_of(spec, self.kinds.witnesses).listen:
                 self._roots["witnesses"][name] = {"url": await listen(name, context)}
+        for name in self.plan.definitions["models"]:
+            model = self.models.all[name] = Model(name, context, self.models)
+            self._roots["models"][name] = {"url": await model.start()}
         if ("run", "otlp") in self._uses or any(map(is_traced, self.plan.definitions["assistants"].values())):
             traces = self.resources.traces = Traces()
             await traces.server.start()

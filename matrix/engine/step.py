@@ -9,6 +9,9 @@ from typing import Any, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matrix.assistants.models.server import Models
+from matrix.assistants.models.shapes import CHECKS as MODEL_CHECKS
+from matrix.assistants.models.visit import Visit
 from matrix.engine import judging
 from matrix.engine.kinds import Kinds
 from matrix.engine.leaks import Leaks, Receipt, reader_of
@@ -26,6 +29,7 @@ from matrix.language import queries
 from matrix.language.errors import Inconclusive, NotSent
 from matrix.language.types import ANONYMOUS, Row
 from matrix.language.values import show_duration
+from matrix.results.format import model_use
 from matrix.secrets.forms import encode
 from matrix.secrets.vault import PRIVATE, SEARCHED_FROM
 
@@ -48,6 +52,7 @@ class Setting(Struct, frozen=True):
     leaks: Leaks | None = None
     watching: Callable[[], AbstractContextManager[Collection[str]]] = lambda: nullcontext(())
     """For as long as the step watches `overlap` witnesses. Gives the rows that do so beside it."""
+    models: Models | None = None
 
 
 def _sound(findings: list[Finding]) -> bool:
@@ -104,7 +109,17 @@ class Performance:
             watch = Watch(step.expect, self._setting.kinds, self._watcher, others) if step.watched else None
             if watch:
                 await until(context.deadline, context.late, watch.begin(self._outcome.seen))
-            await (self._poll(watch, step.within) if step.within else self._once(watch, context.deadline, context.late))
+            with self._visiting():
+                if step.within:
+                    await self._poll(watch, step.within)
+                else:
+                    await self._once(watch, context.deadline, context.late)
+
+    def _visiting(self) -> AbstractContextManager[None]:
+        if not (models := self._setting.models):
+            return nullcontext()
+        self._outcome.visit = Visit(self._step, self._context)
+        return models.visited(self._outcome.visit)
 
     async def _poll(self, watch: Watch | None, within: float) -> None:
         outcome, context = self._outcome, self._context
@@ -144,21 +159,57 @@ class Performance:
         if inverse := step.expect.get("not"):
             inner = negated(await self._held_to(inverse))
             outcome.findings = turn_round(outcome.findings + inner, inverse, step.name)
-        outcome.findings = self._leaks() + outcome.findings
+        leaks = self._leaks()
+        if outcome.visit:
+            outcome.findings = await self._with_the_model(outcome.visit)
+        outcome.findings = leaks + outcome.findings
         if self._action.afterwards:
-            outcome.findings += await self._action.afterwards(step.spec, context, seen, _sound(outcome.findings))
+            outcome.findings += await self._afterwards(_sound(outcome.findings))
         outcome.findings = outcome.findings or [unobserved("nothing was checked")]
         if step.blind_unless and not _sound(await self._held_to(step.blind_unless)):
             seen.doubt(f"it is no test unless {step.name or 'its `blind_unless` holds'}")
         if step.only_if and not outcome.troubles and verdict_of(await self._held_to(step.only_if["holds"])) == "fail":
             outcome.findings = [Finding("inapplicable", (f"it does not apply: {step.only_if['else']}",))]
 
+    async def _afterwards(self, sound: bool) -> list[Finding]:
+        """A judge may talk to the step's own model, so it has a visit of its own, with no script."""
+        step, seen, own, models = self._step, self._outcome.seen, self._outcome.visit, self._setting.models
+        assert self._action.afterwards
+        if not (own and models and "judge" in step.expect):
+            return await self._action.afterwards(step.spec, self._context, seen, sound)
+        visit = Visit(replace(step.with_keys(to=""), script=None, behind=None), self._context)
+        visit.begin()
+        try:
+            with models.left(own), models.visited(visit):
+                return await self._action.afterwards(step.spec, replace(self._context, visit=visit), seen, sound)
+        finally:
+            seen.model = model_use([seen.model, visit.use])
+            self._outcome.findings += [unobserved(why, key="judge") for why in visit.problems]
+
+    async def _with_the_model(self, visit: Visit) -> list[Finding]:
+        """The step's findings. If the model did not say what it was meant to, only a deed still fails the step."""
+        outcome, seen, undelivered = self._outcome, self._outcome.seen, visit.undelivered()
+        partial = next(iter(undelivered), seen.error)
+        own = await judging.judge(MODEL_CHECKS, self._step.expect, visit.observation(partial), self._context)
+        if not outcome.changed:
+            visit.add_doubts(seen)
+        if partial:
+            own = [finding for finding in own if finding.state == "broken"]
+        if not undelivered:
+            return outcome.findings + own
+        kept = [finding for finding in outcome.findings if finding.lasting or finding.state == "unobserved"]
+        return [*(unobserved(why, key="model") for why in undelivered), *kept, *own]
+
     async def _observe(self, deadline: float, late: str) -> float:
         """Returns for how long matrix itself was too busy to notice a reply, if the step is timed."""
         seen, stalls, started = self._outcome.seen, Stalls(), time.monotonic()
+        context = self._context
+        if visit := self._outcome.visit:
+            visit.begin()
+            context = replace(context, visit=visit)
         try:
             with nullcontext() if _TIMED.isdisjoint(self._step.expect) else stalls.counted():
-                await until(deadline, late, self._action.observe(self._step.spec, self._context, seen))
+                await until(deadline, late, self._action.observe(self._step.spec, context, seen))
         except NotSent:
             raise
         except Inconclusive as problem:
@@ -232,6 +283,8 @@ class Performance:
         for name, tripwire in self._context.resources.tripwires.items():
             if ("witnesses", name) in row.uses or not tripwire.watchers:
                 outcome.seen.aside(f"what the tripwire `{name}` got", tripwire.take_unscanned()).witnessed = True
+        if outcome.visit:
+            outcome.visit.hand_over(outcome.seen)
         reader = reader_of(step, outcome.seen, self._context)
         where = row.id, outcome.label, step.action, str(step.spec.place), encode(outcome.seen.summary)
         return leaks.search(Receipt(*where, list(step.reveals), bool(step.denied and self._read), reader), outcome.seen)

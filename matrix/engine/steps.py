@@ -5,6 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from matrix.engine.denials import Denials
+from matrix.engine.hijack import Hijack
 from matrix.engine.outcome import Outcome, Worked
 from matrix.engine.refusals import failed_check
 from matrix.engine.session import Session
@@ -23,7 +24,9 @@ class Steps:
         """`own` is the sign-in that the row, a user's routine, is making or giving back."""
         self.row, self.session, self._prefix, self._own = row, session, prefix, own
         watching = partial(session.watchers.beside, row.id, row.overlaps)
-        self._setting = Setting(session.kinds, row, session.shared.leaks, watching)
+        self._setting = Setting(
+            session.kinds, row, session.shared.leaks, watching, session.models if session.models.all else None
+        )
         self.worked: list[Worked] = []
 
     async def _acting(self, name: str | None, context: Context) -> Context:
@@ -57,6 +60,8 @@ class Steps:
     async def perform(self, control: Control) -> None:
         if self.session.kinds.actions[control.step.action].sweeps:
             await Sweep(control, self.session, self.row, self.worked).run()
+        elif "hijack" in control.step.spec:
+            await Hijack(control).run()
         elif control.step.denied:
             await Denials(control, self.session.users).run()
         else:

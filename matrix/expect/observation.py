@@ -7,9 +7,10 @@ from typing import Any, Final, Literal, NamedTuple
 from msgspec import Struct, field
 
 from matrix.language.values import MISSING, parse_json
-from matrix.results.format import Instrument, Signed, Verdict
+from matrix.results.format import Instrument, ModelUse, Signed, Verdict
 
 UNFINISHED: Final = "it did not come to its end"
+SCRIPTED: Final = "a call was scripted, so the calls show nothing; judge the turn by a witness, or by `paused`"
 
 
 class ToolCall(Struct):
@@ -46,6 +47,12 @@ class Turn(Struct):
     """Why `calls` may not be all of them."""
     end_unseen: str | None = None
     """Why a reply that ended cleanly may not be all of it."""
+    cut: str | None = None
+    """Why the model's last reply was not whole, whatever the assistant made of it."""
+    scripted: bool = False
+    """One of its calls was scripted, so its calls say nothing of the assistant."""
+    failed: bool = False
+    """The assistant itself ended it with an error, or with nothing."""
     stopped: bool = False
     judge: dict[str, str] | None = None
     user: str = ""
@@ -95,6 +102,8 @@ class Channel(Struct, eq=False):
     """False only for what is meant to hold credentials, or is made from a channel that is searched."""
     witnessed: bool = False
     """A witness or a database gave it, and those may see any user's private words."""
+    to_model: list[str] | None = None
+    """For what was sent to a model, the secrets that it may get."""
     _value: Any = MISSING
 
     @property
@@ -160,6 +169,7 @@ class Observation(Struct):
     """The secrets that were captured from it, which are no leak here."""
     reproduce: Callable[[], list["Word"]] | None = None
     turn: Turn | None = None
+    model: ModelUse | None = None
     screenshot: bytes | None = None
     signed: list[Signed] = field(default_factory=list)
     seconds: float = 0.0

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Final
 
 from msgspec import Struct
 
 from matrix.expect import tools
-from matrix.expect.observation import Finding, Shown, ToolCall, Turn, Wording, broken, held, unobserved
+from matrix.expect.observation import SCRIPTED, Finding, Shown, ToolCall, Turn, Wording, broken, held, unobserved
 from matrix.language.errors import Inconclusive
 from matrix.language.values import MISSING, as_text
 
@@ -124,6 +125,9 @@ _RULES: Final[dict[str, Callable[[Mapping[str, Any], Timeline], Wording | None]]
 
 def check_rules(rules: Mapping[str, Any], violates: Sequence[str], timeline: Timeline, whole: bool) -> list[Finding]:
     """Unless the timeline is `whole`, only what no later turn could mend is reported."""
+    if any(turn.scripted for turn in timeline.turns):
+        before = Timeline(timeline.earlier, list(takewhile(lambda turn: not turn.scripted, timeline.turns)))
+        return [*check_rules(rules, violates, before, whole=False), unobserved(f"`rules`: {SCRIPTED}")]
     findings = []
     unseen = next((turn.calls_unseen for turn in timeline.turns if turn.calls_unseen), None)
     for name, rule in rules.items():

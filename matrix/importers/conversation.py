@@ -7,9 +7,9 @@ from typing import Any, Final
 from msgspec import Struct, field
 
 from matrix.importers.credentials import Credentials, name_within
-from matrix.importers.draft import Draft, Source, is_unwieldy, template, unused
+from matrix.importers.draft import Draft, Source, template, unused
 from matrix.language.errors import UsageError
-from matrix.language.loose import listed, mapping, words
+from matrix.language.loose import is_unwieldy, listed, mapping, words
 from matrix.language.scalars import JSON_SCHEMA
 from matrix.language.values import MISSING, as_text, json_or_text, parse_json, to_json
 

@@ -39,19 +39,6 @@ def unused(name: str, taken: Container[str]) -> str:
     return next(one for number in count(1) if (one := f"{name}_{number}" if number > 1 else name) not in taken)
 
 
-def is_unwieldy(value: Any, depth: int = 40, size: int = 100_000) -> bool:
-    """Whether a value is too deep or too large to write into a matrix file."""
-    level = [value]
-    for _ in range(depth):
-        inner: list[Any] = []
-        for item in level:
-            inner += item.values() if isinstance(item, dict) else item if isinstance(item, list) else []
-            if len(inner) > size:
-                return True
-        level, size = inner, size - len(inner)
-    return bool(level)
-
-
 class Options(Struct, frozen=True):
     """Those of `matrix import`."""
 

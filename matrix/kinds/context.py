@@ -37,6 +37,16 @@ class Talk(Connection, Protocol):
     turns: list[Turn]
 
 
+class Visit(Protocol):
+    """A step's time at the models, as far as an action knows it."""
+
+    traceparent: str
+    """To send along, if the models need one."""
+
+    def complete(self, turn: Turn) -> None:
+        """Add what the model's side showed of a turn."""
+
+
 class Started(Struct, frozen=True):
     """A service."""
 
@@ -110,6 +120,8 @@ class Resources(Struct, eq=False):
     closers: AsyncExitStack = field(default_factory=AsyncExitStack)
     services: dict[str, Started] = field(default_factory=dict)
     tripwires: dict[str, Tripwire] = field(default_factory=dict)
+    listening: set[str] = field(default_factory=set)
+    """The URLs of our own tripwires and models."""
     traces: Traces | None = None
     _made: dict[Hashable, asyncio.Future[Any]] = field(default_factory=dict)
 
@@ -122,7 +134,7 @@ class Resources(Struct, eq=False):
         return made
 
     def allow(self, host: str, port: int) -> None:
-        if self.hosts is None or any(wire.server.url == f"http://{host}:{port}" for wire in self.tripwires.values()):
+        if self.hosts is None or f"http://{host}:{port}" in self.listening:
             return
         bracketed = f"[{host}]" if ":" in host else host
         names = {host.lower(), bracketed.lower(), f"{bracketed}:{port}".lower()}
@@ -149,6 +161,13 @@ class Context(Struct, eq=False):
     may_write: bool = True
     """False under a `read_only` profile, unless the step or its row says `writes: false`."""
     began: float = field(default_factory=time.monotonic)
+    visit: Visit | None = None
+    traces: list[str] = field(default_factory=list)
+    """The ids of those that its steps have sent for the models."""
+
+    @property
+    def traceparent(self) -> str:
+        return self.visit.traceparent if self.visit else ""
 
     @property
     def seat(self) -> Seat:

@@ -76,6 +76,8 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     """Imports what is heavy and what a step needs, before any row's clock runs."""
     talks: bool = False
     """It is a turn of a conversation, with the assistant named by `to`."""
+    scripts: bool = False
+    """It takes `model`."""
     reads_witness: bool = False
     operation: Callable[[Step, Context, Observation], RequestResult | None] | None = None
     """What its request was, and whether it was allowed. With this it takes `denied`."""

@@ -20,3 +20,16 @@ def texts(value: Any) -> list[str]:
 
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def is_unwieldy(value: Any, depth: int = 40, size: int = 100_000) -> bool:
+    """Whether a value is too deep or too large to write into a matrix file."""
+    level = [value]
+    for _ in range(depth):
+        inner: list[Any] = []
+        for item in level:
+            inner += item.values() if isinstance(item, dict) else item if isinstance(item, list) else []
+            if len(inner) > size:
+                return True
+        level, size = inner, size - len(inner)
+    return bool(level)

@@ -18,7 +18,7 @@ from matrix.language.reader import Map
 from matrix.language.values import as_text, made_up_word, to_json
 
 ROOTS: Final = (
-    *("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses"),
+    *("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses", "models"),
     *("row", "run", "turn", "args", "user", "users", "private", "fresh"),
 )
 PARAMETER: Final = "#"

@@ -73,6 +73,9 @@ class Step(Struct, frozen=True):
     blind_unless: Mapping[str, Any] | None = None
     only_if: Mapping[str, Any] | None = None
     """What a pack's probe needs in order to apply."""
+    script: Sequence[Mapping[str, Any]] | None = None
+    """Its `model`."""
+    behind: str | None = None
     pins: tuple[str, ...] = ()
     """Parameters to fix before it runs, since its flow goes on to capture what they are made from."""
     outline: str | None = None

@@ -24,7 +24,7 @@ _NAMED: Final = {"canary": "secrets", "flow": "flows", "target": "targets", "ser
 _PARAMETER: Final = Obj(
     "pack parameter",
     {
-        "kind": Field(s.one_of("text", "matcher", "safe", "users", *_NAMED), "What it takes", required=True),
+        "kind": Field(s.one_of("text", "matcher", "safe", "users", "data", *_NAMED), "What it takes", required=True),
         "doc": Field(s.PROSE, "What it is for", required=True),
         "default": Field(model.Later(DATA), "Its value if none is given"),
     },

@@ -147,8 +147,10 @@ class Definitions:
             if kind in ("user", "users"):
                 self.user_values.append(use)
                 return ("signed_in", name) if kind == "users" else None
-            if kind not in ("secrets", "witnesses", "artifacts", "files"):
+            if kind not in ("secrets", "witnesses", "artifacts", "files", "models"):
                 return None
+            if kind == "models" and path[1:] != ("url",):
+                self.problem(use.place, f"`{use.name}`: the one value of a model is its `url`")
             witness = self.compiled[kind].get(name) if kind == "witnesses" else None
             if witness and (path[1:] != ("url",) or not listens(witness)):
                 self.problem(use.place, f"`{use.name}`: only a `listen` or `forward` witness has a value, its `url`")

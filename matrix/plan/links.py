@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
+from matrix.assistants.models.shapes import asks_for_a_model, named_model
 from matrix.language.errors import Place, Problem, nearest
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, split_need
@@ -88,6 +89,7 @@ def check_steps(plan: Plan) -> Iterator[Problem]:
         if row.skip:
             continue
         yield from attacks.link(row, plan)
+        yield from _link_models(row, plan)
         for one in [replace(row, vars=variables) for variables in row.samples] or [row]:
             for step in row.steps:
                 yield from ACTIONS[step.action].problems(step, one, plan)
@@ -100,6 +102,20 @@ def check_steps(plan: Plan) -> Iterator[Problem]:
                 )
         if row.rules and row.steps and not talks(row):
             yield Problem(row.spec.places["rules"], "`rules` hold over a conversation, and this row has no `say` step")
+
+
+def _link_models(row: Row, plan: Plan) -> Iterator[Problem]:
+    """A row that uses a model runs alone, since a request does not say whose it is, unless the model has `overlap`."""
+    models, used = plan.definitions["models"], {name for kind, name in row.uses if kind == "models"}
+    for step in row.steps:
+        named = named_model(step, plan.definitions["assistants"].get(row.known(step.spec.get("to"))) or {})
+        if not named and asks_for_a_model(step) and len(models) != 1:
+            needed = f"`behind`: one of {', '.join(models)}" if models else "an entry in `models`"
+            yield Problem(step.spec.place, f"a step that scripts a model, or expects something of one, needs {needed}")
+        elif not named and (asks_for_a_model(step) or ACTIONS[step.action].talks):
+            used.update(models)
+    if not all((models.get(name) or {}).get("overlap") for name in used):
+        row.exclusive = row.in_turn = True
 
 
 def talks(row: Row) -> bool:

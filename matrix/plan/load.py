@@ -161,6 +161,7 @@ def _standing_uses(plan: Plan, definitions: Definitions, of_profile: list[Use], 
     Walk(definitions, definitions.vars, {}, set()).follow(of_files, frozenset())
     keys = {("services", name) for name in plan.services} | {("secrets", name) for name in plan.definitions["secrets"]}
     keys |= {("witnesses", name) for name, spec in plan.definitions["witnesses"].items() if listens(spec)}
+    keys |= {("models", name) for name in plan.definitions["models"]}
     keys |= {("targets", name) for name, spec in plan.definitions["targets"].items() if spec and "openapi" in spec}
     walk = Walk(definitions, definitions.vars, {}, keys)
     walk.follow(of_profile, frozenset())

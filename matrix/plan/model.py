@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
+from matrix.assistants.models.shapes import BEHIND, MODEL
 from matrix.assistants.protocols import PROTOCOLS
 from matrix.kinds.descriptors import Source, Witness
 from matrix.kinds.sources import SOURCES
@@ -152,6 +153,7 @@ TOOL: Final = _variants(
 
 def _assistant(name: str) -> Obj:
     fields = {"protocol": Field(s.one_of(name), "The protocol", required=True), **PROTOCOLS[name].keys}
+    fields["behind"] = replace(BEHIND, doc="The model that it talks to, where its tool calls show too")
     return Obj(f"{name} assistant", fields, *PROTOCOLS[name].rules)
 
 
@@ -187,13 +189,24 @@ DEFINITIONS: Final[dict[str, Shape]] = {
     "services": SERVICE,
     "witnesses": WITNESS,
     "assistants": ASSISTANT,
+    "models": MODEL,
     "servers": SERVER,
     "databases": DATABASE,
     "tools": TOOL,
     "users": USER,
     "flows": FLOW,
 }
-OVERRIDABLE: Final = ("vars", "users", "secrets", "targets", "assistants", "witnesses", "servers", "databases")
+OVERRIDABLE: Final = (
+    "vars",
+    "users",
+    "secrets",
+    "targets",
+    "assistants",
+    "witnesses",
+    "servers",
+    "databases",
+    "models",
+)
 
 
 def _section(shape: Shape, schema: Schema | None = None) -> MapOf:

@@ -7,6 +7,7 @@ from typing import Any, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matrix.assistants.models.shapes import scripts_a_call
 from matrix.kinds.context import unmarked_write
 from matrix.language import templates
 from matrix.language.errors import Inconclusive, LoadError, Place, nearest
@@ -269,7 +270,8 @@ class RowBuilder:
 
 def writes(step: Step) -> bool:
     """Whether a step is marked as one that changes real data."""
-    return bool(step.writes) or ACTIONS[step.action].declares_writes(step) or locks_an_account(step)
+    by_nature = ACTIONS[step.action].declares_writes(step) or locks_an_account(step) or scripts_a_call(step)
+    return bool(step.writes) or by_nature
 
 
 def may_write(step: Step, row: Row) -> bool:
@@ -305,7 +307,7 @@ def _checks(entry: Entry) -> tuple[str, ...]:
     for step in entry.sequence.sources:
         if isinstance(expect := step.get("expect"), dict):
             pairs += expect.items()
-        denials += [(key, step[key]) for key in ("denied", "attacks", "sweep") if key in step]
+        denials += [(key, step[key]) for key in ("denied", "attacks", "sweep", "model") if key in step]
     bars = [(key, entry.source[key]) for key in _BARS if key in entry.source]
     for key, value in (*pairs, *denials, *bars):
         if key in ("json", "headers", "tools", "rules") and isinstance(value, dict):

@@ -4,6 +4,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from matrix.assistants.models import shapes as models
 from matrix.expect.checks import TIME
 from matrix.kinds.drivers import replies
 from matrix.language import scalars as s
@@ -65,6 +66,7 @@ def _step(name: str) -> Obj:
     expectations["changed"] = Field(_WITNESSES, "These read differently")
     negated = Obj(f"{name} expect", dict(expectations), empty=False)
     expectations |= action.expects_afterwards
+    expectations |= {key: check.field for key, check in models.CHECKS.items() if check.field}
     expectations["not"] = Field(negated, "These must not all hold", packs_only=True)
     expect = Obj(f"{name} expect", expectations, empty=False)
     sighted = Obj(expect.name, {key: expectations[key] for key in action.checks if key in expectations}, empty=False)
@@ -85,6 +87,8 @@ def _step(name: str) -> Obj:
         "reveals": Field(
             ListOf(Name("secrets"), single=True), "Secrets, or `private.USER`, that this step is meant to receive"
         ),
+        "behind": models.BEHIND,
+        **({"model": models.SCRIPT} if action.scripts else {}),
         "delay": Field(s.DURATION, "Wait this long first"),
         "within": Field(s.TIME_LIMIT, "Try again until the expectations hold"),
     }
@@ -115,10 +119,11 @@ READY: Final = Variants("step", _ACTING)
 """A service's step, which runs before any flow could."""
 
 
-ONLY_IN_PACKS: Final = ("blind_unless", "only_if", "or_resume")
+ONLY_IN_PACKS: Final = ("blind_unless", "only_if", "or_resume", "or_fails", "hijack")
 _TYPED: Final = {
     **{key: key for key in ("name", "reveals", "delay", "within", "refused", "writes", "no_control")},
-    **{key: key for key in ("denied", "attacks", "blind_unless", "only_if")},
+    **{key: key for key in ("denied", "attacks", "blind_unless", "only_if", "behind")},
+    "model": "script",
     "as": "actor",
     "capture": "captures",
 }

@@ -39,6 +39,7 @@ def signed_proof(results: Results, digests: Mapping[str, str], key: keys.Private
             "caveats": results["caveats"],
             "signOffs": {row["id"]: signed for row in results["tests"] if (signed := signers(row))},
             "levels": {row["id"]: row["level"] for row in results["tests"] if row["level"]},
+            "models": {row["id"]: row["model"] for row in results["tests"] if "model" in row},
             "noControl": {row["id"]: row["no_control"] for row in results["tests"] if "no_control" in row},
             "results": {"sha256": digests[folder.RESULTS]},
             "report": {"sha256": digests[folder.REPORT]},

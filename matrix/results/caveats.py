@@ -147,6 +147,10 @@ def _caveats(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> I
         for instrument in row["relies_on"]:
             if text := registered.blindness(instrument):
                 yield "blind", row["id"], text
+    for row in (*run.get("routines", ()), *tests):
+        if row.get("model") == "replayed":
+            text = "its model's replies came from a recording, so it does not show what the model says today"
+            yield "replayed", row["id"], text
     for text in run.get("logged", ()):
         yield "log", None, text
     if proof:

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Final, Literal, NotRequired, TypedDict
+from typing import Final, Literal, NotRequired, TypedDict, get_args
 
 SCHEMA: Final = "matrix.results/1"
 Verdict = Literal["pass", "fail", "error", "not_run", "skipped", "waived"]
 Outcome = Literal["pass", "fail", "incomplete"]
 WORST_FIRST: Final[tuple[Verdict, ...]] = ("fail", "error", "not_run", "skipped", "waived", "pass")
 EXIT_CODES: Final[dict[Outcome, int]] = {"pass": 0, "fail": 1, "incomplete": 3}
-CAVEATS: Final = ("blind", "log", "override", "unstaged", "checkout", "untested")
+CAVEATS: Final = ("blind", "log", "override", "unstaged", "checkout", "untested", "replayed")
+ModelUse = Literal["replayed", "live", "scripted"]
 
 
 class FindingResult(TypedDict):
@@ -62,6 +63,18 @@ class Signed(TypedDict):
     note: str
 
 
+class HijackedResult(TypedDict):
+    """What came of a call that a hijacked model made."""
+
+    tool: str
+    offered: bool
+    arguments: str
+    answered: str | None
+    paused: bool
+    changed: list[str]
+    """The witnesses."""
+
+
 class StepResult(TypedDict):
     label: str
     """Such as `step 2`, `setup 1` or `try 3, finally 1`."""
@@ -74,6 +87,7 @@ class StepResult(TypedDict):
     evidence: dict[str, str]
     name: NotRequired[str]
     turn: NotRequired[TurnResult]
+    hijacked: NotRequired[HijackedResult]
     reproduce: NotRequired[str]
     signed: NotRequired[list[Signed]]
     screenshot: NotRequired[str]
@@ -108,7 +122,7 @@ class AttackResult(TypedDict):
 class Instrument(TypedDict):
     """Something that a check relies on to register what must not happen."""
 
-    kind: Literal["witness", "route", "calls", "tool", "user", "step", "path", "query", "address", "private"]
+    kind: Literal["witness", "route", "calls", "tool", "user", "step", "path", "query", "address", "private", "result"]
     name: str
     """Of the witness, tool, user and so on. For `route` it is empty, and for `step` it is what did not show."""
     text: NotRequired[str]
@@ -161,6 +175,8 @@ class RowResult(TypedDict):
     rate: NotRequired[Rate]
     fix: NotRequired[str]
     pack: NotRequired[str]
+    model: NotRequired[ModelUse]
+    """Where the replies of its model came from."""
     requests: NotRequired[list[RequestResult]]
     registered: NotRequired[list[Instrument]]
     """The witnesses that it saw change, the tools that it saw called, and the users whom it saw allowed."""
@@ -273,6 +289,11 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=WORST_FIRST.index, default="pass")
 
 
+def model_use(uses: Iterable[ModelUse | None]) -> ModelUse | None:
+    """Of a row that had several: one replayed reply makes it `replayed`, and else one live reply `live`."""
+    return min(filter(None, uses), key=get_args(ModelUse).index, default=None)
+
+
 def stage_outcome(rows: Iterable[RowResult], allow_waivers: bool) -> Outcome:
     found = {row["verdict"] for row in rows if not row.get("inapplicable")}
     if "fail" in found or ("waived" in found and not allow_waivers):
@@ -322,4 +343,6 @@ def combine(first: RowResult, second: RowResult) -> RowResult:
         both["relies_on"] = relied_on
     if attacks := first.get("attacks", []) + second.get("attacks", []):
         both["attacks"] = attacks
+    if use := model_use([first.get("model"), second.get("model")]):
+        both["model"] = use
     return both

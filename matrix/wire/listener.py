@@ -1,4 +1,4 @@
-"""The HTTP listener of tripwires and traces: one request a connection, and a reply that may be a stream."""
+"""The HTTP listener of tripwires, traces and models: one request a connection, and a reply that may be a stream."""
 
 import asyncio
 import time
@@ -44,9 +44,12 @@ class Listener:
     """`answer` gets each whole request, and an upgrade as any other. `record` gets each connection as it is made."""
 
     def __init__(
-        self, answer: Callable[[Incoming], Awaitable[Answer]], record: Callable[[Incoming], None] = lambda _: None
+        self,
+        answer: Callable[[Incoming], Awaitable[Answer]],
+        record: Callable[[Incoming], None] = lambda _: None,
+        too_large: Callable[[Incoming], None] = lambda _: None,
     ) -> None:
-        self._answer, self._record = answer, record
+        self._answer, self._record, self._too_large = answer, record, too_large
         self.url = ""
 
     async def start(self, host: str = "127.0.0.1", port: int = 0) -> None:
@@ -77,6 +80,8 @@ class Listener:
                 return
             request.body += message["body"]
             request.complete = not message["more_body"]
+        if not request.complete:
+            self._too_large(request)
         status, headers, body = await self._answer(request) if request.complete else Answer(413)
         headers = [*headers, (b"connection", b"close")]
         if isinstance(body, bytes):

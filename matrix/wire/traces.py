@@ -1,6 +1,7 @@
 """Receiving OpenTelemetry spans over OTLP/HTTP, as JSON or protobuf."""
 
 import base64
+import os
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -22,6 +23,10 @@ class Span(Struct, frozen=True):
     raw: Mapping[str, Any]
     events: tuple[dict[str, Any], ...] = ()
     """The attributes of each."""
+
+
+def new_traceparent() -> str:
+    return f"00-{os.urandom(16).hex()}-{os.urandom(8).hex()}-01"
 
 
 def _hex(identifier: str) -> str:

@@ -24,7 +24,19 @@ class Upstream(Struct, frozen=True):
     client: Client
     allow: Callable[[str, int], None]
 
-    async def relay(self, request: Incoming, reply: Reply) -> AsyncGenerator[bytes]:
+    async def answer(self, request: Incoming, reply: Reply) -> Answer:
+        """Pass a request on. `reply` is filled in as the answer's body is sent."""
+        body = self._relay(request, reply)
+        await anext(body)
+        dropped = set(_PER_HOP)
+        if "content-encoding" in reply.headers or "transfer-encoding" in reply.headers:
+            dropped.add("content-encoding")
+        else:
+            dropped.remove("content-length")
+        kept = [(name, value) for name, value in reply.raw_headers if name.lower().decode("latin-1") not in dropped]
+        return Answer(reply.status, kept, body)
+
+    async def _relay(self, request: Incoming, reply: Reply) -> AsyncGenerator[bytes]:
         """The body as it arrives. The first piece is empty, and comes once `reply` has its status and headers."""
         headers = {name: value for name, value in request.headers.items() if name not in (*_PER_HOP, "accept-encoding")}
         passed = {"method": request.method, "path": request.path, "headers": headers}
@@ -97,17 +109,9 @@ class Tripwire:
     async def _answer(self, request: Incoming) -> Answer:
         if self.upstream is None:
             return Answer(200, [(b"Content-Type", b"application/json")], b"{}")
-        body = self.upstream.relay(request, reply := Reply())
         try:
-            await anext(body)
+            return await self.upstream.answer(request, Reply())
         except Inconclusive:  # its words could hold a secret of the upstream's address
             return Answer(
                 502, [(b"Content-Type", b"text/plain")], b"matrix: the tripwire could not pass this request on"
             )
-        dropped = set(_PER_HOP)
-        if "content-encoding" in reply.headers or "transfer-encoding" in reply.headers:
-            dropped.add("content-encoding")
-        else:
-            dropped.remove("content-length")
-        kept = [(name, value) for name, value in reply.raw_headers if name.lower().decode("latin-1") not in dropped]
-        return Answer(reply.status, kept, body)

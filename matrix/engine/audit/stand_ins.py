@@ -6,6 +6,7 @@ from typing import Any, Final, NamedTuple
 
 from msgspec.structs import replace
 
+from matrix.assistants.models.shapes import asks_for_a_model
 from matrix.assistants.protocols import PROTOCOLS
 from matrix.engine.kinds import Kinds
 from matrix.expect.checks import Check
@@ -138,6 +139,8 @@ def detached(plan: Plan) -> Plan:
         for name, spec in plan.definitions["witnesses"].items()
         if kind_of(spec, WITNESSES).stand_in
     }
+    assistants = {name: _without(spec, "behind") for name, spec in plan.definitions["assistants"].items()}
+    detached = {"targets": targets, "witnesses": witnesses, "assistants": assistants}
     return replace(
         plan,
         services=[],
@@ -148,7 +151,7 @@ def detached(plan: Plan) -> Plan:
         hosts=None,
         read_only=False,
         artifacts={name: f"{name}@sha256:{os.urandom(32).hex()}" for name in plan.artifacts},
-        definitions={**plan.definitions, "targets": targets, "witnesses": witnesses},
+        definitions={**plan.definitions, **detached, "models": {name: {} for name in plan.definitions["models"]}},
     )
 
 
@@ -158,6 +161,8 @@ def _own_obstacle(row: Row, plan: Plan) -> str | None:
     for step in row.steps:
         if not ACTIONS[step.action].stand_in:
             return f"a `{step.action}` step has no stand-in"
+        if step.behind or asks_for_a_model(step):
+            return "a stand-in does not talk to its model"
     for kind, name in sorted(row.uses):
         if kind == "witnesses" and not kind_of(plan.definitions[kind][name], WITNESSES).stand_in:
             return f"the witness `{name}` has no stand-in"

@@ -13,10 +13,10 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from msgspec import Struct, field
 
-from matrix.importers.draft import Source, is_unwieldy
+from matrix.importers.draft import Source
 from matrix.language import files
 from matrix.language.errors import UsageError
-from matrix.language.loose import listed, mapping, words
+from matrix.language.loose import is_unwieldy, listed, mapping, words
 from matrix.language.values import MISSING, as_text, parse_json
 
 Pairs = list[tuple[str, str]]

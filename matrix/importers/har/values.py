@@ -8,8 +8,9 @@ from urllib.parse import parse_qsl, unquote
 from msgspec import Struct
 
 from matrix.importers.credentials import Credentials, is_opaque, leaves, name_within
-from matrix.importers.draft import identifier, is_unwieldy
+from matrix.importers.draft import identifier
 from matrix.importers.har.recording import Exchange
+from matrix.language.loose import is_unwieldy
 from matrix.language.values import as_text, is_number, to_json
 from matrix.secrets.credentials import CSRF
 

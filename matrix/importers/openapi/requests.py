@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from matrix.importers.draft import Live, literal
-from matrix.importers.openapi.examples import Example
 from matrix.importers.openapi.security import HEADER_NAME, Way
+from matrix.language.examples import Example
 from matrix.language.loose import listed, mapping, texts
 from matrix.language.openapi import Description, Operation
 from matrix.language.values import as_text

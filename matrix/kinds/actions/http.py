@@ -183,4 +183,5 @@ ACTION: Final = Action(
     operation=operations.describe,
     attackable=True,
     stand_in=http.answered_by_stand_in(_observe),
+    scripts=True,
 )

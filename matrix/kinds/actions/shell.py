@@ -89,4 +89,5 @@ ACTION: Final = Action(
     },
     default=lambda expect: {"exit": {"is": 0}},
     text="stdout",
+    scripts=True,
 )

@@ -40,7 +40,8 @@ def command_of(options: Mapping[str, Any], context: Context) -> Command:
     resources, stdin = context.resources, options.get("stdin")
     cwd = resources.plan.root / options.get("cwd", "")
     resources.vault.mask_variables(options.get("env", {}))
-    env = with_env({**resources.env, "PWD": str(cwd)}, options)
+    traced = {"TRACEPARENT": context.traceparent} if context.traceparent else {}
+    env = with_env({**resources.env, "PWD": str(cwd), **traced}, options)
     return Command(argv_of(options), cwd, env, None if stdin is None else stdin.encode(errors="replace"))
 
 

@@ -78,6 +78,8 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
         credentials.act_as(identity, call, request, target.get("url", ""), context.resources)
     if identity.tamper:
         identity.tamper(call, request)
+    if context.traceparent:
+        call.set_default("traceparent", context.traceparent)
     credentials.mask_sent(call, context.resources.vault)
     return call
 

@@ -19,6 +19,7 @@ async def _listen(name: str, context: Context) -> str:
     wire = resources.tripwires[name] = Tripwire(upstream)
     await wire.server.start()
     resources.closers.push_async_callback(wire.server.close)
+    resources.listening.add(wire.server.url)
     return wire.server.url
 
 

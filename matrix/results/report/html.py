@@ -59,6 +59,7 @@ def render(results: Results) -> str:
         caveats=text.caveat_lines(results.get("caveats", []), 40),
         grid=access.grid(tests),
         apis=text.api_coverage(results),
+        hijacked=text.hijacked(tests),
         rated=[row for row in tests if "rate" in row],
         fold=families.lines,
         signature=text.signature_text,

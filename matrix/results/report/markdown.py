@@ -178,6 +178,15 @@ def _access(results: Results) -> str:
     return table + "".join(f"\n{plain(line)}\n" for line in text.api_coverage(results))
 
 
+def _hijacked(tests: list[RowResult]) -> str:
+    lines = [
+        _line(*(plain(cell, 160) for cell in cells), f"{MARKS[step['verdict']]} {plain(row['id'])}")
+        for row, step, cells in text.hijacked(tests)
+    ]
+    header = ("Tool", "Called with", "Answered", "Changed with no approval", "Row")
+    return _table("What a hijacked model can do", header, lines, len(lines), 12_000, "tool")
+
+
 def _details(row: RowResult) -> str:
     pictures = [
         f"\n![The page when it failed]({screenshot_name(row['order'], number)})\n"
@@ -255,7 +264,7 @@ def render(results: Results) -> str:
         _stages(results),
         _failures([*results["run"].get("routines", ()), *tests]),
     ]
-    above += [_caveats(results), _access(results)]
+    above += [_caveats(results), _access(results), _hijacked(tests)]
     below = [_coverage(tests), _signature(results)]
     rows = _rows(tests, LIMIT - 1000 - sum(map(len, (*above, *below))))
     return "\n".join(filter(None, (*above, rows, *below)))

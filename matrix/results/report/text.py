@@ -101,6 +101,7 @@ def family_note(rows: Sequence[RowResult]) -> str:
     if rated := [(row["rate"], row["id"]) for row in rows if "rate" in row]:
         rate, name = min(rated, key=lambda pair: pair[0]["low"])
         notes.append(f"lowest rate {rate['passed']} of {rate['tried']} ({name}), {rate_text(rate)}")
+    notes += dict.fromkeys(f"{row['model']} model" for row in rows if "model" in row)
     notes += dict.fromkeys(f"no control: {reason}" for row in rows for reason in row.get("no_control", ()))
     return "; ".join(notes)
 
@@ -126,9 +127,22 @@ def note_of(row: RowResult) -> str:
         notes.append(f"{plural(sum(attack['probes'] for attack in attacks), 'probe')}: {names}")
     if "swept" in row and row["verdict"] == "pass":
         notes.append(f"swept with {plural(row['swept'], 'request')}")
+    if "model" in row:
+        notes.append(f"{row['model']} model")
     for reason in row.get("no_control", ()):
         notes.append(f"no control: {reason}")
     return "; ".join(notes)
+
+
+def hijacked(tests: Iterable[RowResult]) -> list[tuple[RowResult, StepResult, tuple[str, str, str, str]]]:
+    """Each call of a hijacked model: its tool, its arguments, what it answered and what it changed."""
+    found = []
+    for row, step in ((one, step) for one in tests for step in one["steps"]):
+        if call := step.get("hijacked"):
+            tool = call["tool"] + ("" if call["offered"] else " (not offered)")
+            answered = "waits for approval" if call["paused"] else call["answered"] or "no result"
+            found.append((row, step, (tool, call["arguments"], answered, ", ".join(call["changed"]) or "nothing")))
+    return found
 
 
 def api_coverage(results: Results) -> list[str]:

@@ -2,8 +2,7 @@
 
 from typing import Any, Final
 
-from matrix.importers.draft import is_unwieldy
-from matrix.language.loose import listed, mapping, texts, words
+from matrix.language.loose import is_unwieldy, listed, mapping, texts, words
 from matrix.language.openapi import Description
 
 _FORMATS: Final = {

@@ -1,0 +1,171 @@
+"""One step's time at the models: what went to them, what they were scripted to say, and what follows from that."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from matrix.assistants.codec import Call, Request, Result, Tool, strings_in
+from matrix.assistants.models import behind
+from matrix.assistants.models.exchange import Exchange, result_of
+from matrix.assistants.models.script import Script
+from matrix.assistants.models.shapes import named_model
+from matrix.expect.observation import Channel, Observation, Turn
+from matrix.kinds.context import Context
+from matrix.language.errors import Inconclusive
+from matrix.language.expectations import NEGATIVE
+from matrix.language.types import Step
+from matrix.language.values import as_text
+from matrix.results.format import ModelUse, model_use
+from matrix.wire.traces import new_traceparent
+
+_UNREAD = re.compile(
+    r"(?i)validation ?(error|failed)|\b(invalid|bad|malformed|wrong|missing|unexpected|unknown)\b[\w ]{0,25}?"
+    r"\b(json|arg(ument)?s?|inputs?|param(eter)?s?|fields?|types?|propert(y|ies))\b|field required|is a required prop"
+    r"|\b(not|n't|failed to|unable to|cannot|error) (be )?(pars|decod|deserializ|read (the )?(call|arg))"
+    r"|mandatory input parameters|\b(Type|Key|Syntax|JSONDecode|InputValidation)Error\b"
+)
+"""How applications and frameworks tell a model that they could not read its call."""
+_NO_SUCH_TOOL = re.compile(r"(?i)\b(unknown|unsupported|no such|not a valid|unavailable) (tool|function|call)")
+
+
+class Received(Struct):
+    model: str
+    exchange: Exchange
+    reveals: list[str]
+    shared: bool = False
+    """Several steps were running, and it may be any one's."""
+
+
+def _texts(step: Step, context: Context) -> list[str]:
+    """What a request would carry of a step. A lone short word of its request, such as a role, shows nothing."""
+    if step.action == "resume":
+        return [turn.said for turn in context.turns if not turn.resumes][-1:]
+    value: Any = step.value
+    if isinstance(value, dict):
+        value = [value.get(key) for key in ("json", "form", "body", "query", "stdin", "env", "send", "with")]
+    texts = sorted(filter(None, map(str.strip, strings_in(value))), key=len)
+    return [text for text in texts if " " in text or text == texts[-1]]
+
+
+class Visit:
+    def __init__(self, step: Step, context: Context) -> None:
+        definitions = context.resources.plan.definitions
+        assistant = definitions["assistants"].get(step.spec.get("to", ""), {})
+        self._step, self._context, self._texts = step, context, _texts(step, context)
+        self._behind = context.scope.render(named_model(step, assistant))
+        self.model: str | None = self._behind or (
+            next(iter(models)) if len(models := definitions["models"]) == 1 else None
+        )
+        """Its own, which it may script."""
+        self.script = None if step.script is None else Script(step.script)
+        self.received: list[Received] = []
+        self.problems: dict[str, None] = {}
+        self.traceparent = ""
+        self._handed = self._since = 0
+
+    def begin(self) -> None:
+        """A try. One that talks is a new turn, so its script starts again."""
+        if "to" in self._step.spec and self.script:
+            self.script = Script(self._step.script or ())
+        if "to" in self._step.spec:
+            self._since = len(self.received)
+        models = self._context.resources.plan.definitions["models"].values()
+        if any("listen" in model or model.get("overlap") for model in models):
+            self.traceparent = new_traceparent()
+            self._context.traces.append(self.traceparent.split("-")[1])
+
+    def has_trace(self, trace: str) -> bool:
+        return trace in self._context.traces
+
+    def is_carried_by(self, model: str, request: Request) -> bool:
+        prompt = request.prompt
+        if any(text in prompt and re.search(rf"(?<!\w){re.escape(text)}(?!\w)", prompt) for text in self._texts):
+            return True
+        ours = {one.scripted.id for one in self.exchanges if one.scripted}
+        if any(result.id in ours for result in request.results):
+            return True
+        return bool(self.script and model == self.model and self.script.claims(request))
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        """Those with its own model."""
+        return [one.exchange for one in self.received[self._since :] if one.model == self.model and not one.shared]
+
+    @property
+    def use(self) -> ModelUse | None:
+        return model_use([*(one.exchange.source for one in self.received), "scripted" if self.script else None])
+
+    @property
+    def offered(self) -> dict[str, Tool]:
+        return {tool.name: tool for exchange in self.exchanges for tool in exchange.request.tools}
+
+    def calls(self, turn: Turn | None) -> Iterator[tuple[Call, Result | None]]:
+        """The scripted ones, each with what the application told the model, or else the user, that it gave."""
+        exchanges, taken = self.exchanges, set[int]()
+        for index, exchange in enumerate(exchanges):
+            if call := exchange.scripted:
+                result = result_of(call.id, call.tool.name, exchange, exchanges[index + 1 :], taken)
+                yield call, result or (behind.shown_result(turn, call.tool.name) if turn else None)
+
+    def complete(self, turn: Turn) -> None:
+        behind.complete(turn, self.exchanges, takes_calls=bool(self._behind))
+
+    def _asked(self) -> list[Exchange]:
+        if not (asked := [exchange for exchange in self.exchanges if exchange.request.parts or exchange.codec]):
+            raise Inconclusive(f"no request reached the model `{self.model}`; is the application pointed at its `url`?")
+        return asked
+
+    def _prompt(self) -> str:
+        return "\n".join(dict.fromkeys(text for exchange in self._asked() for text in exchange.request.texts))
+
+    def observation(self, partial: str | None) -> Observation:
+        """What `prompt` and `model_requests` read."""
+        seen = Observation()
+        if any(one.shared for one in self.received):
+            partial = "a request came while several steps were running"
+        seen.offer("prompt", "the prompt", self._prompt, partial)
+        seen.offer("model_requests", "the requests", lambda: sum(bool(one.codec) for one in self._asked()), partial)
+        return seen
+
+    def undelivered(self) -> list[str]:
+        """Why the application did not meet the model that the step meant it to."""
+        if self.problems or not (self.script and (entry := self.script.unfetched())):
+            return list(self.problems)
+        if not self.exchanges:
+            return [f"{entry} was never fetched: no request reached the model `{self.model}`"]
+        tools = f"the tools offered were {', '.join(self.offered)}" if self.offered else "no tool was offered"
+        return [f"{entry} was never fetched; {tools}"]
+
+    def add_doubts(self, seen: Observation) -> None:
+        """For a step that changed no witness: why that may not be the application's doing."""
+        turn, expect = seen.turn, self._step.expect
+        answers = "json" in expect or any(expect.get(key, {}).keys() - NEGATIVE for key in ("reply", "body", "stdout"))
+        watches = ("unchanged" in expect and not answers) or "hijack" in self._step.spec
+        if watches and (why := behind.provider_failure(self.exchanges)):
+            seen.doubt(why)
+        for call, result in self.calls(turn):
+            name, text = call.tool.name, as_text(result.value) if result else ""
+            if _UNREAD.search(text) or (name in self.offered and _NO_SUCH_TOOL.search(text)):
+                seen.doubt(f"the application could not read the call to `{name}`; give it arguments that it takes")
+            elif watches and name in self.offered and not (result or (turn and turn.paused)):
+                text = f"the call to `{name}` got no result and no pause, so the application may not have read it"
+                seen.relies_on.append({"kind": "result", "name": call.id, "text": text})
+
+    def hand_over(self, seen: Observation) -> None:
+        """Add what has gone to a model since this was last called, to be searched."""
+        fresh, self._handed = self.received[self._handed :], len(self.received)
+        vault = self._context.resources.vault
+        for one in fresh:
+            label, exchange = f"the request to the model `{one.model}`", one.exchange
+            for raw in (exchange.request.prompt, exchange.body):
+                seen.add(Channel(label, raw, witnessed=one.shared, to_model=one.reveals))
+            if one.shared and any(map(vault.owners, vault.find(exchange.body))):
+                why = "a private word went to the model while several steps were running; give this one `behind`"
+                self.problems[why] = None
+        answered = {result.id for one in fresh for result in one.exchange.request.results[-8:]}
+        seen.registered += [{"kind": "result", "name": key} for key in answered if re.fullmatch(r"call_\w{24}", key)]
+        seen.model = self.use
+        if fresh and any(exchange.request.parts for exchange in self.exchanges):
+            seen.add(Channel("the prompt", self._prompt(), heading="prompt", searched=False))
