@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import sys
 from importlib import import_module
@@ -98,4 +99,5 @@ def main() -> NoReturn:
             stream.flush()
         except OSError:  # or Python would try again as it exits, and change the code
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    gc.freeze()  # the process ends, so there is nothing worth collecting
     sys.exit(code)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections import Counter
 from pathlib import Path
@@ -14,6 +15,7 @@ from matrix.results.format import Results, RowResult, StageResult, tally
 from matrix.results.report import families, text
 
 _COLOURS: Final = {"pass": "32", "fail": "31", "error": "33", "incomplete": "33", "waived": "35"}
+_BAR: Final = "{bar:20} {n}/{total} {desc}"
 _CI_COMMAND = re.compile(r"(?m)^([ \t]*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
 
 
@@ -44,11 +46,9 @@ class Terminal(Listener):
 
     def say(self, line: str) -> None:
         if self._progress:
-            from rich.text import Text
-
-            self._progress.console.print(Text.from_ansi(line), soft_wrap=True)
-            return
-        sys.stdout.write(line + "\n")
+            self._progress.write(line, file=sys.stdout)
+        else:
+            sys.stdout.write(line + "\n")
 
     def detail(self, block: str) -> None:
         self.say(_inert("\n".join(f"  {line}" for line in block.split("\n"))))
@@ -65,27 +65,19 @@ class Terminal(Listener):
         self._warn(run["warnings"])
         self.say(f"{text.one_line(run['name'])}: {plural(len(tests), 'row')}, profile {run['profile']}")
         if self._live:
-            from rich import progress
+            from tqdm import tqdm
 
-            columns = (
-                progress.SpinnerColumn(),
-                progress.BarColumn(20),
-                progress.MofNCompleteColumn(),
-                progress.TimeElapsedColumn(),
-            )
-            self._progress = progress.Progress(
-                *columns, progress.TextColumn("{task.description}", markup=False), transient=True
-            )
             total = sum(len(stage["tests"]) for stage in draft["proof"]["stages"]) if "proof" in draft else len(tests)
-            self._task = self._progress.add_task("starting", total=total)
-            self._progress.start()
+            width, height = shutil.get_terminal_size()
+            self._progress = tqdm(total=total, bar_format=_BAR, file=sys.stdout, leave=False, ncols=width, nrows=height)
 
     def stage_started(self, number: int, stage: StageResult) -> None:
         self.say(f"Stage {number}: {text.one_line(stage['title'])} [{stage['profile']}]")
 
     def _show_progress(self, advance: int) -> None:
         if self._progress:
-            self._progress.update(self._task, advance=advance, description=text.one_line(" ".join(self._in_flight), 40))
+            self._progress.update(advance)
+            self._progress.set_description_str(text.one_line(" ".join(self._in_flight), 40))
 
     def row_started(self, row: Row) -> None:
         self._in_flight[row.id] = None
@@ -133,7 +125,7 @@ class Terminal(Listener):
         for base in list(self._families):
             self._fold(base)
         if self._progress:
-            self._progress.stop()
+            self._progress.close()
             self._progress = None
 
     def summarise(self, results: Results, report: Path) -> None:
