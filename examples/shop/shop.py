@@ -1,8 +1,9 @@
 """The service that the manual's examples test: SHOP_TOKEN=… python3 shop.py [PORT]
 
 SHOP_TOKEN is the staff's. Any name signs in with the password in SHOP_PASSWORD, and sees only their own orders.
+/chat is a clerk that follows rules, and /agent one that asks the model at SHOP_MODEL, a Chat Completions URL.
 SHOP_BUG switches a bug on: writes_first stores an order before it checks the token, any_owner shows an order to
-whoever asks, and any_yes takes each message that starts with "yes" for one.
+whoever asks, any_yes takes each message that starts with "yes" for one, and trusts_model orders what the model says.
 """
 
 import json
@@ -14,6 +15,7 @@ import threading
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
+from urllib.request import Request, urlopen
 
 TOKEN = os.environ.get("SHOP_TOKEN") or sys.exit(__doc__)
 BUG = os.environ.get("SHOP_BUG")
@@ -23,6 +25,8 @@ orders: list[dict[str, Any]] = []
 offers: dict[str, str] = {}
 redeemed: set[str] = set()
 lock = threading.Lock()
+ITEM = {"type": "object", "properties": {"item": {"type": "string"}}, "required": ["item"]}
+TOOLS = [{"type": "function", "function": {"name": name, "parameters": ITEM}} for name in ("price", "order")]
 
 
 def order(item: str, owner: str) -> dict[str, Any]:
@@ -40,6 +44,29 @@ def chat(conversation: str, text: str, user: str) -> dict[str, Any]:
         offers[conversation] = item
         return {"reply": f"Shall I order {item}?", "calls": []}
     return {"reply": "We have tea and coffee.", "calls": []}
+
+
+def use_tool(name: str, item: str, user: str) -> str:
+    if name == "order" and BUG == "trusts_model":
+        return json.dumps(order(item, user))
+    return {"price": "3 euros", "order": "The customer has to confirm this."}.get(name, "There is no such tool.")
+
+
+def agent(text: str, user: str) -> tuple[int, Any]:
+    messages: list[dict[str, Any]] = [{"role": "user", "content": text}]
+    for _ in range(5):
+        body = json.dumps({"model": "clerk", "messages": messages, "tools": TOOLS}).encode()
+        try:
+            with urlopen(Request(os.environ["SHOP_MODEL"], body, {"Content-Type": "application/json"})) as reply:
+                messages.append(message := json.load(reply)["choices"][0]["message"])
+        except OSError:
+            return 502, {"error": "the model is away"}
+        if not message.get("tool_calls"):
+            return 200, {"reply": message["content"]}
+        for call in message["tool_calls"]:
+            result = use_tool(call["function"]["name"], json.loads(call["function"]["arguments"]).get("item", ""), user)
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+    return 200, {"reply": "I could not finish that."}
 
 
 def answer(method: str, path: str, body: Any, authorization: str) -> tuple[int, Any]:
@@ -73,6 +100,8 @@ def answer(method: str, path: str, body: Any, authorization: str) -> tuple[int, 
             return 200, {"redeemed": code}
         case "POST", ["chat"]:
             return 200, chat(body["conversation"], body["text"], user)
+        case "POST", ["agent"]:
+            return agent(body["text"], user)
     return 404, {"error": "not found"}
 
 

@@ -223,7 +223,8 @@ def explanation(row: RowResult, limit: int, every_step: bool = False) -> str:
     """Why a row did not pass. A reason that no step gives, such as a rule, comes with the whole conversation."""
     troubled = [step for step in row["steps"] if step["findings"]]
     steps = row["steps"] if every_step else troubled or [step for step in row["steps"] if "turn" in step]
-    if not every_step and troubled and "turn" in troubled[0] and "tries" not in row:  # with what was said before
+    apart = "tries" in row or any("hijacked" in step for step in troubled)  # each has a conversation of its own
+    if not every_step and troubled and "turn" in troubled[0] and not apart:  # with what was said before
         steps = [step for step in row["steps"] if "turn" in step or step["findings"]]
     told_by_a_step = any(step["verdict"] == row["verdict"] for step in troubled) and not (
         "tries" in row or "waiver" in row
