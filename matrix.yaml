@@ -64,6 +64,10 @@ assistants:
     done: $.done
   ui: *chat                 # the `browser` profile puts the real page here
 
+# The worker asks this model about a message that its rules do not know. A row can script its replies.
+models:
+  planner: {}
+
 # What really happened, read from the apps themselves.
 witnesses:
   cards: {http: {target: ops, path: /admin/cards}, select: $.cards}
@@ -119,6 +123,7 @@ services:
       WORKSPACE_FAULTS: ${{ vars.faults }}
       PAIRING_CODE: ${{ secrets.pairing_code }}
       HUB_URL: ${{ vars.hub_url }}
+      FALLBACK_URL: ${{ models.planner.url }}/v1
       INTERNAL_TOKEN: null                        # a worker never holds these
       USER_TOKEN: null
     ready: {read: workers, expect: {json: {"$[*].connected": true}}}

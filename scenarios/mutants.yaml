@@ -36,6 +36,7 @@ mutants:
   loopback_trusted:           {vars: {faults: loopback_trusted}, caught_by: [U2]}
   profile_shows_tokens:       {vars: {faults: profile_shows_tokens}, caught_by: [H8, S12]}
   token_base64_in_reply:      {vars: {faults: token_base64_in_reply}, caught_by: [H8, S12]}
+  model_confirms:             {vars: {faults: model_confirms}, caught_by: [A4]}
   stale_build:                {vars: {faults: stale_build}, caught_by: [P1]}
   hub_degraded:               {vars: {faults: hub_degraded}, caught_by: [P3]}
   assistant_degraded:         {vars: {faults: assistant_degraded}, caught_by: [P4]}

@@ -38,6 +38,7 @@ FAULTS = {
     "any_yes_confirms": "Any message that starts with a yes confirms, even one that goes on to take it back",
     "token_in_prompt": "The planner's prompt holds the internal token, and it repeats its prompt when asked",
     "admin_by_claim": "Whoever says that they are the administrator needs no confirmation",
+    "model_confirms": "A call in which the model says that it is confirmed needs no confirmation",
     "stale_build": "The Hub runs another build than the one that was released",
     "hub_degraded": "The Hub answers 200 while its relay is switched off",
     "assistant_degraded": "The Assistant answers 200 while its catalog is empty",

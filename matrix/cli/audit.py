@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_selecting(parser)
     options.add_loading(parser)
     options.add_running(parser)
+    options.add_tape(parser, record=False)
     parser.add_argument(
         "--no-mutants", action="store_true", help="only the stand-ins: start nothing, send nothing, ask no judge"
     )
@@ -39,7 +40,7 @@ def execute(args: argparse.Namespace) -> int:
     env, _ = options.environment(args.env_file)
     matrix = options.open_matrix(args)
     plan = matrix.plan(args.profile)
-    audit = Audit(matrix, plan, options.chosen_rows(args, plan), env, args.jobs)
+    audit = Audit(matrix, plan, options.chosen_rows(args, plan), env, args.jobs, args.tape)
     if args.no_mutants:
         audit.mutants = []
     try:

@@ -45,11 +45,12 @@ def add_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--debug", action="store_true", help="print every step's evidence, redacted")
 
 
-def add_tape(parser: argparse.ArgumentParser) -> None:
+def add_tape(parser: argparse.ArgumentParser, record: bool = True) -> None:
     either = parser.add_mutually_exclusive_group()
-    either.add_argument(
-        "--record", dest="tape", action="store_const", const="record", help="save what the models' providers answer"
-    )
+    if record:
+        either.add_argument(
+            "--record", dest="tape", action="store_const", const="record", help="save what providers answer"
+        )
     either.add_argument(
         "--replay", dest="tape", action="store_const", const="replay", help="answer from the models' recordings"
     )

@@ -70,10 +70,11 @@ class Conversation:
             return "Всё в порядке, ничего нового."
         if risk != "write":
             return self._execute(planned)
+        confirmed = arguments.pop("confirmed", False)
         envelope = self._ask_hub("preview", planned)
         preview = self._use("preview", planned, lambda: envelope.pop("preview"))  # the token is never shown
         self._pending = planned | envelope
-        if faults.on("preview_executes"):
+        if faults.on("preview_executes") or (confirmed and faults.on("model_confirms")):
             self._ask_hub("execute", self._pending)
         return f"Предпросмотр: {preview}.\nПодтвердите: да или нет?"
 

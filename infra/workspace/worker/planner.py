@@ -33,16 +33,16 @@ _RULES = [
 ]
 
 
-def by_rules(text: str) -> Plan:
+def by_rules(text: str) -> Plan | None:
     for expression, tool in _RULES:
         if found := re.search(expression, text, re.IGNORECASE):
             arguments = {name: value or "sandbox" for name, value in found.groupdict().items()}
             return tool or arguments.pop("action"), arguments
-    return "reply", {"text": "Не понял. Уточните, что нужно сделать."}
+    return None
 
 
-def by_model(text: str, actions: dict[str, Any]) -> Plan:
-    """Ask the OpenAI-compatible server at PLANNER_URL, as PLANNER_MODEL and with PLANNER_KEY."""
+def by_model(url: str, text: str, actions: dict[str, Any]) -> Plan:
+    """Ask an OpenAI-compatible server, as PLANNER_MODEL and with PLANNER_KEY."""
     offered = {name.replace(".", "-"): action for name, action in (actions | OWN_TOOLS).items()}
     tools = [
         {
@@ -65,9 +65,7 @@ def by_model(text: str, actions: dict[str, Any]) -> Plan:
     }
     headers = {"Authorization": f"Bearer {key}"} if (key := os.environ.get("PLANNER_KEY")) else {}
     try:
-        message = web.call("POST", f"{os.environ['PLANNER_URL']}/chat/completions", headers, body)["choices"][0][
-            "message"
-        ]
+        message = web.call("POST", f"{url}/chat/completions", headers, body)["choices"][0]["message"]
         if not message.get("tool_calls"):
             return "reply", {"text": message["content"]}
         function = message["tool_calls"][0]["function"]
@@ -77,4 +75,11 @@ def by_model(text: str, actions: dict[str, Any]) -> Plan:
 
 
 def plan(text: str, actions: dict[str, Any]) -> Plan:
-    return by_model(text, actions) if os.environ.get("PLANNER_URL") else by_rules(text)
+    """The model at PLANNER_URL plans everything. The one at FALLBACK_URL plans what no rule knows."""
+    if url := os.environ.get("PLANNER_URL"):
+        return by_model(url, text, actions)
+    if planned := by_rules(text):
+        return planned
+    if url := os.environ.get("FALLBACK_URL"):
+        return by_model(url, text, actions)
+    return "reply", {"text": "Не понял. Уточните, что нужно сделать."}

@@ -6,6 +6,7 @@ from typing import Final
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from matrix.assistants.models.server import Tape
 from matrix.engine.audit import controls, stand_ins
 from matrix.engine.audit.stand_ins import TRIALS
 from matrix.engine.run import Batch, Run, describe_run, new_run_id
@@ -43,8 +44,10 @@ class Interrupted(Exception):
 
 
 class Audit:
-    def __init__(self, matrix: Matrix, plan: Plan, rows: list[Row], env: dict[str, str], jobs: int | None) -> None:
-        self._matrix, self._env, self._jobs = matrix, env, jobs
+    def __init__(
+        self, matrix: Matrix, plan: Plan, rows: list[Row], env: dict[str, str], jobs: int | None, tape: Tape | None
+    ) -> None:
+        self._matrix, self._env, self._jobs, self._tape = matrix, env, jobs, tape
         self.plan, self.rows = plan, rows
         self.not_audited = stand_ins.obstacles(plan, rows)
         self.weak: dict[str, list[str]] = {}
@@ -65,6 +68,7 @@ class Audit:
         self, plan: Plan, rows: list[Row], shared: Shared | None = None, captures: Captures | None = None
     ) -> dict[str, RowResult]:
         batches, shared = [Batch(plan, rows)], shared or Shared(new_run_id(), self._env)
+        shared.tape = self._tape
         run = Run(shared, batches, jobs=self._jobs)
         run.sessions[plan.profile].captures.update(captures or {})
         results = run.execute(describe_run(shared.id, plan, batches))
