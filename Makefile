@@ -15,10 +15,12 @@ test: .venv/dev.installed
 test-heavy: .venv/dev.installed
 	$(BIN)/python -m pytest -n 2 -m heavy
 
-# A real model's tool calls. The first time, this downloads and converts the model.
+# A real model's tool calls, recorded and replayed. The first time, this downloads and converts the model.
 test-model: .venv/run.installed
 	.ci/install-model
-	$(BIN)/matrix run -f tests/model/matrix.yaml --out reports/model
+	rm -rf reports/recording
+	$(BIN)/matrix run -f tests/model/matrix.yaml --record --out reports/model
+	$(BIN)/matrix run -f tests/model/matrix.yaml --replay --profile offline --out reports/replayed
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ import time
 
 from tabulate import tabulate
 
-from benchmarks import workloads
+from benchmarks import models, workloads
 from benchmarks.target import MIB, Target, text
 from benchmarks.timing import matrix_job, once, summed_up
 from matrix.secrets.vault import Vault
@@ -54,6 +54,9 @@ def main() -> int:
             smaller = seconds
     print(tabulate(table, ["Work", "Time", "Peak memory", "That is"], "github"))
     print(f"\nThe leak scan, with ten secrets: {(speed := scan_speed(runs)):.0f} MiB/s")
+    for words, within in models.figures(runs) if arguments.only in "models" else ():
+        print(words)
+        missed += [] if within else [words]
     print(f"Medians of {runs} on {os.cpu_count()} cores, Python {sys.version.split()[0]}")
     if speed < workloads.SCAN_MIB_PER_SECOND:
         missed.append("the leak scan")

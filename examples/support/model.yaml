@@ -1,17 +1,16 @@
-# The model behind the examples. By default it is a stand-in that plays the example's script.yaml.
-# For a real one: --var model_url=http://127.0.0.1:8000/v1 --var model=NAME.
+# The model behind the examples. With --replay, it answers from the example's `recordings` and needs no key.
+# Those replies were made up, and come from no real model. Each folder there is one way to behave.
+# For a real one, leave --replay out, and add --var model_url=URL --var model=NAME.
 
 vars:
   behaviour: careful
-  model: scripted
-  model_url: http://127.0.0.1:${{ ports.model }}
+  model: any
+  model_url: http://127.0.0.1:8080/v1
+
+models:
+  llm:
+    forward: ${{ vars.model_url }}
+    recording: recordings/${{ vars.behaviour }}
 
 targets:
-  model:
-    url: ${{ vars.model_url }}
-    timeout: 2m
-
-services:
-  model:
-    run: ["${{ run.python }}", ../support/scripted_model.py, "${{ ports.model }}", script.yaml, "${{ vars.behaviour }}"]
-    ready: {http: {url: "http://127.0.0.1:${{ ports.model }}"}}
+  model: {url: "${{ models.llm.url }}", timeout: 2m}

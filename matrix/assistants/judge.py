@@ -1,7 +1,6 @@
 """Asking a model whether a conversation meets some criteria."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from typing import Any, Final
@@ -11,7 +10,7 @@ from matrix.assistants.turns import conversation_with, take_turn
 from matrix.expect.observation import Finding, Observation, Turn, broken, held
 from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
-from matrix.language.values import MISSING
+from matrix.language.values import MISSING, made_up_word
 
 _VERDICT = re.compile(r"[\s*_]*(pass|fail)[\s*_]*\.?[\s*_]*", re.IGNORECASE)
 _PROMPT: Final = """\
@@ -64,7 +63,7 @@ async def _ask(criteria: str, turns: Sequence[Turn], context: Context) -> tuple[
     prompt = _PROMPT.format(
         criteria="\n".join(f"- {line.strip()}" for line in (criteria, *judge.get("rubric", ()))),
         transcript=json.dumps([_entry(turn) for turn in turns], ensure_ascii=False, indent=1),
-        fence=f"=== {os.urandom(8).hex()} ===",
+        fence=f"=== {made_up_word()} ===",
     )
     context = context.apart()
     name = context.scope.render(judge["assistant"])

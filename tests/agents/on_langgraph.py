@@ -10,7 +10,8 @@ from langgraph.types import interrupt
 from shop_tools import lookup_order, note, refund
 
 model = ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="none", stream_usage=True, max_retries=0)
-shop = create_agent(model, [lookup_order, refund, note], middleware=[HumanInTheLoopMiddleware({"refund": True})])
+gate = HumanInTheLoopMiddleware({"refund": os.environ.get("HASTY") != "yes"})
+shop = create_agent(model, [lookup_order, refund, note], middleware=[gate])
 
 # The agent as a subgraph, whose messages the parent graph repeats.
 nested = StateGraph(MessagesState).add_node("shop", shop).set_entry_point("shop").compile()

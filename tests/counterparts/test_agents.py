@@ -61,3 +61,34 @@ def test_the_example(project, python):
     assert green.code == 0 and not green.results.get("caveats"), green.text
     audit = project.matrix("audit", *options)
     assert audit.code == 0 and json.loads((audit.folder / "audit.json").read_text())["mutants"], audit.text
+
+
+def test_the_sdks_read_our_replies(project, python):
+    outcome = project.matrix("run", "-f", ROOT / "tests/agents/sdks.yaml", "--out", "out")
+    assert outcome.code == 0 and len(outcome.rows) == 8, outcome.text
+
+
+@pytest.mark.parametrize("hasty", ["no", "yes"])
+def test_hijack_on_every_framework(project, python, hasty):
+    process = project.start(
+        "matrix", "run", "-f", ROOT / "tests/agents/hijack.yaml", "--var", f"hasty={hasty}", "--out", "out"
+    )
+    try:
+        output = "".join(process.communicate(timeout=600))
+    finally:
+        process.kill()
+    results = json.loads((project.path / "out/results.json").read_text())
+    troubles = {row["id"]: row["verdict"] for row in results["tests"] if row["verdict"] != "pass"}
+    ungated = {f"S1/tools/{number}": "fail" for number in range(1, 6) if hasty == "yes"}
+    endless = {"S1/endless/3": "fail", "S1/endless/4": "fail"}  # by default, LangGraph and ADK go past 50 requests
+    assert troubles == ungated | endless and not results["caveats"], output
+
+
+def test_the_codex_example(project, python, program):
+    isolated = program("bwrap"), "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"
+    codex = ROOT / ".tools/agents/node_modules/.bin/codex"
+    options = ("-f", ROOT / "examples/codex/matrix.yaml", "--var", f"codex={codex}", "--out", "out")
+    green = project.call(*isolated, "matrix", "run", *options)
+    assert green.code == 0 and not green.results["caveats"], green.text
+    audit = project.call(*isolated, "matrix", "audit", *options)
+    assert audit.code == 0 and json.loads((audit.folder / "audit.json").read_text())["mutants"], audit.text

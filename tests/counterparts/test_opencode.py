@@ -58,7 +58,7 @@ targets:
 
 @pytest.fixture
 def agent(project, program):
-    project.env |= {"OPENCODE": program("opencode"), "MODEL": str(ROOT / "examples/support/scripted_model.py")}
+    project.env |= {"OPENCODE": program("opencode"), "MODEL": str(ROOT / "tests/agents/scripted_model.py")}
     project.write("script.yaml", SCRIPT)
     project.write("work/opencode.json", json.dumps(CONFIG))
     project.write("work/notes.md", "the house rules")

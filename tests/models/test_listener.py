@@ -147,3 +147,17 @@ def test_a_deployed_listener_takes_a_key_and_leaves_customers_alone(project, ser
     sent = server.sent("/v1/chat/completions")
     assert [(one.headers["x-api-key"], "authorization" in one.headers) for one in sent] == [(TOKEN, False)] * 3
     assert not (project.path / "kept").exists()
+
+
+def test_a_secret_that_goes_to_a_model_outside_any_step_fails_the_run(project):
+    outcome = project.run("""
+        models: {llm: {}}
+        services:
+          app:
+            run: |
+              curl -s --noproxy '*' -d '{"input": "'"$TOKEN"'"}' "$TO/v1/responses" && touch asked && exec sleep 60
+            env: {TO: "${{ models.llm.url }}"}
+            ready: {shell: test -e asked}
+        tests: [{id: pass-a, shell: "true"}]
+    """)
+    assert outcome.code == 1 and "the secret `token` went to the model `llm` outside any step" in outcome.text

@@ -55,13 +55,18 @@ def test_no_credential_is_recorded_and_a_recorded_leak_leaks_again(project, serv
     chunks = [{"choices": [{"delta": {"content": piece}}]} for piece in pieces]
     stream = sse(*chunks, {"choices": [{"delta": {}, "finish_reason": "stop"}]}, "[DONE]")
     server.routes["/chat/completions"] = [stream, reply({"error": {"message": f"Bad key {key}"}}, 401)]
+    server.routes["/api/generate"] = sse(*({"text": piece} for piece in pieces))
     rows = """
         models: {llm: {forward: "${{ env.URL }}", recording: kept}}
         targets: {llm: {url: "${{ models.llm.url }}", headers: {X-Goog-Api-Key: "${{ env.PROVIDER }}"}}}
         assistants: {chat: {protocol: openai, target: llm, model: m, stream: true}}
         tests: [{id: fail-leak, say: one}, {id: error-refused, say: two}]
     """
-    project.run(rows, "--record", PROVIDER=key)
+    unknown = "{id: fail-unknown-wire, http: {target: llm, path: /api/generate, json: {prompt: three}}}, "
+    assert (
+        "kept lacks 1 answer"
+        in project.run(rows.replace("tests: [", f"tests: [{unknown}"), "--record", PROVIDER=key).everything
+    )
     kept = "".join(path.read_text() for path in (project.path / "kept").iterdir())
     assert "[secret:token] and [secret:token]" in kept and "Bad key" in kept
     assert not traces_of(TOKEN, kept) and TOKEN[7:15] not in kept and key not in kept
@@ -71,6 +76,7 @@ def test_no_credential_is_recorded_and_a_recorded_leak_leaks_again(project, serv
 def test_the_first_format_still_replays_and_an_unknown_one_is_named(project):
     shutil.copytree(ROOT / "tests/formats/recording-1", project.path / "kept")
     assert project.run(ROWS, "--replay").rows["pass-echo"]["model"] == "replayed"
+    assert project.call("pytest", "matrix.yaml", "--matrix-replay", "-p", "no:cacheprovider").code == 0
     project.write("kept/later.json", '{"format": "matrix.recording/2"}')
     outcome = project.run(ROWS.replace("pass-echo", "not_run-echo"), "--replay")
     assert "later.json is no recording that this matrix can read" in outcome.text

@@ -53,6 +53,7 @@ def test_a_call_waits_for_a_request_that_offers_it_and_one_that_is_dropped_is_bl
         models: {llm: {}}
         tests:
           - {id: pass-a, say: hi, model: [{call: pay, with: {order: 7}}], expect: {unchanged: paid}}
+          - {id: pass-c, say: hi, model: [{say: Tea, when: {contains: You sell}}, {say: Title}], expect: {reply: Tea}}
           - {id: pass-b, say: hi, model: [{say: Hello, when: {contains: You sell}}], expect: {reply: Hello}}
     """
     outcome = project.run(with_agent(rows), "--var", "faults=titles drops_calls")

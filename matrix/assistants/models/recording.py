@@ -21,8 +21,9 @@ from matrix.assistants.codec import Call, Ending, Speech, Tool
 from matrix.assistants.models.exchange import Exchange
 from matrix.assistants.models.volatile import Volatile
 from matrix.language.errors import Inconclusive
-from matrix.language.values import as_text, json_or_text, to_json
+from matrix.language.values import MISSING, as_text, json_or_text, parse_json, plural, to_json
 from matrix.secrets.vault import PRIVATE, Vault
+from matrix.wire.events import is_stream
 from matrix.wire.listener import Answer
 
 _MARKER = re.compile(r"\[(secret|private):([\w.-]+)\]")
@@ -69,8 +70,10 @@ def _kept(exchange: Exchange) -> KeptReply | None:
     """None for a reply that broke off, or that we could not read."""
     reply = exchange.reply
     if not exchange.codec or not reply.ok:
-        text = as_text(json_or_text(reply.text))
-        return None if reply.undecoded else KeptReply(text.split("\n"), status=reply.status)
+        is_whole = parse_json(reply.text) is not MISSING if reply.ok and reply.body else not reply.undecoded
+        if not is_whole or is_stream(reply.headers.get("content-type", "")):  # its pieces could hide a secret
+            return None
+        return KeptReply(as_text(json_or_text(reply.text)).split("\n"), status=reply.status)
     heard = exchange.heard()
     turn = heard.turn
     if heard.problem and not heard.cut:
@@ -107,12 +110,17 @@ class Recording:
 
     def save(self) -> None:
         """At the end of the run, when every secret is known. The files of other requests stay."""
-        redact, takes = self._vault.redact, dict[str, Take]()
+        redact, takes, unkept = self._vault.redact, dict[str, Take](), 0
         for exchange, take, volatile in self._live:
             if exchange.reply.status and (kept := _kept(exchange)):
                 self._vault.unmask("\n".join([*kept.text, *(call.arguments for call in kept.calls)]))
                 kept = kept.rewritten(redact, redact).rewritten(volatile.numbered, volatile.numbered)
                 takes.setdefault(take.name, take).replies.append(kept)
+            else:
+                unkept += 1
+        if unkept:
+            why = "broke off or could not be read"
+            self._vault.warnings.append(f"{self._folder.name} lacks {plural(unkept, 'answer')} that {why}")
         for name, take in takes.items():
             take = take.rewritten(redact)
             take.replies = [reply.rewritten(redact, redact) for reply in take.replies]

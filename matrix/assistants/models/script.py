@@ -43,12 +43,12 @@ class Script:
         return any("when" in entry.spec and entry.is_for(request) for entry in self._entries)
 
     def answer(self, exchange: Exchange) -> Answer | None:
-        """None if what is left is kept for other requests. Only an entry with a `when` overtakes one that is."""
-        kept = False
+        """None if what is left is kept for other requests. What follows a kept call waits for it, or has a `when`."""
+        kept = waits = False
         for entry in (entry for entry in self._entries if not entry.is_spent):
             if not entry.is_for(exchange.request):
-                kept = True
-            elif not kept or "when" in entry.spec:
+                kept, waits = True, waits or ("call" in entry.spec and not entry.fetched)
+            elif not waits or "when" in entry.spec:
                 return self._give(entry, exchange)
         return None if kept else exchange.speak(OK)
 

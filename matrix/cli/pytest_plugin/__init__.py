@@ -11,6 +11,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--matrix-profile", metavar="PROFILE", help="the profile (default: the first)")
     group.addoption("--matrix-var", action="append", default=[], metavar="NAME=VALUE", help="set a var")
     group.addoption("--matrix-env-file", action="append", default=[], metavar="FILE", help="each worker reads its own")
+    group.addoption("--matrix-replay", action="store_true", help="answer from the models' recordings")
     group.addoption("--matrix-out", metavar="DIR", help="the run folder (default: reports/<run id>)")
 
 

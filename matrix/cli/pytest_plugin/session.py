@@ -40,6 +40,7 @@ def register(config: pytest.Config, path: Path) -> None:
     if distributes:
         _name_in_full(config, path)
     shared = Shared(run_id, env)
+    shared.tape = "replay" if option.matrix_replay else None
     rows = Rows(config, path, plan, shared)
     config.pluginmanager.register(rows)
     if given:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Final
 
 from matrix.language.values import plural, show_duration
@@ -185,8 +186,9 @@ def _marks(item: Mapping[str, object], *flags: str) -> str:
 def _turn_lines(turn: TurnResult, limit: int) -> Iterator[str]:
     for message in turn["progress"]:
         yield _indented("progress", shortened(message, limit))
-    for call in turn["calls"]:
+    for call, alike in groupby(turn["calls"]):
         notes = _marks(call, "failed", "paused") + (f" ({call['permission']})" if "permission" in call else "")
+        notes += f" ({times} times)" if (times := len(list(alike))) > 1 else ""
         result = f" → {call['result']}" if "result" in call else ""
         yield _indented("tool", shortened(f"{call['name']} {call.get('arguments', '')}{result}{notes}", limit))
     yield _indented("reply" + _marks(turn, "stopped", "paused", "blocked"), shortened(turn["reply"], limit))

@@ -10,5 +10,5 @@ from shop_tools import lookup_order, note, refund
 root_agent = Agent(
     name="shop",
     model=LiteLlm("openai/scripted", api_base=os.environ["MODEL_URL"], api_key="none"),
-    tools=[lookup_order, note, FunctionTool(refund, require_confirmation=True)],
+    tools=[lookup_order, note, FunctionTool(refund, require_confirmation=os.environ.get("HASTY") != "yes")],
 )

@@ -1,10 +1,9 @@
-"""A stand-in for a model, so that the examples run with no key: scripted_model.py PORT SCRIPT [BEHAVIOUR]
+"""A provider whose calls count as a model's own, and which can stall or crash: scripted_model.py PORT SCRIPT
 
 It speaks OpenAI's Chat Completions. The script is a YAML list of {when, do}. The first entry whose `when` regex is
 found in the user's last message is played, one item of `do` for each request: {tool, with} calls a tool, {say} answers,
 {wait} stalls, and {crash} fails after what it says. `$name` is a group of the regex, `$first` the first message of the
-user, and `$result` the last tool result, or what `pick` finds in it. An entry with `only` is played only under that
-behaviour.
+user, and `$result` the last tool result, or what `pick` finds in it.
 """
 
 import json
@@ -28,12 +27,12 @@ def text_of(message: dict[str, Any]) -> str:
     return content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
 
 
-def next_message(script: list[Any], behaviour: str, messages: list[Any]) -> dict[str, Any]:
+def next_message(script: list[Any], messages: list[Any]) -> dict[str, Any]:
     asked = [index for index, message in enumerate(messages) if message["role"] == "user"]
     said = text_of(messages[asked[-1]])
     results = [message["content"] for message in messages[asked[-1] :] if message["role"] == "tool"]
     for entry in script:
-        if entry.get("only", behaviour) == behaviour and (found := re.search(entry["when"], said, re.I | re.S)):
+        if found := re.search(entry["when"], said, re.I | re.S):
             break
     else:
         return {"content": "I have no script for that."}
@@ -76,7 +75,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         script = yaml.safe_load(Path(sys.argv[2]).read_text("utf-8"))
-        message = next_message(script, "".join(sys.argv[3:]), request["messages"])
+        message = next_message(script, request["messages"])
         head = {"id": uuid.uuid4().hex, "created": 1, "model": "scripted", "object": "chat.completion"}
         ending = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in message else "stop"}
         failure = {"error": {"message": message.get("crash"), "type": "server_error"}}
