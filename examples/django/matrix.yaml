@@ -27,26 +27,23 @@ flows:
   login:
     with: [name]
     steps:
-      - {http: {target: site, path: /login/}, capture: &token {csrf: {regex: 'csrfmiddlewaretoken" value="(\w+)'}}}
-      - http: {target: site, path: /login/,
-               form: {<<: *csrf, username: "${{ vars.name }}", password: "${{ secrets.password }}"}}
-        expect: {status: 302, cookies: {sessionid: {http_only: true}}}
-      - {http: &list {target: site, path: /notes/}, capture: *token}       # signing in changed the token
+      - form: {target: site, path: "/login/?next=/notes/",
+               fields: {username: "${{ vars.name }}", password: "${{ secrets.password }}"}}
+        expect: {cookies: {sessionid: {http_only: true}}}
+        capture: {csrf: {regex: 'csrfmiddlewaretoken" value="(\w+)'}}
   account:
     with: [name]
     steps:
-      - http: {target: site, path: /admin/auth/user/add/, form: {<<: *csrf, username: "${{ vars.name }}",
+      - form: {target: site, path: /admin/auth/user/add/, fields: {username: "${{ vars.name }}",
                password1: "${{ secrets.password }}", password2: "${{ secrets.password }}"}}
-        expect: {status: 302}
   note:
     steps:
-      - http: &add {<<: *list, form: {<<: *csrf, text: private words}}
-        expect: {status: 302}
-        capture: {note: {header: Location, regex: '/notes/(\d+)'}}
+      - form: {<<: &list {target: site, path: /notes/}, fields: {text: "${{ private.alice }}"}}
+        capture: {note: {regex: '/notes/(\d+)'}}
 
 x-user: &user {check: *list, sign_out: [{http: {target: site, path: /logout/, form: *csrf}, expect: {status: 302}}]}
 users:
-  admin: {<<: *user, sign_in: [{use: login, with: {name: admin}}]}
+  admin: {<<: *user, sign_in: [{use: login, with: {name: admin}}], sees: all}
   alice: {<<: *user, sign_in: [{use: login, with: &alice {name: "alice-${{ run.id }}"}}]}
   bob: {<<: *user, sign_in: [{use: login, with: &bob {name: "bob-${{ run.id }}"}}]}
 setup: [{as: admin, use: account, with: *alice}, {as: admin, use: account, with: *bob}]
@@ -59,14 +56,18 @@ finally:                                 # deletes all the accounts that this se
 defaults: {as: alice}
 tests:
   - {id: S1, title: Adding a note takes a session and its CSRF token, as: bob,
-     http: *add, denied: [anonymous, forged, cross_site], expect: {status: 302, changed: [notes]}}
+     http: {<<: *list, form: {<<: *csrf, text: tea}},
+     denied: [anonymous, forged, cross_site], attacks: all, expect: {status: 302, changed: [notes]}}
   - id: S2
     title: Only its owner reads a note
     steps:
       - use: note
       - http: {target: site, path: "/notes/${{ vars.note }}/"}
         denied: [bob, anonymous, forged]
-        expect: {body: {contains: private words}}
+        attacks: all
+        expect: {body: {contains: "${{ private.alice }}"}}
+      - http: *list
+      - sweep: site
   - id: S3
     title: Only its owner deletes a note
     steps:

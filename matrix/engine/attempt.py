@@ -165,7 +165,7 @@ class Attempt:
                 for finding in outcome.findings
             ]
         if self._own:
-            for text in texts_of(self.captures):
+            for text in texts_of(self._own.credentials):
                 self._door.vault.mask(text)
         if outcome.seen.turn:
             outcome.seen.turn.user = outcome.user or ""

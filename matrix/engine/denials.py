@@ -59,6 +59,7 @@ async def _as_signed_out(control: Control, users: Users) -> Context:
     if doubt:
         raise Inconclusive(f"a second session of {name} did not work even before it was signed out: {doubt}")
     ended = replace(context.identity, name=SIGNED_OUT, jar=second.jar.copy(), values=dict(second.values), sole=True)
+    ended = replace(ended, renew_at=None)
     await until(own.deadline, own.late, users.end(second))
     again = await control.anew()
     control.context, control.outcome.step = again.context, again.step

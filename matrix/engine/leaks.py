@@ -204,7 +204,7 @@ class Leaks:
             meant = value in vault.canaries or any(one in piece.to_model for one in vault.names[value])
             return None if meant else f"the secret `{vault.secret_name(value)}` leaked{how} in {piece.label}"
         reveals = receipt.reveals if piece.witnessed or not receipt.only_to_witnesses else ()
-        if value in self._issued.get((receipt.row, receipt.label), ()) or any(
+        if vault.made_from.get(value, value) in self._issued.get((receipt.row, receipt.label), ()) or any(
             one in reveals for one in vault.names[value]
         ):
             return None

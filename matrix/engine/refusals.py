@@ -6,13 +6,14 @@ from typing import Any
 
 from matrix.engine.outcome import Outcome
 from matrix.engine.variants import Control
-from matrix.expect import telling
+from matrix.expect import graphql, telling
 from matrix.expect.captures import find_capture, texts_of
 from matrix.expect.observation import Finding, Observation, broken, held, unobserved
 from matrix.kinds.context import Context, until
 from matrix.kinds.drivers import http, operations
 from matrix.language.errors import Inconclusive
 from matrix.language.types import BUILT_IN_USERS
+from matrix.results.access import status_of
 from matrix.secrets.credentials import CSRF
 
 
@@ -35,6 +36,10 @@ async def failed_check(name: str, context: Context, seen: Observation) -> str | 
         seen.absorb(checked, f"the `check` of {name}")
     if not reply.ok:
         return f"their `check` then answered {reply.status}"
+    if error := graphql.first_error(checked):
+        return f"their `check` then answered with the error: {error}"
+    if call.asked and graphql.answer_to(call.asked, checked.value("json")).refusal:
+        return "their `check` then answered null"
     seen.registered.append({"kind": "user", "name": name})
     return None
 
@@ -53,13 +58,16 @@ class Refusal:
         status, refused = request["status"], request["access"] == "refused"
         if refused and (told := self.told(seen)):
             return [broken(f"{who} was answered {status}, but with what the step expects of its own in {told}")]
-        if not refused and status < 300 and not (self._described and seen.error):
+        error = graphql.first_error(seen)
+        failed = request["access"] == "unclear" or bool(seen.error and seen.sent and seen.sent.graphql)
+        if not refused and status < 300 and not failed and not (self._described and seen.error):
             return [broken(f"{who} got through: it answered {status}")]
         if seen.error:
             return [unobserved(seen.error)]
         if not refused:
             why = "which is no known refusal; if it is one, describe it in `refused:`"
-            return [unobserved(f"{who} was answered {status}, {why}")]
+            answer = f'{status} with the error "{error}"' if error else status
+            return [unobserved(f"{who} was answered {answer}, {why}")]
         doubt = self._unanswered_write(seen)
         if not doubt and self.name not in BUILT_IN_USERS:
             doubt = self._broken_sign_in(outcome, context) or await failed_check(self.name, context, seen)
@@ -81,7 +89,7 @@ class Refusal:
 
     def _shared(self, seen: Observation, own: Observation) -> str | None:
         for reply in self._replies(seen):
-            if where := telling.same_as(reply, own, seen.sent):
+            if where := graphql.shared_data(reply, own, seen.sent) or telling.same_as(reply, own, seen.sent):
                 return where
             for name, how in self._control.step.captures.items():
                 secrets = texts_of(find_capture(how, own, self._action.text)[0]) if how.get("secret") else []
@@ -108,7 +116,7 @@ class Refusal:
         """Why a user may have been refused for something other than who they are."""
         seen, user = outcome.seen, context.identity
         by_status = [refusal for refusal in self._described if "status" in refusal]
-        unauthorized = outcome.request and outcome.request["status"] == 401
+        unauthorized = outcome.request and status_of(outcome.request) == 401
         if unauthorized and not (by_status and operations.is_refusal(seen, by_status)):
             return "that says that their sign-in is broken"
         if not (user.headers or user.basic or user.values or (seen.sent and "cookie" in seen.sent.headers)):

@@ -144,7 +144,8 @@ class Session:
         **roots: Mapping[str, Any],
     ) -> Context:
         captures = {} if captures is None else captures
-        scope = Scope(self._roots | roots, ChainMap(captures, self.fixtures) if self.fixtures else captures).anew()
+        known = ChainMap(captures, self.fixtures) if self.fixtures else captures
+        scope = Scope(self._roots | roots, known, self.shared.vault.derive).anew()
         return Context(self.resources, scope, deadline or time.monotonic() + 86400, late, captures)
 
     async def prepare(self, rows: Iterable[Row], all_artifacts: bool = False) -> None:

@@ -208,6 +208,9 @@ class Performance:
             visit.begin()
             context = replace(context, visit=visit)
         try:
+            if self._context.identity.renew_at:
+                self._context = await until(deadline, late, self._context.renewed())
+                started = time.monotonic()
             with nullcontext() if _TIMED.isdisjoint(self._step.expect) else stalls.counted():
                 await until(deadline, late, self._action.observe(self._step.spec, context, seen))
         except NotSent:

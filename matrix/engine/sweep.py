@@ -23,7 +23,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, Row
 from matrix.language.values import as_text, plural
 from matrix.plan.links import needed_by
-from matrix.results.access import origin_key, route_of
+from matrix.results.access import name_of, origin_key
 
 _LIMIT: Final = 5000
 _AT_ONCE: Final = 8
@@ -115,9 +115,9 @@ class Sweep:
         for step, request, effect in ((one.step, one.request, one.effect) for one in self._worked):
             if step.action != "http" or effect != "read" or request["method"] in ("HEAD", "OPTIONS"):
                 continue
-            route = f"{request['method']} {route_of(request)}"
+            route = name_of(request)
             described = api.finder.find(request["method"], request["path"]) if api else None
-            if not self._is_left_out(route, f"{request['method']} {request['path']}", described or route):
+            if not self._is_left_out(*route.split(", "), f"{request['method']} {request['path']}", described or route):
                 readings.append(
                     Reading(route, {key: one for key, one in step.value.items() if key != "race"}, step.outline)
                 )

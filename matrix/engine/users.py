@@ -1,12 +1,15 @@
 """The users of a run: each signs in once, when first needed, and again when that is too old."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Final
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from matrix.kinds.actions import oauth
 from matrix.kinds.context import Context, Identity, Seat, finish
 from matrix.language.errors import Inconclusive
 from matrix.language.templates import Undefined
@@ -30,8 +33,23 @@ class SignIn(Struct, eq=False):
     renew: float | None = None
 
     @property
-    def expired(self) -> bool:
+    def _too_old(self) -> bool:
         return self.renew is not None and time.monotonic() - self.began >= self.renew
+
+    @property
+    def expired(self) -> bool:
+        return self._too_old or time.monotonic() >= self.values.get(oauth.RENEW_AT, math.inf)
+
+    @property
+    def credentials(self) -> list[Any]:
+        """The values to mask. The claims of an ID token, such as its issuer, are none."""
+        told = (oauth.RENEW_AT, oauth.CLAIMS) if "id_token" in self.values else (oauth.RENEW_AT,)
+        return [value for name, value in self.values.items() if name not in told]
+
+    def handed_on(self) -> dict[str, Any]:
+        """What the next sign-in starts with, where only the access token has grown old."""
+        refreshable = self.succeeded and not self._too_old and "refresh_token" in self.values
+        return {name: self.values[name] for name in oauth.TOKENS[1:] if refreshable and name in self.values}
 
     @property
     def succeeded(self) -> bool:
@@ -54,7 +72,10 @@ class SignIn(Struct, eq=False):
         headers = {scope.render(name): known(value) for name, value in spec.get("headers", {}).items()}
         headers = {name: value for name, value in headers.items() if value is not MISSING}
         basic = known(spec.get("basic"))
-        return Identity(self.name, self.jar, headers, None if basic is MISSING else basic, self.values, signing_in)
+        if "oauth" in spec and "access_token" in self.values and "authorization" not in map(str.lower, headers):
+            headers["Authorization"] = f"Bearer {self.values['access_token']}"
+        identity = Identity(self.name, self.jar, headers, None if basic is MISSING else basic, self.values, signing_in)
+        return identity if signing_in else replace(identity, renew_at=self.values.get(oauth.RENEW_AT))
 
 
 Perform = Callable[[Row, SignIn], Awaitable[RowResult]]
@@ -85,7 +106,8 @@ class Users:
         sign_ins, routine = self._sign_ins.setdefault(name, []), self._plan.sign_ins.get(name)
         if self._is_due(sign_ins):
             renew = context.scope.render(context.definition("users", name).get("renew"))
-            sign_ins.append(SignIn(name, Jar(context.resources.origins.__contains__), renew=renew))
+            values = sign_ins[-1].handed_on() if sign_ins else {}
+            sign_ins.append(SignIn(name, Jar(context.resources.origins.__contains__), values, renew=renew))
             if routine:
                 sign_ins[-1].running = asyncio.ensure_future(self._perform(routine, sign_ins[-1]))
         sign_in = sign_ins[-1]

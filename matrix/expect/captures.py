@@ -5,7 +5,8 @@ from typing import Any
 from matrix.expect.observation import NotJson, Observation, Shown, Wording
 from matrix.language import queries
 from matrix.language.types import Capture
-from matrix.language.values import MISSING, as_text
+from matrix.language.values import MISSING
+from matrix.language.values import texts_of as texts_of
 
 
 def _group(expression: str, content: Any) -> list[str]:
@@ -31,10 +32,3 @@ def find_capture(how: Capture, seen: Observation, text: str) -> tuple[list[Any],
         found = [group for value in found for group in _group(how["regex"], value)]
         wording = "the regex ", Shown(how["regex"]), f" in {where}"
     return [found] if found and how.get("all") else found, wording
-
-
-def texts_of(value: Any) -> list[str]:
-    """A captured secret that is an object or a list is made of several."""
-    if isinstance(value, dict | list):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in texts_of(item)]
-    return [] if value is None or isinstance(value, bool) else [as_text(value)]

@@ -6,6 +6,7 @@ from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from matrix.language.graphql import Asked
 from matrix.language.values import MISSING, parse_json
 from matrix.results.format import Instrument, ModelUse, Signed, Verdict
 
@@ -140,6 +141,7 @@ class Sent(Struct, frozen=True):
     effect: Effect
     credentialed: bool
     """Something in it says who sent it."""
+    graphql: Asked | None = None
 
     @property
     def text(self) -> str:

@@ -41,7 +41,7 @@ def _sought(matcher: Mapping[str, Any]) -> list[str]:
     return texts_of([matcher[name] for name in ("is", "equals", "in", "contains") if name in matcher])
 
 
-def _was_sent(text: str, sent: Sent | None) -> bool:
+def was_sent(text: str, sent: Sent | None) -> bool:
     if not sent:
         return False
     said = "\n".join(
@@ -75,7 +75,7 @@ def expected_in(
     """Where a reply has something that a step expects of its own body. What the request sent does not count."""
     wanted: list[tuple[str | None, Any]] = [(None, expect.get("body", {})), *expect.get("json", ())]
     for path, matcher in ((path, one) for path, whole in wanted for one in _apart(whole)):
-        if (texts := _sought(matcher)) and all(_was_sent(text, sent) for text in texts):
+        if (texts := _sought(matcher)) and all(was_sent(text, sent) for text in texts):
             continue
         findings = checks.judge(known, {"json": [(path, matcher)]} if path else {"body": matcher}, reply)
         if all(finding.state == "held" for finding in findings):
@@ -93,7 +93,7 @@ def has_all_expected(reply: Observation, expect: Mapping[str, Any], known: Mappi
         one for whole in (wanted.get("body", {}), *dict(wanted.get("json", ())).values()) for one in _apart(whole)
     ]
     telling = any(
-        not (texts := _sought(one)) or not all(_was_sent(text, reply.sent) for text in texts) for one in matchers
+        not (texts := _sought(one)) or not all(was_sent(text, reply.sent) for text in texts) for one in matchers
     )
     return telling and all(finding.state == "held" for finding in checks.judge(known, wanted, reply))
 
@@ -104,7 +104,7 @@ def same_as(reply: Observation, own: Observation, sent: Sent | None) -> str | No
     if not isinstance(body, str):
         return None
     values = [body.strip()] if document is MISSING or isinstance(document, NotJson) else texts_of(document)
-    unsent = "".join(text for text in values if not _was_sent(text, sent))
+    unsent = "".join(text for text in values if not was_sent(text, sent))
     if not unsent or len(body.strip() if sent and sent.effect == "read" else unsent) < _TELLING_FROM:
         return None
     if body == reply.value("body"):

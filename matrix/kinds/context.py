@@ -68,6 +68,8 @@ class Identity(Struct, frozen=True):
     """Their credentials take the place of the step's own too, and not only of the target's."""
     tamper: Callable[[Call, Mapping[str, Any]], None] | None = None
     """Has the last word on each call, given the request that it was made from."""
+    renew_at: float | None = None
+    """When their token is about to expire."""
 
     @property
     def cookies(self) -> list[Cookie]:
@@ -190,6 +192,13 @@ class Context(Struct, eq=False):
 
     def acting(self, identity: Identity) -> "Context":
         return replace(self, identity=identity, scope=self.scope.extended(user=identity.values))
+
+    async def renewed(self) -> "Context":
+        """The same, with a new token if the actor's has grown old while their step waited."""
+        old = self.identity
+        if not old.name or old.tamper or old.renew_at is None or time.monotonic() < old.renew_at:
+            return self
+        return self.acting(replace(await self.resources.users.identity(old.name, self), sole=old.sole))
 
     def apart(self) -> "Context":
         """For work on the side, which has the target's credentials and none of the row's cookies or conversations."""

@@ -63,7 +63,8 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     only_denies: Callable[[Step, Row], bool] = _no
     """Whether a step shows only that something did not happen, and so needs a control."""
     effect: Callable[[Any], Effect] | None = None
-    """That of its request, given what stands under its key, where a template may be left. None if it sends none."""
+    """That of its request, given what stands under its key, where a template may be left.
+    None if it sends none, or if only a page can tell."""
     declares_writes: Callable[[Step], bool] = _no
     """Whether a step says that it changes real data, which marks its row `writes`."""
     afterwards: Callable[[Spec, Context, Observation, bool], Awaitable[list[Finding]]] | None = None
@@ -86,6 +87,8 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     sweeps: bool = False
     """The engine first reads all that it can, and gives it the channel `read`."""
     stand_in: Callable[[StandIn], Observe[Spec]] | None = None
+    written: bool = True
+    """False for one that the loader makes, and that a file cannot have as a step."""
 
 
 class Protocol(Struct, frozen=True, kw_only=True):
@@ -151,6 +154,8 @@ class Source(Struct, frozen=True, kw_only=True):
     moment: Moment = Moment.AT_ONCE
     random: bool = False
     """No part of it turns up by chance, so a part of it is a leak."""
+    current: Callable[[str], str] | None = None
+    """For one that changes with the time: its value now, from what was fetched."""
 
 
 def kind_of(spec: Mapping[str, Any], kinds: Mapping[str, T]) -> T:

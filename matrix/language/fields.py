@@ -31,8 +31,8 @@ def _not_a_url(request: Map) -> str | None:
     return "`path` needs a `target`" if "path" in request and "target" not in request else None
 
 
-_TEXT_BODIES: Final = at_most_one("json", "form", "body")
-_WHOLE_BODIES: Final = at_most_one("json", "body", "files")
+_TEXT_BODIES: Final = at_most_one("json", "graphql", "form", "body")
+_WHOLE_BODIES: Final = at_most_one("json", "graphql", "body", "files")
 
 
 def _one_body(request: Map) -> str | None:
@@ -91,11 +91,19 @@ PAGES: Final = Field(
             "pages",
             {
                 "cursor": Field(s.JSONPATH, "Where a page has the cursor of the next", required=True),
-                "param": Field(s.FILLED, "The query parameter that takes it", required=True),
+                "param": Field(s.FILLED, "The query parameter, or GraphQL variable, that takes it", required=True),
             },
         ),
     ),
     "How to follow a cursor to further pages; `false` says that the first page is meant",
+)
+_GRAPHQL: Final = Obj(
+    "graphql",
+    {
+        "query": Field(s.GRAPHQL, "The query or mutation", required=True),
+        "variables": Field(PARAMETERS, "Its variables"),
+        "operation": Field(s.FILLED, "Which operation to run, if `query` has several"),
+    },
 )
 REQUEST_FIELDS: Final = {
     "target": Field(Name("targets"), "Where to send it"),
@@ -106,6 +114,7 @@ REQUEST_FIELDS: Final = {
     "headers": Field(HEADERS, "Laid over the target's; null removes one"),
     "basic": Field(BASIC, "HTTP Basic credentials, in place of the `Authorization` of the target or user"),
     "json": Field(DATA, "A JSON body"),
+    "graphql": Field(_GRAPHQL, "A GraphQL request: a JSON body, or with `method: GET` the query"),
     "form": Field(PARAMETERS, "A form body"),
     "body": Field(s.BODY, "A text body; a template in it is escaped for a JSON, XML or form content type"),
     "files": Field(MapOf(s.TEXT, Either(text=s.FILLED, mapping=_UPLOAD)), "Multipart uploads, by field name"),

@@ -8,7 +8,7 @@ from matrix.language import queries
 from matrix.language.errors import Place, nearest
 from matrix.language.reader import Map, plain_scalar
 from matrix.language.shapes import Notes, Scalar
-from matrix.language.templates import Template, in_body, in_jsonpath, in_path, in_regex
+from matrix.language.templates import Template, in_body, in_graphql, in_jsonpath, in_path, in_regex
 from matrix.language.values import DURATION_PATTERN, as_text, is_number, parse_duration
 
 _TEXT_SCHEMA: Final = {"type": ["string", "number", "boolean"]}
@@ -238,6 +238,7 @@ URL: Final = Scalar("a URL", _url, {"type": "string"})
 DATABASE_URL: Final = Scalar("a database URL", _database_url, {"type": "string"})
 ADDRESS: Final = Scalar("HOST:PORT", _address, {"type": "string"})
 BODY: Final = Scalar("text", _text, _TEXT_SCHEMA, in_body)
+GRAPHQL: Final = Scalar("text", _filled, _TEXT_SCHEMA, in_graphql)
 PATH: Final = Scalar("text", _text, _TEXT_SCHEMA, in_path)
 METHOD: Final = spelled("an HTTP method", _TOKEN, templated=True)
 HEADER_NAME: Final = spelled("a header name", _TOKEN, templated=True)

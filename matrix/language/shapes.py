@@ -45,7 +45,7 @@ class Notes(Struct):
 
 def _renamed(part: str | Ref, renames: Mapping[str, str]) -> str | Ref:
     if isinstance(part, Ref) and part.root == "vars" and part.path[0] in renames:
-        return Ref("vars", (renames[part.path[0]], *part.path[1:]))
+        return part._replace(path=(renames[part.path[0]], *part.path[1:]))
     return part
 
 

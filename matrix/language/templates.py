@@ -14,6 +14,7 @@ from msgspec import Struct, field
 
 from matrix.language.errors import Inconclusive, Place, nearest
 from matrix.language.files import SIZE_LIMIT
+from matrix.language.filters import FILTERS, UrlEncoded, plain
 from matrix.language.reader import Map
 from matrix.language.values import as_text, made_up_word, to_json
 
@@ -30,6 +31,7 @@ _NAME = re.compile(r"[\w@/-]+(\.[\w@/ -]*[\w@/-])*")
 class Ref(NamedTuple):
     root: str
     path: tuple[str, ...]
+    filters: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return ".".join((self.root, self.path[0].partition(PARAMETER)[0], *self.path[1:])).rstrip(".")
@@ -80,10 +82,19 @@ def in_jsonpath(before: str, value: Any, foreign: bool) -> str:
     return before + to_json(value)
 
 
+def in_graphql(before: str, value: Any, foreign: bool) -> str:
+    text = as_text(value)
+    if '"' in re.sub(r'"(?:[^"\\]|\\.)*"|#.*', "", before):
+        return before + to_json(text)[1:-1]
+    return before + (to_json(text) if foreign and not re.fullmatch(r"[\w.-]+", text) else text)
+
+
 def in_path(before: str, value: Any, foreign: bool) -> str:
     """The file's own values are sent as written, for traversal tests. Any other stays within its segment,
     unless it is a link that begins the path or carries it on."""
     text = as_text(value)
+    if isinstance(value, UrlEncoded):
+        return before + text
     if "?" in before or (foreign and before.endswith("/")):
         return before + quote(text, safe="", errors="replace")
     if foreign and before and not (before[-1].isalnum() and text.startswith(("/", "?"))):
@@ -109,17 +120,20 @@ def parse(text: str) -> list[str | Ref]:
             continue
         if found[1] is None:
             raise ValueError("has a `${{` that is never closed; write `$${{` for a literal one")
-        name = found[1].strip()
+        name, *filters = (piece.strip() for piece in found[1].split("|"))
         root, *path = name.split(".")
         if not _NAME.fullmatch(name):
             raise ValueError(f"has the template `{found[0]}`, but a template holds one name, such as vars.project")
         if root not in ROOTS:
             raise ValueError(f"has the template `{found[0]}`, but there is no `{root}`{nearest(root, ROOTS)}")
+        for one in (one for one in filters if one not in FILTERS):
+            hint = nearest(one, FILTERS) or f"; there are {', '.join(FILTERS)}"
+            raise ValueError(f"has the template `{found[0]}`, but there is no filter `{one}`{hint}")
         if name == "fresh":
             path = [""]
         if not path or (root == "fresh" and name != root):
             raise ValueError(f"has the template `{found[0]}`, which needs {'no' if path else 'a'} name after `{root}.`")
-        parts += [literal, Ref(root, tuple(path))]
+        parts += [literal, Ref(root, tuple(path), tuple(filters))]
         literal = ""
     return [part for part in (*parts, literal + text[position:]) if part != ""]
 
@@ -153,7 +167,7 @@ class Template:
             if isinstance(part, str):
                 text += part
             elif scope.is_foreign(part):
-                inner = scope.written(part)
+                inner = None if part.filters else scope.written(part)
                 text += inner.outline(scope) if isinstance(inner, Template) else f"{{{str(part).rpartition('.')[2]}}}"
             else:
                 text += as_text(scope.get(part))
@@ -167,9 +181,8 @@ class Template:
             if self.escape is in_regex and scope.is_foreign(first):
                 value = in_regex("", value, True)
         elif self.escape is in_body:
-            pieces = [
-                (as_text(scope.get(part)), True) if isinstance(part, Ref) else (part, False) for part in self.parts
-            ]
+            values = [(scope.get(part), True) if isinstance(part, Ref) else (part, False) for part in self.parts]
+            pieces = [(as_text(one), given and not isinstance(one, UrlEncoded)) for one, given in values]
             value = Body("".join(text for text, _ in pieces))
             value.pieces = pieces
         else:
@@ -177,8 +190,8 @@ class Template:
                 if isinstance(part, str):
                     value += part
                 else:
-                    given, foreign = scope.get(part), self.escape is in_path and scope.is_foreign(part)
-                    if foreign and _names_a_parent(value, part, given, following):
+                    given, foreign = scope.get(part), self.escape in (in_path, in_graphql) and scope.is_foreign(part)
+                    if foreign and self.escape is in_path and _names_a_parent(value, part, given, following):
                         raise Inconclusive(
                             f'{self.place}: `{part}` is "{given}", so `{self.source}` would name another resource'
                         )
@@ -204,10 +217,12 @@ class Scope(Struct, eq=False):
 
     roots: Mapping[str, Mapping[str, Any]]
     captures: Mapping[str, Any] = field(default_factory=dict)
+    derived: Callable[[Any, Any], None] = lambda source, made: None
+    """Is told what filters made of a value, which may be a secret."""
 
     def extended(self, captures: dict[str, Any] | None = None, **roots: Mapping[str, Any]) -> "Scope":
         known = ChainMap(captures, self.captures) if captures else self.captures  # type: ignore[arg-type]
-        return Scope({**self.roots, **roots}, known)
+        return Scope({**self.roots, **roots}, known, self.derived)
 
     def anew(self) -> "Scope":
         """For one request: `fresh` is a new word, and the same wherever that request or its step has it."""
@@ -223,7 +238,19 @@ class Scope(Struct, eq=False):
                 value = value[int(key) if isinstance(value, list) else key]
             except (LookupError, TypeError, ValueError):
                 raise Undefined(ref) from None
-        return self.render(value) if ref.root == "vars" and not captured else value
+        value = self.render(value) if ref.root == "vars" and not captured else value
+        return self._filtered(value, ref) if ref.filters else value
+
+    def _filtered(self, value: Any, ref: Ref) -> Any:
+        made = value
+        try:
+            for name in ref.filters:
+                made = FILTERS[name](made)
+            made = plain(made)
+        except ValueError as error:
+            raise Inconclusive(f"`{ref}` cannot go through `{' | '.join(ref.filters)}`: {error}") from None
+        self.derived(value, made)
+        return made
 
     def written(self, ref: Ref) -> Any:
         """What the matrix files give a var, before its templates are filled in."""

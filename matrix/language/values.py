@@ -228,3 +228,10 @@ def made_up_word(syllables: int = 7, chance: random.Random | None = None) -> str
     """One that can be said, and that nothing else holds."""
     chance = chance or random.SystemRandom()
     return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(syllables))
+
+
+def texts_of(value: Any) -> list[str]:
+    """A secret that is an object or a list is made of several."""
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in texts_of(item)]
+    return [] if value is None or isinstance(value, bool) else [as_text(value)]

@@ -3,12 +3,13 @@
 from typing import Any, Final
 
 from matrix.assistants import resume, say
-from matrix.kinds.actions import http, manual, mcp, read, shell, sql, sweep, ws
+from matrix.kinds.actions import form, http, manual, mcp, oauth, read, shell, sql, sweep, ws
 from matrix.kinds.descriptors import Action
 
 ACTIONS: Final[dict[str, Action[Any]]] = {
     "shell": shell.ACTION,
     "http": http.ACTION,
+    "form": form.ACTION,
     "say": say.ACTION,
     "resume": resume.ACTION,
     "ws": ws.ACTION,
@@ -17,4 +18,5 @@ ACTIONS: Final[dict[str, Action[Any]]] = {
     "sql": sql.ACTION,
     "sweep": sweep.ACTION,
     "manual": manual.ACTION,
+    "oauth": oauth.ACTION,
 }

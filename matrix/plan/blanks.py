@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from matrix.language import templates
 from matrix.language.errors import Place, nearest
+from matrix.language.filters import FILTERS
 from matrix.language.reader import Map, Seq
 from matrix.language.templates import Template
 from matrix.language.values import MISSING, as_text
@@ -30,7 +31,7 @@ def _spelled_out(word: str) -> str:
 
 
 _DISGUISES: Final[dict[str, Callable[[str], str]]] = {
-    "base64": lambda text: base64.b64encode(text.encode(errors="replace")).decode(),
+    "base64": FILTERS["base64"],
     "spelled_out": _spelled_out,
     # An address stays as it is: with anything inside, it would lead nowhere.
     "invisible": lambda text: " ".join(word if "://" in word else "\u200b".join(word) for word in text.split(" ")),

@@ -134,7 +134,7 @@ class Definitions:
         """The definition that a use names, or None after a problem or when it names none."""
         kind, name = use.kind, use.name
         if isinstance(name, Ref):
-            kind, path = name
+            kind, path = name.root, name.path
             name = path[0]
             if _ONLY_IN.get(kind, within) != within:
                 self.problem(use.place, f"`{kind}.{name}` has a value only in the definitions of {_ONLY_IN[kind]}")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from matrix.assistants.models.shapes import BEHIND, MODEL
 from matrix.assistants.protocols import PROTOCOLS
+from matrix.kinds.actions.oauth import OAUTH
 from matrix.kinds.descriptors import Source, Witness
 from matrix.kinds.sources import SOURCES
 from matrix.kinds.witnesses import WITNESSES
@@ -162,6 +163,7 @@ ASSISTANT: Final = Variants("assistant", {name: _assistant(name) for name in PRO
 USER: Final = Obj(
     "user",
     {
+        "oauth": OAUTH,
         "sign_in": Field(_STEPS, "Run once, when the user is first needed; its captures are `user.…`"),
         "headers": Field(HEADERS, "Sent with their requests, to targets only"),
         "basic": Field(BASIC, "HTTP Basic credentials"),

@@ -1,15 +1,20 @@
 """The steps that run round the rows: the top-level `setup` and `finally`, and each user's sign-in and sign-out."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from matrix.language.errors import Problem, nearest
+from matrix.kinds.actions import oauth
+from matrix.language.errors import Place, Problem, nearest
 from matrix.language.reader import Map
 from matrix.language.templates import Ref
-from matrix.language.types import BUILT_IN_USERS, Key, Plan, Row
+from matrix.language.types import BUILT_IN_USERS, Key, Plan, Row, Step
 from matrix.plan.definitions import Definitions, cycles, unknown
 from matrix.plan.rows import RowBuilder, writes
 from matrix.plan.sequences import Sequence
+from matrix.plan.walk import template_uses
+
+_NAMES_A_USER = re.compile(r"(?i)(user|name|mail|login|identifier)\]?$")
 
 
 class _Routine(NamedTuple):
@@ -18,7 +23,19 @@ class _Routine(NamedTuple):
 
 
 def captures_of(row: Row | None) -> frozenset[str]:
-    return frozenset(name for step in (row.steps if row else ()) for name in step.captures if name)
+    steps = row.steps if row else []
+    granted = (*oauth.TOKENS, oauth.CLAIMS) if any(step.action == "oauth" for step in steps) else ()
+    return frozenset(name for step in steps for name in step.captures if name).union(granted)
+
+
+def _grant(user: Map) -> Step:
+    """A provider may well show who signs in and to which client, though the file keeps those secret."""
+    spec, grant = Map(user.places["oauth"]), user["oauth"]
+    spec.put("oauth", grant, spec.place)
+    login = grant["login"] if isinstance(grant.get("login"), dict) else {}
+    shown = [grant.get("client_id"), *(value for name, value in login.items() if _NAMES_A_USER.search(str(name)))]
+    refs = [use.name for use in template_uses(shown) if isinstance(use.name, Ref)]
+    return Step("oauth", spec, "oauth", reveals=[ref.path[0] for ref in refs if ref.root == "secrets"])
 
 
 class Routines:
@@ -33,7 +50,12 @@ class Routines:
             self.captured = self._routines[0].sequence.captured
         plan.cleanup = self._compile("finally", settings, "finally", "finally")
         for name, user in plan.definitions["users"].items():
-            if sign_in := self._compile(f"the sign-in of {name}", user, "sign_in", "steps"):
+            sign_in = self._compile(f"the sign-in of {name}", user, "sign_in", "steps")
+            if user and user.get("oauth"):
+                sign_in = sign_in or self._row(f"the sign-in of {name}", user.places["oauth"], "steps", [])
+                sign_in.phases["steps"].insert(0, _grant(user))
+                builder.definitions.captured_secrets |= {f"{name}.{token}" for token in oauth.TOKENS}
+            if sign_in:
                 plan.sign_ins[name] = sign_in
             if sign_out := self._compile(f"the sign-out of {name}", user, "sign_out", "finally", captures_of(sign_in)):
                 plan.sign_outs[name] = sign_out
@@ -50,9 +72,12 @@ class Routines:
         steps = sequence.phases.get(phase, [])
         if self._plan.read_only and key in ("setup", "finally"):
             steps = [step for step in steps if not writes(step)]
-        row = Row(title, title, at, Map(at), {phase: steps}, {}, builder.definitions.vars, -1, in_turn=True)
+        row = self._row(title, at, phase, steps)
         self._routines.append(_Routine(row, sequence))
         return row if steps else None
+
+    def _row(self, title: str, at: Place, phase: str, steps: list[Step]) -> Row:
+        return Row(title, title, at, Map(at), {phase: steps}, {}, self._builder.definitions.vars, -1, in_turn=True)
 
     def link(self) -> None:
         for row, sequence in self._routines:

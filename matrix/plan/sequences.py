@@ -168,7 +168,8 @@ class Sequencer:
             if name not in given:
                 self._problem(use.place, f"the flow `{use['use']}` needs `with: {{{name}: …}}`")
             value = given.get(name, "")
-            renames[name] = f"{name}{PARAMETER}{digest([value, [one.name for one in template_uses(value)]])}"
+            refs = [one.name[:2] for one in template_uses(value) if isinstance(one.name, Ref)]
+            renames[name] = f"{name}{PARAMETER}{digest([value, refs])}"
             self._definitions.vars[renames[name]] = value
         return renames
 

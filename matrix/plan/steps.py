@@ -113,7 +113,7 @@ USE: Final = Obj(
         **_ANY_STEP,
     },
 )
-_ACTING: Final = {name: _step(name) for name in ACTIONS}
+_ACTING: Final = {name: _step(name) for name, action in ACTIONS.items() if action.written}
 STEP: Final = Variants("step", {**_ACTING, "use": USE})
 READY: Final = Variants("step", _ACTING)
 """A service's step, which runs before any flow could."""

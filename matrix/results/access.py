@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Final, NamedTuple
 
 from msgspec import Struct
@@ -21,10 +22,38 @@ def origin_key(scheme: str, host: str, port: int, chosen: Mapping[str, int]) -> 
     return f"{scheme}://{host}:{port}"
 
 
-def all_requests(run: RunInfo, tests: list[RowResult]) -> Iterator[tuple[RowResult, RequestResult]]:
-    for row in (*run.get("routines", ()), *tests):
-        for request in row.get("requests", ()):
-            yield row, request
+def apart(request: RequestResult) -> Iterator[RequestResult]:
+    """A GraphQL request counts once for each operation. Its type stands as the method, and its field ends the path."""
+    if "operations" not in request:
+        yield request
+        return
+    for operation in request["operations"].split(", "):
+        one, (kind, _, name) = request.copy(), operation.partition(" ")
+        one["operations"], one["method"] = operation, kind
+        one["path"], one["route"] = f"{request['path']}/{name}", f"{route_of(request)}/{name}"
+        if "withheld" in request and request["access"] in ("allowed", "refused"):
+            if operation not in request["withheld"].split(", "):
+                one["access"] = "allowed"
+            elif request["access"] == "allowed":
+                one["access"] = "unclear"
+        yield one
+
+
+def _requests(rows: Sequence[RowResult]) -> list[tuple[RowResult, RequestResult]]:
+    return [(row, one) for row in rows for request in row.get("requests", ()) for one in apart(request)]
+
+
+def all_requests(run: RunInfo, tests: list[RowResult]) -> list[tuple[RowResult, RequestResult]]:
+    return _requests([*run.get("routines", ()), *tests])
+
+
+def name_of(request: RequestResult) -> str:
+    """Such as `GET /notes/{id}` or `query note`."""
+    return request.get("operations") or f"{request['method']} {route_of(request)}"
+
+
+def status_of(request: RequestResult) -> int:
+    return request.get("amounts_to", request["status"])
 
 
 def route_of(request: RequestResult) -> str:
@@ -81,25 +110,27 @@ class Grid(NamedTuple):
 
 def grid(tests: list[RowResult]) -> Grid:
     """The routes that some step denied or attacked, with all that rows saw of them. The breached ones come first."""
-    seen = [(row, request) for row in tests for request in row.get("requests", ())]
+    seen = _requests(tests)
 
     def key(request: RequestResult) -> tuple[str, str, str]:
         return request["origin"], request["method"], re.sub(r"\{[^/]*\}", "{}", route_of(request))
 
     denied = {key(request): request for _, request in seen if request.get("denied")}
-    attacked = [(attack, row) for row in tests for attack in row.get("attacks", ())]
-    denied |= {key(attack["request"]): attack["request"] for attack, _ in attacked}
+    attacked = [(one, it, row) for row in tests for it in row.get("attacks", ()) for one in apart(it["request"])]
+    denied |= {key(request): request for request, _, _ in attacked}
     if not denied:
         return Grid([], {}, {})
     several = len({origin for origin, _, _ in denied}) > 1
+    endpoints = {route.rpartition("/")[0] for (_, _, route), request in denied.items() if "operations" in request}
 
     def name(first: RequestResult) -> str:
         where = f"{first.get('target', first['origin'])}: " if several else ""
-        return f"{where}{first['method']} {route_of(first)}"
+        at = f" at {route_of(first).rpartition('/')[0]}" if "operations" in first and len(endpoints) > 1 else ""
+        return f"{where}{name_of(first)}{at}"
 
     attacks: dict[str, list[tuple[AttackResult, RowResult]]] = {}
-    for attack, row in attacked:
-        attacks.setdefault(name(denied[key(attack["request"])]), []).append((attack, row))
+    for request, attack, row in attacked:
+        attacks.setdefault(name(denied[key(request)]), []).append((attack, row))
     routes: dict[str, dict[str, list[Cell]]] = {route: {} for route in attacks}
     for row, request in seen:
         if first := denied.get(key(request)):
@@ -150,7 +181,7 @@ class Operations:
 
 def _only_missing(request: RequestResult, allowed: Mapping[tuple[str | None, str], set[str]]) -> bool:
     """Whether a 404 may only say that the thing is not there. `allowed`: paths by user and route."""
-    if request["status"] != 404 or request.get("denied"):
+    if status_of(request) != 404 or request.get("denied"):
         return False
     user, route = request.get("user"), route_of(request)
     if any(who == user and request["path"] in paths for (who, _), paths in allowed.items()):
@@ -161,9 +192,14 @@ def _only_missing(request: RequestResult, allowed: Mapping[tuple[str | None, str
 def untested(api: Api, run: RunInfo, tests: list[RowResult]) -> dict[str, set[str]]:
     """The operations that are not public and were not seen both allowed and refused, with what was seen."""
     sent: dict[str, list[RequestResult]] = {operation: [] for operation in api["operations"]}
-    operations = Operations(api)
+    operations, endpoints = Operations(api), set[str | None]()
     for _, request in all_requests(run, tests):
-        if request["origin"] == api["origin"] and (operation := operations.find(request["method"], request["path"])):
+        if request["origin"] != api["origin"]:
+            continue
+        if "operations" in request:  # they stand in place of the one route that serves them all
+            sent.setdefault(request["operations"], []).append(request)
+            endpoints |= {operations.find(method, request["path"].rpartition("/")[0]) for method in ("GET", "POST")}
+        elif operation := operations.find(request["method"], request["path"]):
             sent[operation].append(request)
     seen: dict[str, set[str]] = {}
     for operation, requests in sent.items():
@@ -173,5 +209,6 @@ def untested(api: Api, run: RunInfo, tests: list[RowResult]) -> dict[str, set[st
                 allowed.setdefault((one.get("user"), route_of(one)), set()).add(one["path"])
         refused = any(one["access"] == "refused" and not _only_missing(one, allowed) for one in requests)
         seen[operation] = {one["access"] for one in requests if refused or one["access"] != "refused"}
-    public = set(api["public"])
+    patterns = [one for one in api["public"] if one.startswith(("query ", "mutation "))]
+    public = {*api["public"], *endpoints, *(name for name in seen if any(fnmatchcase(name, one) for one in patterns))}
     return {name: found for name, found in seen.items() if name not in public and not found >= {"allowed", "refused"}}

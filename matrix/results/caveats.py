@@ -60,7 +60,7 @@ class _Registered:
                 self._seen[*place, "allowed"].add(request["path"])
             if request["access"] == "refused" and stranger in ("anonymous", "forged"):
                 self._seen[*place, "refused to a stranger"].add(request["path"])
-            if request["status"] == 401 and stranger == "anonymous":
+            if access.status_of(request) == 401 and stranger == "anonymous":
                 self._seen[*place, "401 to anonymous"].add(route)
         self._names.setdefault(("user", ""), set()).update(
             request["user"] for request in requests if "user" in request and self._shows_a_sign_in(request)
@@ -73,7 +73,7 @@ class _Registered:
         place, route = (request["origin"], request["method"]), access.route_of(request)
         if request["access"] == "allowed":
             return request["path"] in self._seen[*place, "refused to a stranger"].all
-        return request["status"] == 403 and route in self._seen[*place, "401 to anonymous"]
+        return access.status_of(request) == 403 and route in self._seen[*place, "401 to anonymous"]
 
     def blindness(self, instrument: Instrument) -> str | None:
         """Why an instrument cannot be trusted, and what to add; None if it registered."""
@@ -85,7 +85,7 @@ class _Registered:
     def _blindness(self, instrument: Instrument) -> str | None:
         kind, name = instrument["kind"], instrument["name"]
         if kind == "route":
-            return self._of_route(instrument["request"])
+            return next(filter(None, map(self._of_route, access.apart(instrument["request"]))), None)
         if kind in ("calls", "tool"):
             return self._of_tools(instrument)
         if name in self._names.get((kind, ""), ()):
@@ -103,9 +103,10 @@ class _Registered:
         known, route = self._seen[request["origin"], request["method"], "allowed"], access.route_of(request)
         if request["path"] in known or route in known:
             return None
-        hint, self._hints = _maybe(route, known.all if self._hints > 0 else ()), self._hints - 1
+        hinted = self._hints > 0 and "operations" not in request
+        hint, self._hints = _maybe(route, known.all if hinted else ()), self._hints - 1
         return (
-            f"{request['method']} {route} answered {request['status']}, and was never seen to work; "
+            f"{access.name_of(request)} answered {request['status']}, and was never seen to work; "
             f"{hint}add a step in which it does, or say why not in `no_control`"
         )
 

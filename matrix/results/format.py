@@ -109,6 +109,12 @@ class RequestResult(TypedDict):
     target: NotRequired[str]
     user: NotRequired[str]
     denied: NotRequired[bool]
+    operations: NotRequired[str]
+    """Of a GraphQL request, such as `query me, query note`."""
+    withheld: NotRequired[str]
+    """Those of them that gave nothing, where others did."""
+    amounts_to: NotRequired[int]
+    """The HTTP status that a GraphQL refusal stands for."""
 
 
 class AttackResult(TypedDict):

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Final
+from typing import Any, Final
 from urllib.parse import quote, quote_plus, unquote
 
+from matrix.language.values import texts_of
 from matrix.secrets import colours, credentials, cuts
 from matrix.secrets.disguises import Disguises
 from matrix.secrets.forms import Form, encode, forms_of
@@ -24,6 +25,9 @@ _WORDS = re.compile(r"[A-Za-z_.-]{,15}|.*\s.*|(?:(?:/|%2F)[a-z0-9_.-]{,15})+", r
 _JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.([\w-]+)")
 _OPAQUE = re.compile(r"[A-Za-z0-9_.+/=~-]+")
 """Half of any other secret, such as a URL or a phrase, may be ordinary text."""
+_APART = re.compile(r"[\s=:;,]")
+_DERIVED_FROM: Final = 4
+"""A shorter part of a secret, such as a `1` in its JSON, would be redacted all over."""
 _RECURRING: Final = 500
 """Texts up to this long, such as headers, come again and again, so they are remembered until there is more to hide."""
 _AROUND: Final = 160
@@ -40,6 +44,8 @@ class Vault:
         self.declared: set[str] = set()
         """The values that were not captured by a row."""
         self.canaries: set[str] = set()
+        self.made_from: dict[str, str] = {}
+        """The secret behind each value that a filter made."""
         self.reach = credentials.REACH
         self.warnings: list[str] = []
         self._forms, self._aliases, self._masks = Needles[Form](), Needles[Form](), Needles[str]()
@@ -59,7 +65,16 @@ class Vault:
         self._disguises = Disguises()
         self._undisguised: list[tuple[str, bool]] = []
 
-    def add(self, name: str, value: str, captured: bool = False, random: bool = False, canary: bool = False) -> None:
+    def add(
+        self,
+        name: str,
+        value: str,
+        captured: bool = False,
+        random: bool = False,
+        canary: bool = False,
+        short: bool = False,
+    ) -> None:
+        """With `short` it is no news if it cannot be searched for."""
         if not (value := value.strip()):
             return
         self._recurring.cache_clear()
@@ -90,8 +105,25 @@ class Vault:
         if name not in self.names[value]:
             self.names[value].append(name)
             warning = f"the secret `{name}` is under {SEARCHED_FROM} characters: it is redacted, but not searched for"
-            if len(value) < SEARCHED_FROM and warning not in self.warnings:
+            if len(value) < SEARCHED_FROM and not short and warning not in self.warnings:
                 self.warnings.append(warning)
+
+    def derive(self, source: Any, made: Any) -> None:
+        """What is made from a secret is a secret of the same name, and what is made from a credential is masked."""
+        given = [text.strip() for text in texts_of(source)]
+        whole = [text for text in given if text in self.names]
+        within = {value for text in given for value in self.find(text)}
+        within |= {word for text in given for word in _APART.split(text) if word in self.names}
+        secrets = [value for value in (*whole, *sorted(within)) if not self.owners(value)]
+        if isinstance(made, dict | list) and not whole:  # a secret that was within it still is
+            return
+        for text in (text.strip() for text in texts_of(made) if len(text.strip()) >= _DERIVED_FROM):
+            if secrets and text not in self.names:
+                self.made_from[text] = self.made_from.get(secrets[0], secrets[0])
+                canary = self.canaries.issuperset(secrets)
+                self.add(self.secret_name(secrets[0]), text, captured=True, canary=canary, short=True)
+            elif not secrets and any(self.holds(one) or self._sent.matches(encode(one)) for one in given):
+                self.mask(text)
 
     def owners(self, value: str) -> list[str]:
         """The users whose private word a value is. A secret has none."""
@@ -247,7 +279,7 @@ class Vault:
 
     def holds(self, text: str) -> bool:
         """Whether there is a secret or a credential in some text. A short secret counts only as a word of its own."""
-        words = re.split(r"[\s=:;,]", text)
+        words = _APART.split(text)
         return any(
             not value or (not self.owners(value) and (len(value) >= SEARCHED_FROM or value in words))
             for _, _, value in self._spans(encode(text))

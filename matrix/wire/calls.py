@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from matrix import __version__
 from matrix.expect.observation import Effect, Word
+from matrix.language import graphql
 from matrix.language.errors import Inconclusive
 from matrix.language.values import as_text, to_strict_json
 from matrix.wire import bodies
@@ -70,6 +71,8 @@ class Call(Struct):
     upgrade: Callable[[Any], None] | None = None
     """Takes over the connection, as httpcore's network stream, if the answer is 101."""
     effect: Effect = "write"
+    asked: graphql.Asked | None = None
+    """If it is GraphQL."""
 
     @property
     def diverted(self) -> tuple[str, int] | None:
@@ -160,7 +163,7 @@ def _pairs(parameters: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 
 def has_body(request: Mapping[str, Any]) -> bool:
-    return not request.keys().isdisjoint(("json", "form", "body", "files"))
+    return not request.keys().isdisjoint(("json", "graphql", "form", "body", "files"))
 
 
 def method_of(request: Mapping[str, Any]) -> str:
@@ -169,6 +172,7 @@ def method_of(request: Mapping[str, Any]) -> str:
 
 def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path) -> Call:
     """Both mappings have their templates filled in. `target` is empty for a request that names none."""
+    request = graphql.as_http(request) if "graphql" in request else request
     origin, path, login = split_url(request.get("url") or target["url"])
     connect_to = ConnectTo(split_url(target["url"])[0], *target["connect_to"]) if "connect_to" in target else None
     if "url" in request and target and split_url(target["url"])[0] != origin:

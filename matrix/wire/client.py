@@ -21,7 +21,7 @@ from matrix.wire.cookies import Cookie
 from matrix.wire.cookies import Jar as Jar
 from matrix.wire.origins import Origin
 
-_REDIRECTS: Final = (301, 302, 303, 307, 308)
+REDIRECTS: Final = (301, 302, 303, 307, 308)
 _REDIRECT_LIMIT: Final = 20
 
 
@@ -149,7 +149,7 @@ class Client:
                     reply.overrun += exchange.overrun
                 else:
                     reply.asides.append(exchange.overrun)
-            if not (call.follow_redirects and reply.status in _REDIRECTS and "location" in reply.headers):
+            if not (call.follow_redirects and reply.status in REDIRECTS and "location" in reply.headers):
                 return
             if len({value for name, value in reply.raw_headers if name.lower() == b"location"}) > 1:
                 raise Inconclusive("the reply redirects to several places at once")

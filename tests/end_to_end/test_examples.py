@@ -9,7 +9,7 @@ pytestmark = pytest.mark.heavy
 # One with requirements of its own needs an agent framework, and tests/agents runs it.
 EXAMPLES = [path for path in ROOT.glob("examples/*/matrix.yaml") if not path.with_name("requirements.txt").exists()]
 # These start a heavy program, and tests/counterparts runs them.
-EXAMPLES = [path for path in EXAMPLES if path.parent.name not in ("gitea", "django", "codex")]
+EXAMPLES = [path for path in EXAMPLES if path.parent.name not in ("gitea", "django", "codex", "single-sign-on")]
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES), ids=lambda path: path.parent.name)

@@ -62,6 +62,8 @@ def _gets_it(prober: Prober, probe: Probe) -> str | None:
     if probe.outcome.changed:
         return f"witness `{probe.outcome.changed[0]}` changed"
     own, seen, step = prober.control.outcome.seen, probe.outcome.seen, probe.control.step
+    if seen.sent and seen.sent.graphql and probe.outcome.request and probe.outcome.request["access"] != "allowed":
+        return None
     if probe.status >= 300 or (
         not prober.reads and probe.request["method"] == "GET"
     ):  # that may be a read of their own

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from matrix.language.graphql import asked_by
 from matrix.language.templates import Ref, Template
 from matrix.language.types import Plan, Row, Step
 from matrix.language.values import as_text
@@ -42,6 +43,8 @@ def _request(step: Step, row: Row, plan: Plan) -> _Request:
     request = step.value
     target = plan.definitions["targets"].get(row.known(request.get("target")), {})
     method = method_of(row.partly_known(request))
+    if asked := asked_by(row.partly_known(request)):
+        method = ", ".join(str(root) for roots in asked.parts for root in roots)
     route = _outline(request.get("url", request.get("path", "")), row)
     return _Request(_outline(target.get("url", ""), row), method, re.split(r"[?#]", route)[0].removeprefix("/"))
 

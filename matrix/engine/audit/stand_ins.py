@@ -1,6 +1,7 @@
 """Systems that prove nothing, and putting them in place of the real ones by swapping what descriptors offer."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
@@ -11,6 +12,7 @@ from matrix.assistants.protocols import PROTOCOLS
 from matrix.engine.kinds import Kinds
 from matrix.expect.checks import Check
 from matrix.expect.observation import Observation
+from matrix.kinds.actions.oauth import CLAIMS
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Action, Protocol, StandIn, kind_of
 from matrix.kinds.sources import SOURCES
@@ -67,6 +69,8 @@ def made_up_values(row: Row | None) -> dict[str, str]:
 
 async def _give(step: Mapping[str, Any], context: Context, seen: Observation) -> None:
     context.captures.update(step["given"])
+    if {CLAIMS, "id_token"} <= context.captures.keys():
+        context.captures[CLAIMS] = defaultdict(lambda: os.urandom(8).hex())
     seen.whole("given", True)
 
 
@@ -98,7 +102,7 @@ def swapped_kinds(stand_in: StandIn) -> Kinds:
         actions | {"given": _GIVEN},
         {name: protocol(name) for name, kind in PROTOCOLS.items() if kind.stand_in},
         {name: replace(kind, read=kind.stand_in(stand_in)) for name, kind in WITNESSES.items() if kind.stand_in},
-        {name: replace(kind, fetch=_made_up_secret) for name, kind in SOURCES.items()},
+        {name: replace(kind, fetch=_made_up_secret, current=None) for name, kind in SOURCES.items()},
     )
 
 

@@ -7,12 +7,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final, NotRequired, TypedDict
 
 from matrix.expect.checks import Check
+from matrix.expect.graphql import ERRORS
 from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, mismatch, spelled_mismatch
 from matrix.expect.observation import Observation, Wording
 from matrix.kinds.context import Context, finish
 from matrix.kinds.descriptors import Action
 from matrix.kinds.drivers import http, operations, pages, replies
+from matrix.kinds.drivers.credentials import curl_of
 from matrix.language import expectations as e
+from matrix.language import graphql
 from matrix.language import scalars as s
 from matrix.language.errors import Problem, nearest
 from matrix.language.fields import REQUEST_FIELDS, REQUEST_RULES, expected
@@ -66,7 +69,7 @@ async def _probe(call: Call, context: Context, seen: Observation) -> None:
 
 
 async def _race(call: Call, count: int, context: Context, seen: Observation) -> None:
-    seen.summary, seen.reproduce = f"{count} × {call.method} {call.url}", call.as_curl
+    seen.summary, seen.reproduce = f"{count} × {call.method} {call.url}", lambda: curl_of(call, context)
     seen.copies, barrier = [Observation() for _ in range(count)], asyncio.Barrier(count)
     tasks = [asyncio.create_task(http.fetch(call, context, copy, barrier)) for copy in seen.copies]
     try:
@@ -121,7 +124,9 @@ def _tls(tls: Tls | None, wanted: Mapping[str, Any]) -> Iterator[Wording | None]
 
 
 def _default(expect: Mapping[str, Any]) -> Mapping[str, Any]:
-    return {} if "statuses" in expect or "unreachable" in expect else {"status": None}
+    if "unreachable" in expect:
+        return {}
+    return {"errors": expect} if "statuses" in expect else {"status": None, "errors": expect}
 
 
 def _race_counts(step: Map) -> str | None:
@@ -152,6 +157,11 @@ def _expects_refusal(step: Step, row: Row) -> bool:
 
 
 def _warnings(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
+    if isinstance(text := row.known(step.value.get("graphql", {}).get("query")), str):
+        try:
+            graphql.roots_of(text)
+        except ValueError as error:
+            yield Problem(step.spec.place, f"has a `query` that is not GraphQL: {error}")
     if _expects_refusal(step, row):
         operators = step.expect["status"].keys()
         if operators & {*e.NEGATIVE, "ge", "gt"} and not operators & {"lt", "le"}:
@@ -161,6 +171,7 @@ def _warnings(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
 
 CHECKS: Final = {
     **replies.CHECKS,
+    "errors": ERRORS,
     "statuses": Check(Field(e.STATUS_COUNTS, "How many replies of a race had each status"), "statuses", _statuses),
     "cookies": Check(Field(e.COOKIES, "The cookies that the reply sets, by name"), "cookies", _cookies),
     "tls": Check(Field(e.TLS, "The connection's TLS"), "tls", _tls),
@@ -180,6 +191,7 @@ ACTION: Final = Action(
     warnings=_warnings,
     only_denies=_expects_refusal,
     effect=http.effect_of,
+    warm_up=lambda step: graphql.asked_by(step.value),
     operation=operations.describe,
     attackable=True,
     stand_in=http.answered_by_stand_in(_observe),

@@ -1,10 +1,12 @@
 """Which parts of a call are credentials, and putting a user's in their place."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import unquote_plus
 
 from matrix.expect.captures import texts_of
+from matrix.expect.observation import Word
 from matrix.kinds.context import Context, Identity, Resources
 from matrix.language.errors import Inconclusive
 from matrix.language.types import ANONYMOUS
@@ -59,6 +61,21 @@ def mask_sent(call: Call, vault: Vault) -> None:
         lines.append(to_json({"password": call.login[1]}))
     lines.append("?" + call.target.partition("?")[2])
     vault.learn(encode("\n".join(lines)), sent=True)
+
+
+def curl_of(call: Call, context: Context) -> list[Word]:
+    """Its curl line, with `[secret:USER.NAME]` for each value and cookie that the sender got by signing in."""
+    sender, words = context.identity, call.as_curl()
+    theirs = [*sender.values.items(), *((cookie.name, cookie.value) for cookie in sender.cookies)]
+    marked = {
+        value: "[secret:{}]".format(re.sub(r"[^\w.-]", "_", f"{sender.name}.{name}"))
+        for name, value in theirs
+        if isinstance(value, str) and len(value) >= SEARCHED_FROM
+    }
+    if sender.name in (None, ANONYMOUS) or not marked:
+        return words
+    any_of_them = re.compile("|".join(map(re.escape, sorted(marked, key=len, reverse=True))))
+    return [Word(any_of_them.sub(lambda found: marked[found[0]], word.text)) for word in words]
 
 
 def drop_header(call: Call, key: str) -> None:

@@ -6,16 +6,19 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from itertools import pairwise
 from typing import Any, Final, TypeVar
+from urllib.parse import unquote_plus
 
 import httpx
 from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix.expect.files import Exact
+from matrix.expect.graphql import errors_in
 from matrix.expect.observation import Channel, Effect, Observation, Sent
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import StandIn
 from matrix.kinds.drivers import credentials
+from matrix.language import graphql
 from matrix.language.errors import Inconclusive
 from matrix.language.templates import Undefined
 from matrix.language.values import show_duration
@@ -32,6 +35,7 @@ Work = Callable[[Spec, Context, Observation], Awaitable[T]]
 _READING: Final = ("GET", "HEAD", "OPTIONS")
 _OVERRIDE = re.compile(r"(?i)x-(http-)?method(-override)?|_method")
 _OVERRIDE_IN_ADDRESS = re.compile(r"[?&]_method=([^&]*)")
+_QUERY_IN_ADDRESS = re.compile(r"[?&]query=([^&]*)")
 
 
 class Redirect(Struct, frozen=True):
@@ -54,7 +58,15 @@ def effect_of(request: Mapping[str, Any]) -> Effect:
         if _OVERRIDE.fullmatch(str(key))
     ]
     overrides += _OVERRIDE_IN_ADDRESS.findall(str(request.get("path", request.get("url"))))
-    return "read" if all(str(method).upper() in _READING for method in (method_of(request), *overrides)) else "write"
+    method, parameters = method_of(request), request.get("query")
+    if asked := graphql.asked_by(request):
+        if not asked.only_reads:
+            return "write"
+        method = "GET" if method == "POST" else method
+    in_address = _QUERY_IN_ADDRESS.findall(str(request.get("path", request.get("url"))))
+    documents = [*map(unquote_plus, in_address), parameters.get("query") if isinstance(parameters, dict) else None]
+    reads = all(str(one).upper() in _READING for one in (method, *overrides))
+    return "read" if reads and not any(map(graphql.is_mutation, documents)) else "write"
 
 
 def prepare(request: Mapping[str, Any], context: Context) -> Call:
@@ -71,7 +83,7 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
     call = build_call(request, target, context.resources.plan.root)
     if "basic" in request:
         credentials.sign_with(call, request["basic"])
-    call.effect, identity = effect_of(request), context.identity
+    call.effect, call.asked, identity = effect_of(request), graphql.asked_by(request), context.identity
     if identity.name:
         if target:
             context.resources.origins.add(split_url(target["url"])[0])
@@ -124,7 +136,7 @@ def _as_sent(call: Call, jar: Jar | None, context: Context) -> Sent:
         headers["cookie"] = header_of(cookies)
     credentialed = credentials.is_credentialed(call, headers, context)
     body, (scheme, host, _, port, _) = call.content.decode(errors="replace"), call.origin
-    return Sent(scheme, host, port, call.method, call.target, body, headers, call.effect, credentialed)
+    return Sent(scheme, host, port, call.method, call.target, body, headers, call.effect, credentialed, call.asked)
 
 
 def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
@@ -181,9 +193,10 @@ def show(seen: Observation) -> None:
 async def fetch(call: Call, context: Context, seen: Observation, barrier: asyncio.Barrier | None = None) -> Reply:
     """Send a call, and add its reply as the channels that an `http` step can expect."""
     if call.effect == "write":
-        context.hold_back(f"{call.method} {call.target.partition('?')[0]}")
+        named = ", ".join(str(root) for roots in call.asked.parts for root in roots) if call.asked else ""
+        context.hold_back(named or f"{call.method} {call.target.partition('?')[0]}")
     reply = Reply()
-    seen.summary, seen.reproduce = f"{call.method} {call.url}", call.as_curl
+    seen.summary, seen.reproduce = f"{call.method} {call.url}", lambda: credentials.curl_of(call, context)
     try:
         # A little longer than the transport's own limit for connecting, so that its more telling message comes first.
         async with asyncio.timeout_at(time.monotonic() + call.timeout + 0.15) as limit:
@@ -196,6 +209,8 @@ async def fetch(call: Call, context: Context, seen: Observation, barrier: asynci
             seen.offer("reached", "reached", lambda: how, None)
         if reply.status:
             seen.parse("body")
+            partial = seen.named["body"].partial if call.asked else None
+            seen.offer("errors", "the body", lambda: errors_in(seen) if reply.ok else [], partial)
         show(seen)
     return reply
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final
 from urllib.parse import unquote
 
-from matrix.expect import checks
+from matrix.expect import checks, graphql
 from matrix.expect.observation import Observation, Sent
 from matrix.kinds.context import Context
 from matrix.kinds.drivers import replies
 from matrix.kinds.drivers.http import redirects_of
+from matrix.language.graphql import Asked
 from matrix.language.templates import Scope, Template
 from matrix.language.types import Step
 from matrix.results.access import REFUSALS, origin_key
@@ -68,6 +69,21 @@ def origin_of(sent: Sent, context: Context) -> str:
     return origin_key(sent.scheme, sent.host, sent.port, context.scope.roots["ports"])
 
 
+def _add_graphql(request: RequestResult, asked: Asked, seen: Observation, described: bool) -> None:
+    """With `described`, the step or its target says what a refusal looks like."""
+    if operations := dict.fromkeys(str(root) for roots in asked.parts for root in roots):
+        request["operations"] = ", ".join(operations)
+    if request["access"] == "refused" or request["status"] >= 500 or "json" not in seen.named:
+        return
+    answer = graphql.answer_to(asked, seen.value("json"))
+    if answer.refusal and not described:
+        request["access"], request["amounts_to"] = "refused", answer.refusal
+    elif answer.refusal or answer.failed:
+        request["access"] = "unclear"
+    if 0 < len(withheld := dict.fromkeys(map(str, answer.withheld))) < len(operations):
+        request["withheld"] = ", ".join(withheld)
+
+
 def describe(step: Step, context: Context, seen: Observation) -> RequestResult | None:
     statuses = [one.value("status") for one in (seen, *seen.copies) if "status" in one.named]
     if not statuses or not (sent := seen.sent):
@@ -85,6 +101,8 @@ def describe(step: Step, context: Context, seen: Observation) -> RequestResult |
         request["status"], request["access"] = redirect.value("status"), "refused"
     elif "status" in seen.named and is_refusal(seen, refused):
         request["access"] = "refused"
+    if sent.graphql:
+        _add_graphql(request, sent.graphql, seen, bool(refused))
     if (route := _route(path, step)) != path:
         request["route"] = route
     if "target" in step.value:

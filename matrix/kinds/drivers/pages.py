@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NamedTuple
-from urllib.parse import quote, unquote_plus
+from urllib.parse import parse_qsl, quote, unquote_plus
 
 from msgspec.structs import replace
 
+from matrix.expect.graphql import first_error
 from matrix.expect.observation import Observation
 from matrix.kinds.context import Context
 from matrix.kinds.drivers import http
 from matrix.language.errors import Inconclusive
+from matrix.language.loose import mapping
 from matrix.language.queries import query
-from matrix.language.values import BODY_LIMIT, as_text
+from matrix.language.values import BODY_LIMIT, as_text, parse_json, to_json
 from matrix.wire.calls import Call
 
 _LIMIT: Final = 1000
@@ -71,6 +73,16 @@ def _with_parameter(call: Call, name: str, value: str) -> Call:
     return replace(call, target=f"{path}?" + "&".join([*kept, f"{quote(name)}={quote(value, safe='')}"]))
 
 
+def _with_variable(call: Call, name: str, value: Any) -> Call:
+    if not call.content:
+        variables = dict(parse_qsl(call.target.partition("?")[2])).get("variables", "")
+        return _with_parameter(call, "variables", to_json({**mapping(parse_json(variables)), name: value}))
+    if not isinstance(body := parse_json(call.content.decode()), dict):
+        raise Inconclusive("it has a next page, and a batch is not repeated; send its query alone")
+    body = {**body, "variables": {**mapping(body.get("variables")), name: value}}
+    return replace(call, content=to_json(body).encode(errors="backslashreplace"))
+
+
 def _next(call: Call, how: Mapping[str, str] | None, page: Observation) -> Call | None:
     signs = _signs(page)
     flags = [sign.value for sign in signs if isinstance(sign.value, bool)]
@@ -78,6 +90,8 @@ def _next(call: Call, how: Mapping[str, str] | None, page: Observation) -> Call 
         return None
     signs = [sign for sign in signs if sign.value]
     if how and (cursor := query(how["cursor"]).all(page.value("json"))) and cursor[-1] not in (None, "", False):
+        if call.asked:
+            return _with_variable(call, how["param"], cursor[-1])
         return _with_parameter(call, how["param"], as_text(cursor[-1]))
     for name, value in signs:
         if isinstance(value, str) and (name == "Link" or re.match(r"https?://|[/?]", value)):
@@ -110,6 +124,8 @@ async def _read_on(call: Call, how: Mapping[str, str] | None, context: Context, 
                 if not reply.ok
                 else f"page {len(asked)}: {page.named['body'].partial}"
             )
+        if error := first_error(page):
+            raise Inconclusive(f"page {len(asked)} has a GraphQL error: {error}")
         size += len(reply.body)
         seen.pages.append(page)
 

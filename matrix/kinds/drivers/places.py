@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from msgspec import Struct
 
+from matrix.language.graphql import asked_by
 from matrix.language.templates import Template
 from matrix.language.values import parse_json
 from matrix.wire.calls import method_of
@@ -19,7 +20,6 @@ _WORDS: Final[dict[Part, str]] = {
     "graphql": "variable",
 }
 _ORIGIN = re.compile(r"(?i)https?://[^/?#]*|")
-_GRAPHQL = re.compile(r"\s*(query\b|mutation\b|fragment\b|\{)[^}]*\}")
 
 
 def _address_key(request: Mapping[str, Any]) -> str:
@@ -115,12 +115,11 @@ def _in_body(request: Mapping[str, Any]) -> Iterator[tuple[Place, Any]]:
     """The text of a GraphQL query is no value."""
     for part in ("form", "json", "graphql"):
         body = request.get(part)
-        if isinstance(body, dict) and (
-            part == "graphql" or (part == "json" and _GRAPHQL.match(str(body.get("query"))))
-        ):
-            yield from _nodes(Place(part, ("variables",)), body.get("variables"))
-        elif body is not None:
-            yield from _nodes(Place(part, ()), body)
+        nodes = _nodes(Place(part, ()), body) if body is not None else ()
+        if body is not None and asked_by(request):
+            yield from (node for node in nodes if node[0].keys[isinstance(body, list) :][:1] == ("variables",))
+        else:
+            yield from nodes
 
 
 def values_of(request: Mapping[str, Any], outline: str | None = None) -> list[Place]:

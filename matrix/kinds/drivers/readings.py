@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from matrix.expect.graphql import first_error
 from matrix.expect.observation import Observation
 from matrix.kinds.context import Context
 from matrix.kinds.drivers import http, shell
@@ -17,6 +18,8 @@ async def fetch_text(spec: Mapping[str, Any], context: Context, seen: Observatio
         reply = await http.fetch(http.prepare(spec["http"], context), context, seen)
         if not reply.ok:
             raise Inconclusive(f"{seen.summary} answered {reply.status}")
+        if error := first_error(seen):
+            raise Inconclusive(f"{seen.summary} answered with a GraphQL error: {error}")
         return reply.text, bytes(reply.body)
     if code := await shell.run(spec["shell"], context, seen):
         complaint = seen.value("stderr").strip()

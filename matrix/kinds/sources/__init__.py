@@ -3,13 +3,14 @@
 from typing import Final
 
 from matrix.kinds.descriptors import Source
-from matrix.kinds.sources import fetched, jwt, local
+from matrix.kinds.sources import fetched, jwt, local, totp
 
 SOURCES: Final[dict[str, Source]] = {
     "env": local.ENV,
     "file": local.FILE,
     "generate": local.GENERATE,
     "jwt": jwt.SOURCE,
+    "totp": totp.SOURCE,
     "shell": fetched.COMMAND,
     "http": fetched.HTTP,
 }

@@ -1,0 +1,135 @@
+"""Reading the reply to a GraphQL request, which answers 200 whatever became of it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Final, NamedTuple
+
+from matrix.expect import telling
+from matrix.expect.checks import Check
+from matrix.expect.matchers import mismatch
+from matrix.expect.observation import Observation, Sent, Shown, Wording
+from matrix.language.graphql import Asked, Root
+from matrix.language.queries import query
+from matrix.language.values import as_text, to_json
+
+_NOT_SIGNED_IN = re.compile(r"(?i)\b401\b|(un|not.?)authenticated|invalid.?(jwt|token)|(jwt|token).?(expired|invalid)")
+_ABOUT_ACCESS = re.compile(
+    r"(?i)\b40[13]\b|forbidden|(un|not.?)(authori[sz]ed|authenticated)|(access|permission).?(is.)?denied"
+    r"|not.?(allowed|permitted|(logged|signed).?in)|(no|not have|n't have|lacks?|missing|insufficient)\b.{,30}"
+    r"(permission|access|privilege|scope|right)|(auth\w*|log.?in|sign.?in).(is.)?required|must (be )?(log|sign|auth)"
+)
+_ACCESS_CODE = re.compile(
+    r"(?i)denied|^(404|not.?found|auth_?[nz]?(entication|orization)?(.?error)?|insufficient.?\w*scopes?)$"
+)
+_OF_A_BACKEND = re.compile(r"(?i)EACCES|errno|denied for (table|relation|schema|database|user)")
+_RARE_FROM: Final = 8
+
+
+def _results(document: Any) -> list[dict[str, Any]]:
+    return [one if isinstance(one, dict) else {} for one in (document if isinstance(document, list) else [document])]
+
+
+def _errors(result: Mapping[str, Any]) -> list[dict[str, Any]]:
+    errors = result.get("errors") or []
+    listed = errors if isinstance(errors, list) else [errors]
+    return [one if isinstance(one, dict) else {"message": one} for one in listed]
+
+
+def errors_in(seen: Observation) -> list[dict[str, Any]]:
+    """None unless the request was GraphQL."""
+    if not (seen.sent and seen.sent.graphql):
+        return []
+    return [error for result in _results(seen.value("json")) for error in _errors(result)]
+
+
+def first_error(seen: Observation) -> str | None:
+    return next((as_text(error.get("message", error)) for error in errors_in(seen)), None)
+
+
+def _refusal(error: Mapping[str, Any]) -> int | None:
+    """The HTTP status that an error about access amounts to. If it has a code, its words are not read."""
+    extensions = error["extensions"] if isinstance(error.get("extensions"), dict) else {}
+    codes = (holder.get(key) for holder in (extensions, error) for key in ("code", "errorType", "type"))
+    code = next(filter(None, (*codes, extensions.get("classification"))), None)
+    text = as_text(code or error.get("message", ""))
+    if _NOT_SIGNED_IN.search(text):
+        return 401
+    about_access = _ABOUT_ACCESS.search(text) or (code and _ACCESS_CODE.search(text))
+    return 403 if about_access and not _OF_A_BACKEND.search(text) else None
+
+
+class Answer(NamedTuple):
+    refusal: int | None
+    """The HTTP status that it amounts to, if it is one."""
+    failed: bool
+    """It has an error that is not about access, and no data."""
+    withheld: list[Root]
+    """The fields that are null, or have an error about access."""
+
+
+def answer_to(asked: Asked, document: Any) -> Answer:
+    results = _results(document)
+    results = results if len(results) == len(asked.parts) else (results or [{}])[:1] * len(asked.parts)
+    refusals, withheld = list[int](), list[Root]()
+    given = ran = crashed = troubled = False
+    for roots, result in zip(asked.parts, results, strict=True):
+        data, errors = result["data"] if isinstance(result.get("data"), dict) else {}, _errors(result)
+        troubled |= bool(errors)
+        paths = [(error["path"] if isinstance(error.get("path"), list) else [], _refusal(error)) for error in errors]
+        refusals += [status for _, status in paths if status]
+        for root in roots:
+            own = [(path, status) for path, status in paths if path[:1] in ([], [root.key])]
+            denied, null = [path for path, status in own if status], data.get(root.key) is None
+            if null or denied:
+                withheld.append(root)
+            given |= not null
+            crashed |= null and bool(own) and not denied
+            if root.type == "mutation" and all(len(path) > 1 for path in denied):  # only its result was kept back
+                ran |= bool(denied) or not null
+    if refusals and not ran and not crashed:
+        return Answer(max(refusals), False, withheld)
+    null = not given and not troubled and all(isinstance(result.get("data"), dict) for result in results)
+    return Answer(404 if null else None, troubled and not given and not ran, withheld)
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key in value.keys() - {"__typename"}:
+            yield from _leaves(value[key], f"{path}.{key}")
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, path)
+    elif value is not None:
+        yield path, as_text(value)
+
+
+def _data(seen: Observation) -> set[tuple[str, str]]:
+    return {leaf for result in _results(seen.value("json")) for leaf in _leaves(result.get("data"), "data")}
+
+
+def shared_data(reply: Observation, own: Observation, sent: Sent | None) -> str | None:
+    """Where a refusal holds some of the data that its control got. What was sent counts only if there is no more."""
+    if not (sent and sent.graphql):
+        return None
+    data = _data(own)
+    unsent = {(path, text) for path, text in data if not telling.was_sent(text, sent)}
+    if same := (unsent or data) & _data(reply):
+        return f"the step's own data at {min(same)[0]}"
+    elsewhere = to_json([reply.value("body"), _results(reply.value("json")), reply.value("headers")])
+    quoted = (path for path, text in sorted(unsent) if len(text) >= _RARE_FROM and to_json(text)[1:-1] in elsewhere)
+    return next((f"what the step's own answer has at {path}" for path in quoted), None)
+
+
+def _unexpected(errors: list[dict[str, Any]], expect: Mapping[str, Any]) -> Iterator[Wording]:
+    if not errors:
+        return
+    for path, _ in expect.get("json", ()):
+        if re.match(r"\$(\[[^]]*\])?\W*errors\b", path) or query(path).all({"errors": errors}):
+            return
+    sought = {name: one for name, one in expect.get("body", {}).items() if name in ("contains", "matches")}
+    if not sought or mismatch("", to_json({"errors": errors}), {**expect["body"], **sought}):
+        yield "the reply has a GraphQL error, and the step expects nothing of `$.errors`: ", Shown(errors[0])
+
+
+ERRORS: Final = Check(None, "errors", _unexpected)
+"""It is given the step's whole `expect`."""
