@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from benchmarks.target import MIB
 
@@ -10,6 +11,8 @@ GROWTH = 11
 """Ten times the work may cost this many times the time."""
 SCAN_MIB_PER_SECOND = 100
 OPEN_FILES = 1024
+_ROOT = Path(__file__).resolve().parents[1]
+_PROVIDER = _ROOT / ".tools/oidc/node_modules/oidc-provider"
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,31 @@ def _sweep(operations: int, users: int) -> Workload:
     return Workload([row], requests, users=users, files=files, most_seconds=15, says="swept with")
 
 
+def _sign_ins(count: int) -> Workload:
+    """Each passes the provider's login and consent pages, and then asks it who they are. Its start is timed too."""
+    url, secret = "http://127.0.0.1:${{ ports.id }}", "${{ secrets.client }}"
+    provider = {
+        "run": ["node", str(_ROOT / "examples/single-sign-on/provider.cjs"), "${{ ports.id }}", "https://app.invalid"],
+        "env": {"NODE_PATH": str(_PROVIDER.parent), "CLIENT_SECRET": secret},
+        "ready": {"http": {"target": "id", "path": "/jwks"}},
+    }
+    client = {"issuer": url, "client_id": "notes", "client_secret": secret, "scope": "openid"}
+    client["redirect_uri"] = "https://app.invalid/callback"
+    names, login = [f"u{number}" for number in range(count)], {"password": "tea", "prompt": "consent"}
+    matrix = {
+        "version": 1,
+        "secrets": {"client": {"generate": 24}},
+        "services": {"provider": provider},
+        "targets": {"id": {"url": url}},
+        "users": {name: {"oauth": {**client, "login": {**login, "login": name}}} for name in names},
+        "tests": [
+            {"id": name, "as": name, "http": {"target": "id", "path": "/me"}, "expect": {"json": {"$.sub": name}}}
+            for name in names
+        ],
+    }
+    return Workload([""], 0, files={"matrix.yaml": json.dumps(matrix)}, most_seconds=10, says=f"{count} passed")
+
+
 SINGLE = {
     "1 row": checks(1),
     "500 rows of 500 ms, 50 at once": checks(500, jobs=50, wait_ms=500),
@@ -149,6 +177,8 @@ SINGLE = {
         ["ws: {target: api, path: /flood/0/0}, expect: {close: 1000}"], 1, most_seconds=5, exit=3, says="the limit of"
     ),
 }
+if _PROVIDER.is_dir():  # .ci/install-counterparts puts it there
+    SINGLE["Signing in 50 users at `oidc-provider`"] = _sign_ins(50)
 TENFOLD = [
     {"1,000 rows": checks(1000), "10,000 rows": checks(10_000)},
     {"A chain of 1,000 needs": _chain(1000), "A chain of 10,000 needs": _chain(10_000)},

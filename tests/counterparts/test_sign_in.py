@@ -44,14 +44,14 @@ x-me: &me {http: {<<: *api, graphql: {query: "{ me }"}}}
 tests:
   - {id: renewed, as: alice, steps: [*me, {<<: *me, delay: 4500ms, expect: {json: {$.data.me: "${{ user.claims.sub }}"}}}]}
   - {<<: *me, id: leaver, as: leaver, denied: [signed_out]}
-  - {<<: *me, id: "${{ x }}"}
   - {id: attacked, as: alice, steps: [{use: note}, {attacks: all, denied: [bob], http: {<<: *api,
       graphql: {query: "query($id: Int!) { note(id: $id) { text } }", variables: {id: "${{ vars.id }}"}}}}]}
 """
     failing = "".join(f"  - {{<<: *me, id: {name}, as: {name}}}\n" for name in ("stranger", "impostor", "unwilling"))
-    rows = rows.replace('  - {<<: *me, id: "${{ x }}"}\n', failing)
+    rows += failing
     project.write("matrix.yaml", example.replace("\nx-api:", users).partition("\ntests:")[0].encode() + rows.encode())
     outcome = project.matrix("run", "--out", "out", "--var", "seconds=4")
+    assert outcome.code == 3, outcome.text
     assert {name for name, verdict in outcome.verdicts.items() if verdict == "pass"} == {
         "renewed",
         "leaver",
