@@ -209,7 +209,7 @@ class Performance:
             context = replace(context, visit=visit)
         try:
             if self._context.identity.renew_at:
-                self._context = await until(deadline, late, self._context.renewed())
+                context = await until(deadline, late, context.renewed())
                 started = time.monotonic()
             with nullcontext() if _TIMED.isdisjoint(self._step.expect) else stalls.counted():
                 await until(deadline, late, self._action.observe(self._step.spec, context, seen))
