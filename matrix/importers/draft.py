@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Struct, field
 
@@ -16,6 +16,9 @@ from matrix.language import files
 from matrix.language.errors import LoadError
 from matrix.language.reader import read_yaml
 from matrix.language.values import parse_json
+
+FREE_TEXT: Final = ("text", "body", "description", "note", "notes", "comment", "message", "content", "summary", "title")
+"""The fields that can take a private word, the likeliest first."""
 
 
 class Live(str):

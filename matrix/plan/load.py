@@ -24,7 +24,8 @@ from matrix.results.format import CAVEATS
 class Matrix:
     """A matrix file, read once. It gives a Plan for each profile."""
 
-    def __init__(self, path: Path, overrides: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, path: Path, overrides: Mapping[str, Any] | None = None, needs_rows: bool = True) -> None:
+        self._needs_rows = needs_rows
         self.document = Document(path)
         self._catalog = read_catalog(self.document)
         self.overrides = overrides or {}
@@ -90,7 +91,7 @@ class Matrix:
         problems += links.check_captures(plan, builder.needs_used)
         problems += links.check_steps(plan)
         problems += self._check_selections(plan, stages, builder)
-        if not document.tests and not document.problems:
+        if self._needs_rows and not document.tests and not document.problems:
             problems.append(Problem(document.start, "there are no rows; add some under `tests`"))
         if problems or document.problems:
             raise LoadError([*document.problems, *problems])

@@ -218,3 +218,16 @@ def test_the_web_pack_tells_a_sound_django_from_one_in_debug_mode(project, datab
     assert len(verdicts) > 10 and red == (
         {"W/trace-missing-route": "fail", "W/trace-bad-encoding": "fail"} if bug else {}
     )
+
+
+def test_giteas_description_and_the_examples_users_give_rows_that_run(project, gitea):
+    project.write("matrix.yaml", GITEA.read_text().partition("\ndefaults:")[0].encode())
+    project.write("gitea.json", gitea.api.get(f"{gitea.url}/swagger.v1.json").content)
+    imported = project.matrix("import", "gitea.json", "--add-to", "matrix.yaml")
+    assert imported.code == 0, imported.text
+    env = {"GITEA_URL": gitea.url, "GITEA_ADMIN": "root", "GITEA_PASSWORD": ADMIN_PASSWORD}
+    verdicts = project.matrix("run", "--out", "out", **env).verdicts
+    assert sum(verdict == "pass" for verdict in verdicts.values()) > 0.4 * len(verdicts)
+    assert {verdicts[name] for name in ("repoGet", "issueGetComment", "issueDelete", "repoDelete", "orgDelete")} == {
+        "pass"
+    }

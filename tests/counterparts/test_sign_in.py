@@ -49,7 +49,11 @@ tests:
 """
     failing = "".join(f"  - {{<<: *me, id: {name}, as: {name}}}\n" for name in ("stranger", "impostor", "unwilling"))
     rows += failing
-    project.write("matrix.yaml", example.replace("\nx-api:", users).partition("\ntests:")[0].encode() + rows.encode())
+    project.write(
+        "matrix.yaml",
+        example.replace("\nmutants:", "\nx-mutants:").replace("\nx-api:", users).partition("\ntests:")[0].encode()
+        + rows.encode(),
+    )
     outcome = project.matrix("run", "--out", "out", "--var", "seconds=4")
     assert outcome.code == 3, outcome.text
     assert {name for name, verdict in outcome.verdicts.items() if verdict == "pass"} == {

@@ -80,7 +80,7 @@ def read(source: Source) -> Draft | None:
     for way in sessions.ways:
         own = [exchange for exchange, sender in sessions.senders.items() if sender and sender.way is way]
         users[way] = Users(way, unused("other", [one.other for one in users.values()]), steps, own)
-    rows = Rows(steps, users)
+    rows = Rows(steps, users, calls)
     for exchange in calls:
         for way, its_users in users.items():
             if exchange is way.sign_in:
@@ -101,7 +101,7 @@ def read(source: Source) -> Draft | None:
     if not draft.rows:
         raise UsageError(f"{source.path} has no call to make a row of. Left out were {counts}")
     for its_users in users.values():
-        its_users.write()
+        its_users.write(calls)
     _target(draft, origin, calls, pages)
     _advise(draft)
     if not any(one.reply for one in calls):

@@ -1,16 +1,17 @@
 """A row for each call, in the order of the recording."""
 
+import html
 from typing import Any
 
 from msgspec import Struct, field
 
-from matrix.importers.draft import is_among, template
+from matrix.importers.draft import FREE_TEXT, Live, is_among, literal, template
 from matrix.importers.har.recording import Exchange
 from matrix.importers.har.sessions import Sender, Way
 from matrix.importers.har.steps import Steps, capture, is_plain_page
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Given, Sent, fields_of, looks_like_an_id
-from matrix.language.values import as_text
+from matrix.language.values import as_text, to_json
 from matrix.secrets.credentials import CSRF
 
 
@@ -24,14 +25,22 @@ class _Row(Struct, eq=False):
     names_an_object: bool = False
     has_a_key: bool = False
     """It has a credential in its query."""
+    private: str = ""
+    """The recorded text that it adds a private word to."""
 
     @property
     def id(self) -> str:
         return f"R{self.exchange.number}"
 
 
+def _shows(exchange: Exchange, write: Exchange, text: str) -> bool:
+    spellings = (text, html.escape(text), to_json(text)[1:-1])
+    return exchange.number >= write.number and any(one in exchange.reply for one in spellings)
+
+
 class Rows:
-    def __init__(self, steps: Steps, users: dict[Way, Users]) -> None:
+    def __init__(self, steps: Steps, users: dict[Way, Users], calls: list[Exchange]) -> None:
+        self._calls = calls
         self._steps, self._users, self._draft = steps, users, steps.draft
         self._rows: dict[Exchange, _Row] = {}
         self._typed: set[str] = set()
@@ -81,6 +90,27 @@ class Rows:
             row.names_an_object = True
         return filled
 
+    def _make_private(self, row: _Row) -> None:
+        """Only where the recording shows the text coming back: a word that never does would leave the row blind."""
+        request = row.step["http"]
+        fields = request.get("json", request.get("form"))
+        if not (row.sender and row.exchange.writes and isinstance(fields, dict)) or not self._denied(row, set()):
+            return
+        for name in FREE_TEXT:
+            text = fields.get(name)
+            if type(text) is str and text.strip() and any(_shows(one, row.exchange, text) for one in self._calls):
+                fields[name], row.private = Live(literal(text) + template(f"private.{row.sender.user}", " ")), text
+                return
+
+    def _sweep(self, earlier: list[_Row]) -> str:
+        """It repeats, as everyone, the reads that were made while the private words were there."""
+        start = next(at for at, row in enumerate(earlier) if row.private)
+        reads = [row for row in earlier if row.exchange.method == "GET" and row.sender and not row.todo]
+        needs = [earlier[start].id, *(row.id for row in reads)]
+        self._draft.fill_in.append("Texts with `private.…` must reach no other user. Take it out of those that may.")
+        title = "Nobody reads what is another's"
+        return self._draft.add("sweep", title=title, level="security", needs=needs, after=[earlier[-1].id], sweep="app")
+
     def add(self, exchange: Exchange, sender: Sender | None) -> None:
         row = _Row(exchange, sender)
         row.step = self._steps.step(exchange, lambda sent: self._fill(row, sent), as_user=bool(sender))
@@ -88,6 +118,7 @@ class Rows:
             row.todo.append("Its body is not wholly in the recording, is not text, or has several files in a field.")
         if exchange.writes:
             self._typed |= {as_text(sent.value) for sent in fields_of(exchange) if "name" in sent.name.lower()}
+        self._make_private(row)
         self._rows[exchange] = row
 
     def without_repeats(self) -> int:
@@ -115,7 +146,10 @@ class Rows:
     def write(self) -> None:
         rows, last = list(self._rows.values()), None
         public = {row.exchange.route for row in rows if not (row.sender or row.has_a_key) and row.exchange.status < 300}
-        for row in rows:
+        words = [row for row in rows if row.private]
+        reads = [row for row in rows if row.exchange.method == "GET" and row.sender and not row.todo]
+        showing = [row for row in reads if any(_shows(row.exchange, one.exchange, one.private) for one in words)]
+        for at, row in enumerate(rows, 1):
             denied = self._denied(row, public)
             self._draft.add(
                 row.id,
@@ -132,7 +166,7 @@ class Rows:
                 expect=row.step.get("expect"),
                 capture=row.step.get("capture"),
             )
-            last = row.id
+            last = self._sweep(rows[:at]) if showing and row is showing[-1] else row.id
         for way, users in self._users.items():
             own = [row for row in rows if row.sender and row.sender.way is way and not (row.needs or row.todo)]
             pages = [row for row in own if is_plain_page(row.exchange) and not row.names_an_object]

@@ -1,13 +1,15 @@
 """The `flows` and `users` for one way of signing in."""
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from matrix.importers.draft import Live, identifier, template, unused
 from matrix.importers.har.recording import Exchange
 from matrix.importers.har.sessions import Way, basic_login, name_of, password_of, tokens_of
 from matrix.importers.har.steps import Steps, capture, is_plain_page
 from matrix.importers.har.values import Given, Sent
-from matrix.language.values import as_text
+from matrix.language.forms import read_page
+from matrix.language.values import as_text, to_json
 from matrix.secrets.credentials import CSRF
 
 
@@ -131,15 +133,36 @@ class Users:
             | ({"check": self.check} if self.check else {})
         )
 
-    def write(self) -> None:
+    def _as_a_form(self, sign_in: Exchange, calls: list[Exchange]) -> dict[str, Any] | None:
+        """One `form` step, if a page had the sign-in's form and nothing else takes a value from the two."""
+        sent, password = self._sign_in["http"].get("form"), password_of(sign_in)
+        rest = to_json([self._steps.draft.rows, self._sign_out, list(self._after.values())])
+        given = [name for step in self._before.values() for name in step.get("capture", ())]
+        if not sent or not password or "capture" in self._sign_in or any(f"user.{name} " in rest for name in given):
+            return None
+        for page in reversed([one for one in calls if one.number < sign_in.number and is_plain_page(one)]):
+            try:
+                forms = read_page(page.reply, page.origin + page.path).forms if password.name in page.reply else []
+                forms = [one for one in forms if urlsplit(one.submission({}, False).url).path == sign_in.path]
+            except ValueError:  # an address in the page is not one
+                continue
+            for form in (one for one in forms if sent.keys() <= one.names):
+                typed = {one.name for one in form.controls if one.kind != "hidden"}
+                request = self._steps.step(page, self._steps.as_recorded, as_user=True)["http"]
+                if request.keys() == {"target", "path"}:
+                    return {"form": {**request, "fields": {name: sent[name] for name in sent if name in typed}}}
+        return None
+
+    def write(self, calls: list[Exchange]) -> None:
         sections = self._steps.draft.sections
         flow = unused("sign_in", sections["flows"])
         if self.way.sign_in:
             self._capture_tokens()
             sign_in = {key: self._sign_in[key] for key in ("http", "expect", "capture") if key in self._sign_in}
+            form = self._as_a_form(self.way.sign_in, calls)
             sections["flows"][flow] = {
                 "with": ["name", "password"] if name_of(self.way.sign_in) else ["password"],
-                "steps": [*self._before.values(), sign_in, *self._after.values()],
+                "steps": [*([form] if form else [*self._before.values(), sign_in]), *self._after.values()],
             }
         for user in (*self.way.users.values(), self.other):
             sections["users"][user] = self._user(user, flow)

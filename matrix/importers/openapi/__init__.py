@@ -2,6 +2,7 @@
 
 from matrix.importers.credentials import Credentials
 from matrix.importers.draft import Draft, Options, Source, is_among
+from matrix.importers.openapi.chains import Chains
 from matrix.importers.openapi.existing import Existing
 from matrix.importers.openapi.rows import Rows
 from matrix.importers.openapi.security import SECURED_HELP, Security
@@ -57,7 +58,11 @@ def read(source: Source) -> Draft | None:
         draft.notes.append(f"{options.add_to} already has {plural(len(wanted) - len(new), 'operation')}.")
         wanted, public = new, [one for one in public if one.route not in existing.routes]
     rows = Rows(description, draft, security.real(options.credential, wanted), existing)
-    controlled = existing.has_denied if existing else bool(options.credential)
+    if existing and existing.owner:
+        chains = Chains(description, operations, draft, existing, security, rows.values)
+        rows.lacking += chains.write([one for one in wanted if security.ways(one) is not None])
+        wanted = []
+    controlled = bool(existing.owner or existing.has_denied) if existing else bool(options.credential)
     for operation in wanted:
         if (ways := security.ways(operation)) is not None:
             (rows.add_denied if controlled else rows.add_refusals)(operation, ways)

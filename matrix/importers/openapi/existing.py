@@ -6,6 +6,7 @@ from pathlib import Path
 from matrix.importers.draft import is_among
 from matrix.language.errors import UsageError
 from matrix.language.openapi import Operation, split_server
+from matrix.language.types import BUILT_IN_USERS
 from matrix.plan.load import Matrix
 
 _UNKNOWN = re.compile(r"\$\{\{.*?\}\}|\{[^{}]*\}")
@@ -47,12 +48,18 @@ def _segments(method: str, path: str) -> list[str]:
 
 class Existing:
     def __init__(self, file: Path, operations: list[Operation]) -> None:
-        plan = Matrix(file).plan()
+        plan = Matrix(file, needs_rows=False).plan()
         targets = plan.definitions["targets"]
         self.ids = {row.base for row in plan.rows.values()}
         self.vars = set(plan.definitions["vars"])
         self.routes = {row.title for row in plan.rows.values()} & {one.route for one in operations}
         self.has_denied = any(step.denied for row in plan.rows.values() for step in row.steps)
+        self.has_sweep = any(step.action == "sweep" for row in plan.rows.values() for step in row.steps)
+        users = plan.definitions["users"]
+        self._sees = {name: user.get("sees", []) for name, user in users.items() if name not in BUILT_IN_USERS}
+        self.admin = next((name for name, sees in self._sees.items() if sees == "all"), None)
+        self.owner = min(self._sees, key=lambda name: self._sees[name] == "all", default="")
+        """The user who makes things. Empty if there are no users."""
         bases = {split_server(one.server)[1] for one in operations} - {""}
         router = _Router()
         for described_operation in operations:
@@ -76,7 +83,11 @@ class Existing:
         self.target: str = max(candidates, key=used.count)
         self.base = next((base for target, base, _ in found if target == self.target), "")
         """What the file's paths have before the description's."""
+        self.is_described = self.target in described
         self.routes |= {route for target, _, route in found if target == self.target}
         public = [f"{method.upper()} {path}" for method, path in map(str.split, targets[self.target].get("public", ()))]
         globs = [pattern for pattern in public if re.search(r"[*?\[]", pattern)]
         self.routes |= {one.route for one in operations if is_among(one.route, globs)} | set(public)
+
+    def strangers_to(self, owner: str) -> list[str]:
+        return [name for name, sees in self._sees.items() if name != owner and sees != "all" and owner not in sees]

@@ -20,10 +20,19 @@ def _joined(parts: list[str]) -> str:
 
 
 class Request:
-    """With `invent`, a parameter that has no real value gets an example; without, it stays `{name}`."""
+    """With `invent`, a parameter that has no real value gets an example; without, it stays `{name}`.
+
+    With `with_body`, a body that is optional is sent too.
+    """
 
     def __init__(
-        self, description: Description, operation: Operation, ways: list[Way], values: Mapping[str, str], invent: bool
+        self,
+        description: Description,
+        operation: Operation,
+        ways: list[Way],
+        values: Mapping[str, str],
+        invent: bool,
+        with_body: bool = False,
     ) -> None:
         self._description, self._operation, self._values, self._invent = description, operation, values, invent
         self.lacking: list[str] = []
@@ -31,10 +40,13 @@ class Request:
         self.keys: dict[str, Any] = {"method": operation.method, "path": self._path()}
         credentials = {(slot.where, slot.name.lower()) for way in ways for slot in way} | {("header", "authorization")}
         for (where, name), parameter in operation.parameters.items():
-            if parameter.get("required") is True and where != "path" and (where, name.lower()) not in credentials:
+            wanted = parameter.get("required") is True or (
+                with_body and (where == "body" or parameter.get("type") == "file")
+            )
+            if wanted and where != "path" and (where, name.lower()) not in credentials:
                 self._add_parameter(where, name, parameter)
         body = description.resolved(operation.spec.get("requestBody"))
-        if body.get("required"):
+        if body.get("required") or (with_body and body):
             self._add_body(mapping(body.get("content")))
         if self.keys.keys() & {"json", "body"}:
             self.keys = {key: value for key, value in self.keys.items() if key not in ("form", "files")}

@@ -21,20 +21,20 @@ class Rows:
         self._description, self._draft, self._real, self._existing = description, draft, real, existing
         self._options = draft.source.options
         self._targets: dict[str, str] = {}
-        self._lacking: Counter[str] = Counter()
+        self.lacking: Counter[str] = Counter()
         self._reads: dict[tuple[str, str, tuple[Way, ...]], list[dict[str, Any]]] = {}
         """The requests that can run, by target, method and the alternatives that `forged` does not try."""
-        self._values: dict[str, str] = {}
+        self.values: dict[str, str] = {}
         for name, value in self._options.value.items():
-            self._values[name] = value
+            self.values[name] = value
             if not existing and quote(value, errors="replace") == value:  # a var is sent as written
                 var = unused(identifier(name), draft.sections["vars"].keys() | {"api_url"})
-                draft.sections["vars"][var], self._values[name] = value, template(f"vars.{var}")
+                draft.sections["vars"][var], self.values[name] = value, template(f"vars.{var}")
         if existing:
             draft.ids |= existing.ids
             for name in {name for operation in description.operations() for _, name in operation.parameters}:
                 if identifier(name) in existing.vars:
-                    self._values.setdefault(name, template(f"vars.{identifier(name)}"))
+                    self.values.setdefault(name, template(f"vars.{identifier(name)}"))
 
     def _credentials(self, target: dict[str, Any]) -> None:
         for slot, env in self._real.items():
@@ -80,10 +80,10 @@ class Rows:
         return name
 
     def _request(self, operation: Operation, ways: list[Way], invent: bool) -> tuple[dict[str, Any], list[str]]:
-        request = Request(self._description, operation, ways, self._values, invent)
+        request = Request(self._description, operation, ways, self.values, invent)
         if self._existing and self._existing.base:
             request.keys["path"] = Live(literal(self._existing.base) + literal(request.keys["path"]))
-        self._lacking.update(set(request.lacking))
+        self.lacking.update(set(request.lacking))
         return {"target": self._target(operation.server), **request.keys}, request.lacking
 
     def add_refusals(self, operation: Operation, ways: list[Way]) -> None:
@@ -154,9 +154,9 @@ class Rows:
                 )
 
     def name_what_lacks(self, outcome: str) -> None:
-        if self._lacking:
-            names = [f"{name} ({count})" for name, count in self._lacking.most_common(10)]
-            more = f" and {plural(len(self._lacking) - 10, 'other')}" if len(self._lacking) > 10 else ""
+        if self.lacking:
+            names = [f"{name} ({count})" for name, count in self.lacking.most_common(10)]
+            more = f" and {plural(len(self.lacking) - 10, 'other')}" if len(self.lacking) > 10 else ""
             self._draft.fill_in.append(
                 f"Real values, with --value NAME=VALUE, for {', '.join(names)}{more}: {outcome}."
             )
