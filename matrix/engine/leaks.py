@@ -71,6 +71,8 @@ def reader_of(step: Step, seen: Observation, context: Context) -> Reader | None:
         return None
     said = [turn.said for talk in context.conversations.values() for turn in talk.turns] if seen.turn else []
     route = f"{sent.method} {sent.target.partition('?')[0]}" if sent else f"the `{step.action}` step"
+    if sent and sent.graphql:
+        route += f" ({sent.graphql})"
     texts = [*said, sent.text if sent else to_json(step.value)]
     return Reader(name, [name, *sees], encode(route).decode(), encode("\n".join(texts)))
 

@@ -29,6 +29,9 @@ class Asked(NamedTuple):
     parts: list[tuple[Root, ...]]
     """One for each request of a batch. That of a query which cannot be read is empty."""
 
+    def __str__(self) -> str:
+        return ", ".join(dict.fromkeys(str(root) for roots in self.parts for root in roots))
+
     @property
     def only_reads(self) -> bool:
         return all(roots and all(root.type == "query" for root in roots) for roots in self.parts)

@@ -44,7 +44,7 @@ def _request(step: Step, row: Row, plan: Plan) -> _Request:
     target = plan.definitions["targets"].get(row.known(request.get("target")), {})
     method = method_of(row.partly_known(request))
     if asked := asked_by(row.partly_known(request)):
-        method = ", ".join(str(root) for roots in asked.parts for root in roots)
+        method = str(asked)
     route = _outline(request.get("url", request.get("path", "")), row)
     return _Request(_outline(target.get("url", ""), row), method, re.split(r"[?#]", route)[0].removeprefix("/"))
 

@@ -18,6 +18,7 @@ from matrix.language import scalars as s
 from matrix.language.errors import Inconclusive
 from matrix.language.fields import PARAMETERS, at_least_one, needs
 from matrix.language.filters import FILTERS, plain
+from matrix.language.forms import Form
 from matrix.language.loose import mapping
 from matrix.language.reader import Map
 from matrix.language.shapes import Either, Field, ListOf, Obj
@@ -62,6 +63,11 @@ def _place(url: str) -> tuple[str, str, str]:
     return parts.scheme, parts.netloc.lower().removesuffix(usual), parts.path.rstrip("/")
 
 
+def _only_asks(form: Form, fields: Mapping[str, Any]) -> bool:
+    """Whether it has nothing to type, and a hidden field that `login` gives another value."""
+    return bool(form.names & fields.keys()) and all(one.kind in ("hidden", "button") for one in form.controls)
+
+
 class _Grant:
     def __init__(self, spec: Mapping[str, Any], context: Context, seen: Observation) -> None:
         self._spec, self._seen, self._values = spec, seen, context.captures
@@ -94,6 +100,7 @@ class _Grant:
             forms = [
                 one for one in page.forms if one.taken(fields, False).keys() - typed and one.names not in submitted
             ]
+            forms = forms or [one for one in page.forms if one.names not in submitted and _only_asks(one, fields)]
             if not (form := best(forms or [one for one in page.forms if one.automatic], fields, False)):
                 if any(one.taken(fields, False) for one in page.forms):
                     advice = "it asks again, so check the values in `login`, and that the account is not locked"
@@ -104,7 +111,7 @@ class _Grant:
                 raise Inconclusive(f"a page of the provider could not be passed; {advice}: {browser.describe(page)}")
             typed |= {name for name, kind in form.taken(fields, False).items() if kind not in ("hidden", "button")}
             submitted.add(form.names)
-            await browser.submit(form, fields, False)
+            await browser.submit(form, fields, hidden_too=not form.taken(fields, False))
         return browser.arrived
 
     async def _by_code(self) -> str:

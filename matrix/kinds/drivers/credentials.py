@@ -70,11 +70,15 @@ def curl_of(call: Call, context: Context) -> list[Word]:
     marked = {
         value: "[secret:{}]".format(re.sub(r"[^\w.-]", "_", f"{sender.name}.{name}"))
         for name, value in theirs
-        if isinstance(value, str) and len(value) >= SEARCHED_FROM
+        if isinstance(value, str)
+        and len(value) >= SEARCHED_FROM
+        and not any(value in secret and value != secret for secret in context.resources.vault.names)
     }
     if sender.name in (None, ANONYMOUS) or not marked:
         return words
-    any_of_them = re.compile("|".join(map(re.escape, sorted(marked, key=len, reverse=True))))
+    # A value within a longer credential is left alone, or what remains of that would not be redacted.
+    either = "|".join(map(re.escape, sorted(marked, key=len, reverse=True)))
+    any_of_them = re.compile(rf'(?<![^\s="/])(?:{either})(?![^;&"/?])')
     return [Word(any_of_them.sub(lambda found: marked[found[0]], word.text)) for word in words]
 
 

@@ -193,7 +193,7 @@ def show(seen: Observation) -> None:
 async def fetch(call: Call, context: Context, seen: Observation, barrier: asyncio.Barrier | None = None) -> Reply:
     """Send a call, and add its reply as the channels that an `http` step can expect."""
     if call.effect == "write":
-        named = ", ".join(str(root) for roots in call.asked.parts for root in roots) if call.asked else ""
+        named = str(call.asked) if call.asked else ""
         context.hold_back(named or f"{call.method} {call.target.partition('?')[0]}")
     reply = Reply()
     seen.summary, seen.reproduce = f"{call.method} {call.url}", lambda: credentials.curl_of(call, context)

@@ -71,8 +71,8 @@ def origin_of(sent: Sent, context: Context) -> str:
 
 def _add_graphql(request: RequestResult, asked: Asked, seen: Observation, described: bool) -> None:
     """With `described`, the step or its target says what a refusal looks like."""
-    if operations := dict.fromkeys(str(root) for roots in asked.parts for root in roots):
-        request["operations"] = ", ".join(operations)
+    if operations := str(asked):
+        request["operations"] = operations
     if request["access"] == "refused" or request["status"] >= 500 or "json" not in seen.named:
         return
     answer = graphql.answer_to(asked, seen.value("json"))
@@ -80,7 +80,7 @@ def _add_graphql(request: RequestResult, asked: Asked, seen: Observation, descri
         request["access"], request["amounts_to"] = "refused", answer.refusal
     elif answer.refusal or answer.failed:
         request["access"] = "unclear"
-    if 0 < len(withheld := dict.fromkeys(map(str, answer.withheld))) < len(operations):
+    if 0 < len(withheld := dict.fromkeys(map(str, answer.withheld))) < len(operations.split(", ")):
         request["withheld"] = ", ".join(withheld)
 
 
