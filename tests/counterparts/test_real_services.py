@@ -123,10 +123,10 @@ def test_a_recording_of_the_django_example_catches_its_ownership_bug(project, pr
                 page.click(f"button:text('{button}')")
                 page.wait_for_url(url + then)
         imported_without_its_credentials(project, env["OWNER_PASSWORD"])
-        sound = project.matrix("prove", "--out", "out", **env)
+        sound = project.matrix("prove", "--out", "out", "--profile", "sandbox", **env)
         assert sound.code == 0 and not sound.results["caveats"], sound.text
     with notes_running(database, "any_owner") as url:
-        buggy = project.matrix("run", "--out", "out", "--var", f"app_url={url}", **env)
+        buggy = project.matrix("run", "--out", "out", "--profile", "sandbox", "--var", f"app_url={url}", **env)
     failed = {row["title"]: row["reason"] for row in buggy.rows.values() if row["verdict"] == "fail"}
     assert buggy.code == 1 and "other got through" in failed["GET /notes/{note_id}/"], buggy.text
     with psycopg.connect(database) as connection:
@@ -161,7 +161,7 @@ def test_a_recording_of_gitea_runs(project, program, gitea):
     imported_without_its_credentials(
         project, env["OWNER_PASSWORD"], "--public", "GET /", "--public", "/-/fetch-redirect"
     )
-    outcome = project.matrix("run", "--out", "out", **env)
+    outcome = project.matrix("run", "--out", "out", "--profile", "sandbox", **env)
     assert outcome.code == 0, outcome.text
     issue = next(row for row in outcome.rows.values() if row["title"] == "GET /carol/diary/issues/{issue_id}")
     assert {one["user"]: one["status"] for one in issue["requests"]}.items() >= {"other": 404, "owner": 200}.items()
