@@ -29,22 +29,24 @@ Line = tuple[str, bool]
 
 
 class Provider(Target):
-    """`POST /N/…` streams N events, 40 every 20 ms."""
+    """`POST /N/…` streams N events, 40 every 20 ms. Each waits after its first until `together` have begun."""
 
-    open = most_open = 0
+    def __init__(self, together: int = 1) -> None:
+        super().__init__()
+        self._begun = asyncio.Barrier(together)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         head = (await reader.readuntil(b"\r\n\r\n")).lower()
         await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-        self.served, self.open = self.served + 1, self.open + 1
-        self.most_open = max(self.most_open, self.open)
+        self.served += 1
         writer.write(b"HTTP/1.1 200 \r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n")
-        for _ in range(int(head.split(b"/")[1]) // 40):
+        for number in range(int(head.split(b"/")[1]) // 40):
             writer.write(_PIECE * 40)
+            if not number:
+                await self._begun.wait()
             await asyncio.sleep(0.02)
         writer.write(_END)
         writer.close()
-        self.open -= 1
 
 
 def _first_byte(url: str) -> float:
@@ -80,8 +82,7 @@ def _streams(provider: Provider, runs: int) -> Line:
         "tests": [{"id": "A", "each": {"n": list(range(STREAMS))}, "say": "Go on.", "expect": {"model_requests": 1}}],
     }
     peak = summed_up([once(_job(matrix), STREAMS, provider) for _ in range(runs)]).mib
-    within = peak < STREAMS_MIB and provider.most_open == STREAMS
-    return f"{provider.most_open} forwarded streams of 4,000 events at once take {peak:.0f} MiB", within
+    return f"{STREAMS} forwarded streams of 4,000 events at once take {peak:.0f} MiB", peak < STREAMS_MIB
 
 
 def _replay(provider: Provider) -> Line:
@@ -98,10 +99,9 @@ def _replay(provider: Provider) -> Line:
 
 
 def figures(runs: int) -> Iterator[Line]:
-    provider = Provider()
-    yield _added(provider)
-    yield _streams(provider, runs)
-    yield _replay(provider)
+    yield _added(Provider())
+    yield _streams(Provider(STREAMS), runs)
+    yield _replay(Provider())
 
 
 if __name__ == "__main__":
