@@ -184,7 +184,7 @@ def test_a_credential_that_is_quoted_back_is_masked(project):
     """)
     assert "plain-key-0123" not in outcome.everything
     assert base64.b64encode(b"joe:plain-password-1").decode() not in outcome.everything
-    assert project.server.sent("/echo")[1].headers["x-api-key"] == "plain-key-0123"
+    assert [one.headers.get("x-api-key") for one in project.server.sent("/echo")] == ["plain-key-0123", None]
 
 
 def test_a_secret_is_known_as_a_shell_quotes_it(project):
