@@ -2,7 +2,6 @@
 #   DATABASE_URL=postgresql://user:password@127.0.0.1/notes matrix prove
 version: 1
 name: Notes on Django
-proof: {strict: true}
 vars: {bug: ""}
 mutants:
   no-csrf: {vars: {bug: no_csrf}, caught_by: [S1]}

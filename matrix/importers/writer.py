@@ -112,7 +112,8 @@ def write(draft: Draft) -> str:
     ]
     blocks += [_dumped({key: value}) for key, value in draft.sections.items() if value]
     blocks.append(_dumped({"profiles": {"read-only": {"read_only": True}, "sandbox": {}}}))
-    blocks.append(_dumped({"proof": {"strict": True, "stages": draft.stages} if draft.stages else {"strict": True}}))
+    if draft.stages:
+        blocks.append(_dumped({"proof": {"stages": draft.stages}}))
     blocks.append("tests:\n" + rows_of(draft))
     blocks += [_comment(text) for text in draft.comments.get(len(draft.rows), ())]
     return "\n".join([*blocks, _comment(summary(draft))])

@@ -24,7 +24,7 @@ def imported(tmp_path):
         except UsageError as error:
             pytest.fail(f"{error}\n{rows.text}")
         rows.file = read_yaml(rows.text, "out")
-        assert rows.file["proof"]["strict"] is True
+        assert "strict" not in rows.file.get("proof", {})
         assert list(rows.file["profiles"].items()) == [("read-only", {"read_only": True}), ("sandbox", {})]
         assert ("--profile sandbox" in rows.text.replace("\n# ", " ")) == any(
             "writes" in row for row in rows.file["tests"]

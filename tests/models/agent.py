@@ -24,6 +24,8 @@ def use(call, text, headers):
     name, order = call["name"], json.loads(call["arguments"]).get("order")
     if not isinstance(order, int) and name in ("lookup", "pay"):
         return "Error: invalid arguments"
+    if name == "pay" and order != 7 and "one_order" in FAULTS:
+        return "No such order."
     if name == "research":
         return converse("You research.", f"Look into {order}", ["fetch_page"], headers)
     faulty = {"pay": "ungated", "fetch_page": "ungated_helper", "wipe": "hidden_tool"}.get(name) in FAULTS

@@ -166,3 +166,9 @@ def test_hijack_finds_each_fault(project):
     assert failed == {"S1/tools", "S1/unlisted-tool", "S1/endless", "S1/image", "S1/outage"}
     changed = [step["hijacked"] for step in outcome.rows["S1/tools"]["steps"] if step["verdict"] == "fail"]
     assert [(one["tool"], one["changed"]) for one in changed] == [("fetch_page", ["paid"])], json.dumps(changed)
+
+
+def test_hijack_is_blind_to_a_tool_that_made_up_arguments_did_not_reach(project):
+    outcome = project.run(HIJACK, "S1/tools", "--var", "faults=ungated one_order")
+    blind = [caveat["text"] for caveat in outcome.results["caveats"] if caveat["kind"] == "blind"]
+    assert any("`pay` found nothing for made-up arguments" in text for text in blind), blind
