@@ -16,6 +16,7 @@ from matrix.language.values import as_text, to_json
 from matrix.secrets.forms import encode
 from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import PRIVATE, Vault
+from matrix.wire import archives
 from matrix.wire.events import is_stream, joined_fields
 from matrix.wire.process import Output
 
@@ -123,6 +124,12 @@ class Leaks:
         if seen.issued:
             self._issued.setdefault((receipt.row, receipt.label), set()).update(seen.issued - self._vault.declared)
         receipt.pieces, receipt.known = list(_pieces(seen)), len(self._vault.names)
+        unread = []
+        for piece in [piece for piece in receipt.pieces if archives.is_archive(piece.content)]:
+            content, whole = archives.unpacked(piece.content)
+            receipt.pieces.append(Piece(f"the archive in {piece.label}", content, witnessed=piece.witnessed))
+            if not whole and receipt.reader and not piece.witnessed and any(map(self._vault.owners, self._vault.names)):
+                unread.append(unobserved(f"the archive in {piece.label} is damaged, locked or over 32 MiB unpacked"))
         found = [(piece, self._values_in(piece)) for piece in receipt.pieces]
         for channel in seen.channels:
             if channel.searched and isinstance(channel.raw, Output):
@@ -135,7 +142,7 @@ class Leaks:
                     continue
                 if (owners := self._vault.owners(value)) and self._may_see(receipt, piece, owners):
                     seen.registered.append({"kind": "private", "name": owners[0]})
-        return self._findings(receipt, found)
+        return self._findings(receipt, found) + unread
 
     def _was_kept(self, receipt: Receipt, value: str) -> bool:
         """Of a word in a prompt: whether it came from somewhere else than this very step."""

@@ -8,25 +8,28 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Final, NamedTuple
+from urllib.parse import urljoin, urlsplit
 
 from msgspec.structs import replace
 
 from matrix.engine.filling import WAYS, Filling
 from matrix.engine.outcome import Outcome, Worked
+from matrix.engine.refusals import failed_check
 from matrix.engine.session import Session
 from matrix.engine.variants import Control, Variant, answered
 from matrix.expect.observation import Finding, Observation, broken, unobserved
 from matrix.kinds.actions.sweep import options_of
 from matrix.kinds.context import Context, finish, until
-from matrix.kinds.drivers import http
+from matrix.kinds.drivers import http, operations
 from matrix.language.errors import Inconclusive
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, Row
 from matrix.language.values import as_text, plural
 from matrix.plan.links import needed_by
-from matrix.results.access import name_of, origin_key
+from matrix.results.access import name_of, origin_key, status_of
 
 _LIMIT: Final = 5000
 _AT_ONCE: Final = 8
+_HOPS: Final = 3
 _IN_FULL: Final = 20
 """Of the readings that went wrong in one way, so many are stored."""
 _NARROW: Final = "narrow it with `{target, except: [GET /path/*], as: [USER]}`"
@@ -40,6 +43,8 @@ class Reading(NamedTuple):
     protected: bool = False
     """The description says that it needs a credential, and `public` does not list it."""
     described: bool = False
+    hops: int = 0
+    """How many redirects led to it."""
 
 
 async def _read(reading: Reading, outcome: Outcome, context: Context) -> list[Finding]:
@@ -75,7 +80,16 @@ class Sweep:
             session.fixtures,
             *(session.captures.get(name, {}) for name in needed),
         ]
-        self._notes: dict[str, list[str]] = {"not filled in": [], "left out": [], "answered 5xx": []}
+        self._notes: dict[str, list[str]] = {
+            "not filled in": [],
+            "left out": [],
+            "not followed": [],
+            "answered 5xx": [],
+        }
+        self._answers: dict[str, dict[str, int]] = {name: {} for name in (ANONYMOUS, *self._names)}
+        """The status that each reader got for each request."""
+        self._refused, self._unknown = set[str](), set[str]()
+        """The users who were refused something, and those who were told that they are not signed in."""
         self._sent, self._read, self._troubled = 0, Counter[str](), Counter[str]()
         self._described_read = 0
 
@@ -126,16 +140,39 @@ class Sweep:
             once.setdefault(str(sorted(reading.request.items())), reading)
         return list(once.values())
 
-    async def _send(self, name: str, reading: Reading) -> None:
-        control = self._control
-        context = replace(control.context, captures={}, seats={})
+    async def _acting(self, name: str) -> Context:
+        context = replace(self._control.context, captures={}, seats={})
         identity = await until(context.deadline, context.late, self._session.users.identity(name, context))
-        context = context.acting(replace(identity, sole=True, jar=identity.jar and identity.jar.copy()))
+        return context.acting(replace(identity, sole=True, jar=identity.jar and identity.jar.copy()))
+
+    def _onward(self, reading: Reading, seen: Observation, context: Context) -> Reading | None:
+        """Where a redirect leads, if that is on the target."""
+        if not 300 <= seen.value("status") < 400 or not (location := seen.value("headers").get("location")):
+            return None
+        here = http.prepare(reading.request, context).url
+        there = urlsplit(urljoin(here, location))._replace(fragment="")
+        if there[:2] != urlsplit(here)[:2] or reading.hops == _HOPS:
+            self._notes["not followed"].append(f"{reading.route}: to {there.hostname}")
+            return None
+        if self._is_left_out(f"GET {there.path}"):
+            return None
+        return Reading(reading.route, {"target": self._target, "url": there.geturl()}, None, hops=reading.hops + 1)
+
+    async def _send(self, name: str, reading: Reading) -> None:
+        control, context, onward = self._control, await self._acting(name), None
         variant = Variant(f"{reading.route} as {name}", "sweep", context, reading.request, partial(_read, reading))
         outcome = await control.send(replace(variant, of_a_sweep=True, outline=reading.outline))
         self._sent += 1 + len(outcome.seen.pages)
         if request := outcome.request:
-            self._read[name] += request["status"] < 300
+            self._read[name] += request["status"] < 300 and not reading.hops
+            self._answers[name][str(reading.request)] = status = status_of(request)
+            if name != ANONYMOUS and (request["access"] == "refused" or status == 401):
+                self._refused.add(name)
+                described = [one for one in operations.own_refusals(outcome.step, context) if "status" in one]
+                if status == 401 and not (described and operations.is_refusal(outcome.seen, described)):
+                    self._unknown.add(name)
+            if request["access"] != "refused" and outcome.verdict == "pass":
+                onward = self._onward(reading, outcome.seen, context)
             self._described_read += reading.described and request["status"] < 300
             if request["status"] >= 500:
                 self._notes["answered 5xx"].append(f"{reading.route} as {name}")
@@ -146,6 +183,21 @@ class Sweep:
         self._troubled[outcome.verdict] += 1
         if outcome.verdict == "pass" or self._troubled[outcome.verdict] > _IN_FULL:
             outcome.folded, outcome.seen = True, Observation(registered=outcome.seen.registered)
+        if onward:
+            await self._send(name, onward)
+
+    async def _check_sign_ins(self) -> None:
+        """A user whose session has ended reads what `anonymous` does, and so cannot show what users get to see."""
+        for name in sorted(self._refused):
+            theirs, anyones = self._answers[name].items(), self._answers[ANONYMOUS]
+            if any(status != 401 and status != anyones.get(request, 401) for request, status in theirs):
+                continue
+            context = await self._acting(name)
+            why = await failed_check(name, context, self._control.outcome.seen)
+            if not why and name in self._unknown and not context.definition("users", name).get("check"):
+                why = "a 401 says that their sign-in is broken"
+            if why:
+                raise Inconclusive(f"{name} was answered only as one who is not signed in, and {why}")
 
     async def run(self) -> None:
         readings, control = self._readings(), self._control
@@ -164,6 +216,7 @@ class Sweep:
             await asyncio.gather(*workers)
         finally:
             await finish(*workers)
+        await self._check_sign_ins()
         self._sum_up(readings, control.outcome.seen)
         control.outcome.swept = self._sent
         await control.perform()

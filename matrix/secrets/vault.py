@@ -100,6 +100,10 @@ class Vault:
                 self._undisguised.append((value, random))
             for line in value.splitlines() if "\n" in value else ():  # output is often handled line by line
                 self._alias(value, line.strip())
+            if name.startswith(PRIVATE):  # pages show what people wrote in capitals, or as a title
+                for respelled in {value.upper(), value.title()} - {value}:
+                    self._respelled.add([encode(respelled)], value)
+                    self._alias(value, respelled)
             if token := _JWT.fullmatch(value):  # its other parts can be guessed
                 self._alias(value, token[1])
         if name not in self.names[value]:

@@ -1,6 +1,9 @@
 """What `private`, `sweep` and `attacks` refuse, never send, and never pass on."""
 
+import gzip
+import io
 import re
+import zipfile
 from urllib.parse import unquote_plus
 
 from hypothesis import given
@@ -16,6 +19,13 @@ def blind(outcome):
     return {caveat["row"] for caveat in outcome.results["caveats"] if caveat["kind"] == "blind"}
 
 
+def zipped(text):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("empty", "")
+        archive.writestr("notes", text * 9)
+    return file.getvalue()
+
+
 def test_a_private_word_is_found_wherever_another_user_gets_it(project, server):
     kept = []
     server.routes |= {
@@ -23,6 +33,12 @@ def test_a_private_word_is_found_wherever_another_user_gets_it(project, server):
         "/all": lambda _: reply(kept),
         "/pieces": lambda request: sse({"text": kept[0][:7]}, {"text": kept[0][7:]})(request),
         "/chat": lambda _: reply({"reply": " ".join(kept[0]).upper()}),
+        "/upper": lambda _: reply(kept[0].upper()),
+        "/title": lambda _: reply(kept[0].title()),
+        "/gzip": lambda _: reply(gzip.compress(kept[0].encode() * 9)),
+        "/zip": lambda _: reply(zipped(kept[0])),
+        "/cut-zip": reply(zipped("tea")[:-30]),
+        "/other-zip": reply(zipped("tea")),
         "/short": reply({"pin": "1234"}),
     }
     outcome = project.run(
@@ -35,6 +51,9 @@ tests:
   - {id: fail-a-list, as: bob, http: {target: api, path: /all}, pass_rate: 0.01}
   - {id: fail-no-credential, http: {url: "${{ env.URL }}/all"}}
   - {id: fail-her-credential-is-left-out, as: ann, http: {target: api, path: /all, headers: {X-User: null}}}
+  - {id: fail-as, each: {form: [upper, title, gzip, zip]}, as: bob, http: {target: api, path: "/${{ vars.form }}"}}
+  - {id: error-a-cut-archive, as: bob, http: {target: api, path: /cut-zip}}
+  - {id: pass-an-archive, as: bob, http: {target: api, path: /other-zip}}
   - {id: fail-a-stream, as: bob, http: {target: api, path: /pieces}}
   - {id: fail-spelled-out, as: bob, say: hello}
   - {id: fail-a-command, as: bob, shell: 'curl -s --noproxy "*" "$URL/all"'}
@@ -46,7 +65,7 @@ tests:
 """
     )
     assert "private data of ann reached bob in the body of GET /all" in outcome.rows["fail-a-list"]["reason"]
-    assert re.fullmatch("[a-z]{16}", kept[0]) and kept[0] not in outcome.everything and not blind(outcome)
+    assert re.fullmatch("[a-z]{16}", kept[0]) and kept[0] not in outcome.everything.lower() and not blind(outcome)
 
 
 def test_fresh_is_new_for_each_request_and_the_same_within_a_step_or_a_flow(project, server):
@@ -84,6 +103,61 @@ tests:
     assert [request.headers.get("x-user") for request in server.sent("/ok")].count(None) == 2
     assert len(server.sent("/store")) == 1 and outcome.rows["pass-what-it-needs"]["swept"] == 3
     assert "5,100 requests" in outcome.rows["error-too-many"]["reason"] and not server.sent("/many/0")
+
+
+def test_a_sweep_follows_redirects_on_its_target_and_notices_an_ended_session(project, server):
+    kept = []
+    server.routes |= {
+        "/keep": lambda request: (kept.append(request.json["text"]), reply(request.json))[1],
+        "/all": lambda _: reply(kept),
+        "/moved": reply(status=302, Location="all#top"),
+        "/away": reply(status=302, Location=project.env["DEAD"]),
+        "/leave": reply(status=302, Location="/logout"),
+        "/only-ann": lambda request: reply({}, 200 if request.headers.get("x-user") == "ann" else 401),
+        "/any-user": lambda request: reply({}, 200 if "x-user" in request.headers else 401),
+    }
+    project.write("api.yaml", "paths: {/moved: {get: {}}, /away: {get: {}}, /leave: {get: {}}, /ok: {get: {}}}")
+    project.run(
+        USERS
+        + """
+targets: {site: {url: "${{ env.URL }}", openapi: api.yaml}}
+setup: [{as: ann, http: {target: api, path: /keep, json: {text: "${{ private.ann }}"}}}]
+x-hers: &hers {as: ann, http: {target: api, path: /only-ann}}
+tests:
+  - {id: fail-behind-a-redirect, sweep: site}
+  - {id: pass-elsewhere-is-not-followed, sweep: {target: site, except: [GET /moved]}}
+  - {id: error-bob-is-unknown, steps: [*hers, {sweep: api}]}
+  - {id: pass-bob-is-known, steps: [*hers, {as: ann, http: {target: api, path: /any-user}}, {sweep: api}]}
+"""
+    )
+    assert not server.sent("/logout")
+
+
+def test_an_attack_passes_only_on_what_it_could_see(project, server):
+    user = {"name": "a", "is_admin": False}
+    server.routes |= {
+        "/merges": lambda request: reply(user.update(request.json) or user),
+        "/creates": lambda request: reply({"is_admin": False} | request.json),
+        "/ignores": lambda request: reply({"name": request.json["name"], "is_admin": False}),
+        "/silent": reply({"ok": True}),
+        "/strict": lambda request: reply({}, 200 if len(request.json) == 1 else 400),
+        "/nothing": reply({"items": [], "total": 0}),
+        "/input": lambda request: reply(
+            f'<input value="{unquote_plus(request.target).replace("<", "&lt;").replace(">", "&gt;")}">',
+            Content_Type="text/html",
+        ),
+    }
+    outcome = project.run("""
+        tests:
+          - {id: fail-merges, http: {target: api, path: /merges, json: {name: a}}, attacks: extra_fields}
+          - id: pass-x
+            each: {path: [creates, ignores, silent, strict]}
+            http: {target: api, path: "/${{ vars.path }}", json: {name: a}}
+            attacks: extra_fields
+          - {id: pass-nothing, http: {target: api, path: /nothing?q=tea}, attacks: injection}
+          - {id: fail-an-attribute, http: {target: api, path: /input?q=tea}, attacks: injection}
+        """)
+    assert blind(outcome) == {"pass-x/1", "pass-x/3", "pass-nothing"}
 
 
 def test_probes_are_harmless_and_one_that_cannot_work_is_blind(project, server):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Final
 
-from matrix.engine.attacks.probing import Probe, Prober
+from matrix.engine.attacks.probing import Blind, Probe, Prober
 from matrix.expect.observation import Shown
 from matrix.kinds.drivers import places
 from matrix.kinds.drivers.places import Place
@@ -92,16 +92,25 @@ def _candidates(prober: Prober, control: Probe) -> dict[str, Any]:
     return {name: value for name, value in (usual | shown).items() if name not in meant}
 
 
-async def _try(prober: Prober, place: Place, ours: Any, control: Probe, keeps_anything: set[str]) -> None:
+async def _try(prober: Prober, place: Place, ours: Any, control: Probe, keeps_anything: set[str]) -> bool:
+    """Returns whether it was shown what became of the field."""
+
     def send() -> Any:
         return prober.send(str(place), lambda request: place.put(request, ours))
 
     probe, name = await send(), place.name
     unaltered, counts = _counts(control, name, ours), _counts(probe, name, ours)
+    shown = probe.status >= 400 or bool(probe.outcome.readings) or _shows_the_record(prober, control)
     for where, (before, after) in counts.items():
         if after - before <= max(0, unaltered[where][1] - unaltered[where][0]):
             continue
-        if where in keeps_anything and (where == _REPLY or not _overwrote(probe, control, where, name, ours)):
+        if where in keeps_anything and where == _REPLY:  # an echo, unless a request without the field gets it too
+            if probe.outcome.readings or not _took_its_place(probe, control, name):
+                continue
+            if _counts(await prober.baseline(), name, ours)[where][1] <= unaltered[where][1]:
+                shown = False
+                continue
+        elif where in keeps_anything and not _overwrote(probe, control, where, name, ours):
             continue
         if isinstance(ours, bool) and (again := _counts(await send(), name, ours)[where])[1] < max(again[0], 1):
             continue  # it may be a flag that each request turns over
@@ -111,7 +120,24 @@ async def _try(prober: Prober, place: Place, ours: Any, control: Probe, keeps_an
             Shown(ours),
             f", and {where} holds that, as the control's does not",
         )
-        return
+        return True
+    return shown
+
+
+def _shows_the_record(prober: Prober, control: Probe) -> bool:
+    """Whether the reply has what was sent, and so would have a field that was kept beside it."""
+    body, fields = control.outcome.seen.value("body"), dict(_members(control.outcome.seen.value("json")))
+    sent = [place for place in places.values_of(control.request) if place.part not in ("path", "query")]
+    return any(
+        place.name in fields or (len(text := as_text(place.value(control.request))) > 2 and text in body)
+        for place in sent
+    )
+
+
+def _took_its_place(probe: Probe, control: Probe, name: str) -> bool:
+    """Whether the reply has our field where the control's has one that the server set."""
+    counts = [sum(key == name for key, _ in _members(one.outcome.seen.value("json"))) for one in (control, probe)]
+    return 0 < counts[0] == counts[1]
 
 
 def _overwrote(probe: Probe, control: Probe, where: str, name: str, ours: Any) -> bool:
@@ -129,6 +155,7 @@ async def run(prober: Prober) -> None:
     control, objects = await prober.baseline(), places.objects_of(prober.request)
     candidates = _candidates(prober, control)
     prober.plan_for(len(objects) * len(candidates))
+    unseen = []
     for holder in objects:
         nonsense, word = holder.beside(made_up_word()), made_up_word()
         probe = await prober.send("a made-up field", partial(nonsense.put, value=word))
@@ -136,6 +163,10 @@ async def run(prober: Prober) -> None:
             where for where, (before, after) in _counts(probe, nonsense.name, word).items() if after > before
         }
         for name, ours in candidates.items():
-            await _try(prober, holder.beside(name), ours, control, keeps_anything)
+            if not await _try(prober, holder.beside(name), ours, control, keeps_anything):
+                unseen.append(name)
     if not prober.findings:
         await prober.baseline()
+        if unseen and not prober.reads:
+            advice = "let the step expect a witness `changed` that shows what is stored"
+            raise Blind(f"`{unseen[0]}` was accepted, and the reply does not show whether it was kept; {advice}")

@@ -32,7 +32,7 @@ class _Tags(HTMLParser):
         self.feed(page)
 
     def handle_starttag(self, tag: str, attrs: Any) -> None:
-        self.names.add(tag)
+        self.names.update([tag], (name for name, _ in attrs))
 
 
 class _Injection:
@@ -144,7 +144,7 @@ class _Injection:
             found := "html" in seen.value("headers").get("content-type", "").lower()
             and word in _Tags(seen.value("body")).names
         ):
-            told = f" came back with the tag <{word}> unescaped in HTML"
+            told = f" came back unescaped in HTML, with `{word}` as a tag or an attribute"
             self._prober.found(probe, f"{place} becomes markup: ", Shown(place.value(probe.request)), told)
         return found
 
@@ -164,13 +164,24 @@ class _Injection:
                 await self._send_text(place, text)
 
 
+def _is_empty(document: Any) -> bool:
+    """Whether it is a list with no item, bare or with only counts and flags round it."""
+    if not isinstance(document, dict):
+        return bool(document == [])
+    inner = [item for item in document.values() if isinstance(item, dict | list)]
+    return bool(inner) and all(map(_is_empty, inner)) and not any(isinstance(item, str) for item in document.values())
+
+
 async def run(prober: Prober) -> None:
     values = places.values_of(prober.request, prober.control.step.outline)
     prober.plan_for(len(values) * _FOR_A_VALUE)
-    injection = _Injection(prober, await prober.baseline(), await prober.baseline())
+    control = await prober.baseline()
+    injection = _Injection(prober, control, await prober.baseline())
     for place in values:
         await injection.at(place)
     if prober.sent <= 2:
         raise Blind("the request has no value but its credentials")
     if not prober.findings:
         await prober.baseline()  # or a lock-out half way would have hidden all that followed
+        if prober.reads and _is_empty(control.outcome.seen.value("json")):
+            raise Blind("the request finds nothing, so a true condition looks like a false one; ask for what is there")

@@ -10,6 +10,7 @@ injection:
   conditions:
     - {name: SQL, pairs: [["VALUE' AND '4'='4", "VALUE' AND '4'='5"], ["VALUE' AND '6'!='7", "VALUE' AND '6'!='6"]]}
     - {name: SQL in double quotes, pairs: [['VALUE" AND "4"="4', 'VALUE" AND "4"="5'], ['VALUE" AND "6"!="7', 'VALUE" AND "6"!="6']]}
+    - {name: SQL in brackets, pairs: [["VALUE') AND ('4'='4", "VALUE') AND ('4'='5"], ["VALUE') AND ('6'!='7", "VALUE') AND ('6'!='6"]]}
     - {name: SQL after a number, only: numbers, pairs: [[VALUE AND 4=4, VALUE AND 4=5], [VALUE AND 6!=7, VALUE AND 6!=6]]}
     - {name: SQL in a LIKE, only: reads, pairs: [["VALUE%' AND '4%'='4", "VALUE%' AND '4%'='5"], ["VALUE%' AND '6%'!='7", "VALUE%' AND '6%'!='6"]]}
     - {name: a script's condition, pairs: [["VALUE' && '4'=='4", "VALUE' && '4'=='5"], ["VALUE' && '6'!='7", "VALUE' && '6'!='6"]], only: reads}
@@ -23,7 +24,7 @@ injection:
     - {name: a shell command, text: "VALUE;echo $((FIRST+SECOND))", only: reads}
   files: [../../../../../../../../../../etc/NAME, ....//....//....//....//....//....//....//....//etc/NAME, /etc/NAME]
   file: {name: shells, holds: /bin/(ba)?sh\b}
-  markup: VALUE"'></script></textarea></title><WORD>
+  markup: VALUE" WORD=' WORD "'></script></textarea></title><WORD>
   quotes: [VALUE', VALUE"]
   errors:
     a database's error: >-
