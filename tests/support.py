@@ -89,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.said.append(piece[:100_000])
                 self.wfile.write(piece)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = answer
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = do_OPTIONS = answer
 
     def log_message(self, *_):
         pass

@@ -66,17 +66,25 @@ async def _as_signed_out(control: Control, users: Users) -> Context:
     return context.acting(ended)
 
 
-async def sender(name: str, control: Control, users: Users, way: forgery.Way = "a wrong value") -> Context:
+async def sender(
+    name: str,
+    control: Control,
+    users: Users,
+    way: forgery.Way = "a wrong value",
+    only: str | None = None,
+    preflighted: bool = False,
+) -> Context:
     """The context of one who must be refused. It has no cookie from an earlier step, and keeps no capture."""
     if name == SIGNED_OUT:
         return await _as_signed_out(control, users)
     own = control.context
     context = replace(own, captures={}, seats={}, scope=own.scope.anew())
     if name == FORGED:
-        tamper = forgery.Forgery(own.identity, own.resources.vault, way)
+        tamper = forgery.Forgery(own.identity, own.resources.vault, way, only)
         return replace(context, identity=replace(own.identity, jar=Jar(), tamper=tamper))
     if name == CROSS_SITE:
-        from_elsewhere = forgery.CrossSite(own.identity, own.resources.vault, writes="changed" in control.step.expect)
+        writes = "changed" in control.step.expect
+        from_elsewhere = forgery.CrossSite(own.identity, own.resources.vault, writes, preflighted)
         identity = replace(own.identity, jar=Jar(), tamper=from_elsewhere)
         return replace(context, identity=identity, scope=context.scope.extended(user={}))
     identity = await until(own.deadline, own.late, users.identity(name, context))
@@ -113,17 +121,42 @@ class Denials:
         finally:
             self._conclude()
 
-    async def _send_as(self, name: str) -> None:
-        context = await self._send(name, "a wrong value")
-        if context and isinstance(tamper := context.identity.tamper, forgery.Forgery):
-            for way in tamper.further_ways():
-                if not self._wrote(self._sent[-1][1]):
-                    await self._send(name, way)
+    async def _send_as(self, name: str, only: str | None = None) -> None:
+        if not (context := await self._send(name, only=only)):
+            return
+        refusal, first = self._sent[-1]
+        if refusal.json_is_let_in and not self._wrote(first):
+            await self._send(name, preflighted=True)
+        if not isinstance(tamper := context.identity.tamper, forgery.Forgery):
+            return
+        for way in tamper.further_ways():
+            if not self._wrote(self._sent[-1][1]):
+                await self._send(name, way, only)
+        # With another credential intact, a write could rightly happen, and that would spoil its control.
+        if first.seen.sent and first.seen.sent.effect == "read" and "changed" not in self._control.step.expect:
+            for place, headers in tamper.jwts_among_others.items():
+                if await self._is_needed(place, headers):
+                    await self._send_as(name, place)
 
-    async def _send(self, name: str, way: forgery.Way) -> Context | None:
-        control, who = self._control, f"{name} ({way})" if name == FORGED else name
+    async def _is_needed(self, place: str, without: Mapping[str, str | None]) -> bool:
+        """If the other credentials are enough, a forged one that gets through beside them shows nothing."""
+        control, own = self._control, self._control.context
+        identity = replace(own.identity, jar=Jar())
+        context = replace(own, captures={}, seats={}, scope=own.scope.anew(), identity=identity)
+        request = {**control.step.value, "headers": {**control.step.value.get("headers", {}), **without}}
+        outcome = await control.send(Variant(f"without {place}", "denied", context, request, answered))
+        answer, outcome.request = outcome.request, None  # it says nothing of what the actor may do
+        outcome.folded = outcome.verdict == "pass"
+        return bool(answer and answer["access"] != "allowed")
+
+    async def _send(
+        self, name: str, way: forgery.Way = "a wrong value", only: str | None = None, preflighted: bool = False
+    ) -> Context | None:
+        control, who = self._control, f"{name} (as JSON, which CORS allows)" if preflighted else name
+        if name == FORGED:
+            who = f"{name} ({way}, in {only} alone)" if only else f"{name} ({way})"
         try:
-            context = await sender(name, control, self._users, way)
+            context = await sender(name, control, self._users, way, only, preflighted)
             request = request_of(context, control)
         except Inconclusive as problem:
             label = f"{control.outcome.label}, as {who}"

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Final, Literal
 
+from msgspec.structs import replace
+
 from matrix.kinds.context import Identity
 from matrix.kinds.drivers.credentials import (
     credential_headers,
@@ -22,7 +24,8 @@ from matrix.language.values import parse_json, to_json
 from matrix.plan.probes import probes
 from matrix.secrets.credentials import CSRF, NAMED_AS_ONE
 from matrix.secrets.vault import Vault
-from matrix.wire.calls import Call
+from matrix.wire.calls import DEFAULT_HEADERS, Call
+from matrix.wire.client import Reply
 
 Way = Literal[
     "a wrong value", "an unsigned JWT", "a JWT with other claims", "a JWT of our own, since its key is a common word"
@@ -80,16 +83,19 @@ def _cookies(call: Call, owner: Identity, withheld: tuple[str, ...] = ()) -> lis
     return [(one.name, one.value) for one in sent if one.same_site not in withheld]
 
 
-def _set_cookies(call: Call, cookies: list[tuple[str, str]]) -> None:
-    call.set("Cookie", "; ".join(f"{name}={value}" for name, value in cookies) or None)
+def _joined(cookies: list[tuple[str, str]]) -> str | None:
+    return "; ".join(f"{name}={value}" for name, value in cookies) or None
 
 
 class Forgery:
     """Spoils what says who the sender is. A CSRF token stays, or the refusal could be for that."""
 
-    def __init__(self, owner: Identity, vault: Vault, way: Way) -> None:
-        self._owner, self._vault, self.way = owner, vault, way
+    def __init__(self, owner: Identity, vault: Vault, way: Way, only: str | None = None) -> None:
+        """`only` names the one credential to spoil, such as `the cookie auth`."""
+        self._owner, self._vault, self.way, self._only = owner, vault, way, only
         self._made: dict[str, str] = {}
+        self.jwts_among_others: dict[str, dict[str, str | None]] = {}
+        """Each JWT that went beside another credential, with the headers that leave it out."""
         self._met_a_jwt = self._met_a_weak_key = False
 
     def further_ways(self) -> tuple[Way, ...]:
@@ -146,14 +152,25 @@ class Forgery:
         cookies = _cookies(call, self._owner)
         telling = [(name, value) for name, value in cookies if not CSRF.search(name)]
         telling = [pair for pair in telling if len(pair[1]) >= _TOKEN_FROM] or telling
-        for key in (keys if keys or telling else set(own)) & call.headers.keys() - {"cookie"}:
+        jwts: dict[str, dict[str, str | None]] = {}
+        for key in sorted((keys if keys or telling else set(own)) & call.headers.keys() - {"cookie"}):
             name, value = call.headers[key]
-            if value:
+            if value and self._only in (None, place := f"the header {name}"):
                 self._header(call, name, value)
-        _set_cookies(
-            call, [(name, self._forged(value) if (name, value) in telling else value) for name, value in cookies]
-        )
+                if re.search(_JWT, value):
+                    jwts[place] = {"Cookie": _joined(cookies), name: None}
+        sent = list(cookies)
+        for index, (name, value) in enumerate(cookies):
+            if (name, value) in telling and self._only in (None, place := f"the cookie {name}"):
+                sent[index] = name, self._forged(value)
+                if re.search(_JWT, value):
+                    jwts[place] = {"Cookie": _joined(cookies[:index] + cookies[index + 1 :])}
+        call.set("Cookie", _joined(sent))
+        if self._only:
+            return
         edit_query(call, vault, self._parameter)
+        if len(self._made) > 1 or call.trust[1]:
+            self.jwts_among_others = jwts
         if not self._made and not call.trust[1]:
             raise Inconclusive(
                 "the request has no credential to forge; give it a user with `as`, or leave `forged` out"
@@ -169,11 +186,30 @@ def _login(encoded: str) -> tuple[str, str] | None:
     return (user, password) if colon else None
 
 
+def _preflight(call: Call) -> Call:
+    asking = replace(call, method="OPTIONS", headers=dict(DEFAULT_HEADERS), content=b"", effect="read", asked=None)
+    asking.follow_redirects, asking.login = False, None
+    asking.set("Origin", _ELSEWHERE)
+    asking.set("Access-Control-Request-Method", call.method)
+    asking.set("Access-Control-Request-Headers", "content-type")
+    return asking
+
+
+def lets_json_in(preflight: Reply) -> bool:
+    """With cookies, a browser takes no `*` for the origin or the headers."""
+    origin, cookies, headers = (
+        preflight.headers.get(f"access-control-allow-{name}", "") for name in ("origin", "credentials", "headers")
+    )
+    return preflight.ok and origin == _ELSEWHERE and cookies == "true" and "content-type" in headers.lower()
+
+
 class CrossSite:
     """Leaves only what another site could make the actor's browser send."""
 
-    def __init__(self, owner: Identity, vault: Vault, writes: bool) -> None:
-        self._owner, self._vault, self._writes = owner, vault, writes
+    def __init__(self, owner: Identity, vault: Vault, writes: bool, preflighted: bool = False) -> None:
+        self._owner, self._vault, self._writes, self._preflighted = owner, vault, writes, preflighted
+        self.preflight: Call | None = None
+        """If JSON went as plain text, what a browser asks before it sends that with its own type."""
 
     def __call__(self, call: Call, request: Mapping[str, Any]) -> None:
         vault, actor = self._vault, self._owner
@@ -183,7 +219,11 @@ class CrossSite:
             drop_header(call, key)
         edit_query(call, vault, lambda _: None)
         drop_certificate(call)
-        _set_cookies(call, cookies)
+        call.set("Cookie", _joined(cookies))
+        media_type = call.headers.get("content-type", ("", None))[1] or ""
+        if call.method == "POST" and "json" in media_type.lower() and not self._preflighted:
+            call.set("Content-Type", "text/plain")
+            self.preflight = _preflight(call)
         call.set("Origin", None if link else _ELSEWHERE)
         call.set("Referer", f"{_ELSEWHERE}/")
         call.set("Sec-Fetch-Site", "cross-site")

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
-from typing import Any
+from typing import Any, Final
 
+from matrix.engine import forgery
 from matrix.engine.outcome import Outcome
 from matrix.engine.variants import Control
 from matrix.expect import graphql, telling
@@ -15,6 +16,10 @@ from matrix.language.errors import Inconclusive
 from matrix.language.types import BUILT_IN_USERS
 from matrix.results.access import status_of
 from matrix.secrets.credentials import CSRF
+from matrix.wire.calls import Call
+
+_UNREADABLE: Final = (400, 415, 422)
+"""How an API that takes only JSON answers to plain text."""
 
 
 def _csrf_fields(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,20 +49,38 @@ async def failed_check(name: str, context: Context, seen: Observation) -> str | 
     return None
 
 
+async def _lets_json_in(preflight: Call, context: Context, seen: Observation) -> bool:
+    asked = Observation()
+    try:
+        return forgery.lets_json_in(await until(context.deadline, context.late, http.fetch(preflight, context, asked)))
+    finally:
+        seen.absorb(asked, "the preflight")
+
+
 class Refusal:
     def __init__(self, control: Control, name: str, who: str) -> None:
         """`who` is the name, with the way of a forgery."""
         self._control, self.name, self._who = control, name, who
         self._action = control.setting.kinds.actions[control.step.action]
         self._described: Sequence[Mapping[str, Any]] = operations.own_refusals(control.step, control.context)
+        self.json_is_let_in = False
+        """The request of `cross_site` went as plain text, and CORS would allow it as JSON too."""
 
     async def read(self, outcome: Outcome, context: Context) -> list[Finding]:
         seen, request, who = outcome.seen, outcome.request, self._who
         if request is None:
             return [unobserved(seen.error or "there was no answer")]
         status, refused = request["status"], request["access"] == "refused"
+        if isinstance(tamper := context.identity.tamper, forgery.CrossSite) and tamper.preflight and not seen.error:
+            refused |= status in _UNREADABLE
+            try:
+                self.json_is_let_in = refused and await _lets_json_in(tamper.preflight, context, seen)
+            except Inconclusive as problem:
+                return [unobserved(f"the preflight of {who} got no answer ({problem})")]
         if refused and (told := self.told(seen)):
             return [broken(f"{who} was answered {status}, but with what the step expects of its own in {told}")]
+        if refused and (answer := graphql.answer_in(seen)) and answer.served:
+            return [broken(f"{who} got through to {answer.served[0]}: only another field was refused")]
         error = graphql.first_error(seen)
         failed = request["access"] == "unclear" or bool(seen.error and seen.sent and seen.sent.graphql)
         if not refused and status < 300 and not failed and not (self._described and seen.error):
@@ -66,8 +89,8 @@ class Refusal:
             return [unobserved(seen.error)]
         if not refused:
             why = "which is no known refusal; if it is one, describe it in `refused:`"
-            answer = f'{status} with the error "{error}"' if error else status
-            return [unobserved(f"{who} was answered {answer}, {why}")]
+            given = f'{status} with the error "{error}"' if error else status
+            return [unobserved(f"{who} was answered {given}, {why}")]
         doubt = self._unanswered_write(seen)
         if not doubt and self.name not in BUILT_IN_USERS:
             doubt = self._broken_sign_in(outcome, context) or await failed_check(self.name, context, seen)
@@ -101,6 +124,11 @@ class Refusal:
         """Once the control has answered, a refusal may turn out to have held the same."""
         if outcome.request and (shared := self._shared(outcome.seen, own.seen)):
             return [broken(f"{self._who} was answered {outcome.request['status']}, but with {shared}")]
+        if "changed" in self._control.step.expect:
+            return []
+        theirs, ours = graphql.answer_in(outcome.seen), graphql.answer_in(own.seen)
+        if theirs and ours and (alike := [root for root in theirs.silent if root in ours.silent]):
+            return [unobserved(f"{alike[0]} gave null to {self._who} and to the step itself, so it may have run")]
         return []
 
     def _unanswered_write(self, seen: Observation) -> str | None:

@@ -65,12 +65,16 @@ class Answer(NamedTuple):
     """It has an error that is not about access, and no data."""
     withheld: list[Root]
     """The fields that are null, or have an error about access."""
+    served: list[Root]
+    """Those that gave data, while another was refused by an error."""
+    silent: list[Root]
+    """The mutations that gave null with no error of their own."""
 
 
 def answer_to(asked: Asked, document: Any) -> Answer:
     results = _results(document)
     results = results if len(results) == len(asked.parts) else (results or [{}])[:1] * len(asked.parts)
-    refusals, withheld = list[int](), list[Root]()
+    refusals, withheld, served, silent = list[int](), list[Root](), list[Root](), list[Root]()
     given = ran = crashed = troubled = False
     for roots, result in zip(asked.parts, results, strict=True):
         data, errors = result["data"] if isinstance(result.get("data"), dict) else {}, _errors(result)
@@ -82,14 +86,24 @@ def answer_to(asked: Asked, document: Any) -> Answer:
             denied, null = [path for path, status in own if status], data.get(root.key) is None
             if null or denied:
                 withheld.append(root)
+            else:
+                served.append(root)
+            if root.type == "mutation" and root.key in data and null and not own:
+                silent.append(root)
             given |= not null
             crashed |= null and bool(own) and not denied
             if root.type == "mutation" and all(len(path) > 1 for path in denied):  # only its result was kept back
                 ran |= bool(denied) or not null
     if refusals and not ran and not crashed:
-        return Answer(max(refusals), False, withheld)
+        return Answer(max(refusals), False, withheld, served, silent)
     null = not given and not troubled and all(isinstance(result.get("data"), dict) for result in results)
-    return Answer(404 if null else None, troubled and not given and not ran, withheld)
+    return Answer(404 if null else None, troubled and not given and not ran, withheld, [], silent)
+
+
+def answer_in(seen: Observation) -> Answer | None:
+    """None unless the request was GraphQL."""
+    asked = seen.sent and seen.sent.graphql
+    return answer_to(asked, seen.value("json")) if asked and "json" in seen.named else None
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:

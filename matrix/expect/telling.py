@@ -41,13 +41,17 @@ def _sought(matcher: Mapping[str, Any]) -> list[str]:
     return texts_of([matcher[name] for name in ("is", "equals", "in", "contains") if name in matcher])
 
 
+def _has_word(said: str, text: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", said))
+
+
 def was_sent(text: str, sent: Sent | None) -> bool:
     if not sent:
         return False
     said = "\n".join(
         (unquote_plus(sent.target), sent.body, unquote_plus(sent.body), *texts_of(json_or_text(sent.body)))
     )
-    return bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", said))
+    return _has_word(said, text)
 
 
 def _headers(reply: Observation) -> Iterator[tuple[str, str]]:
@@ -69,6 +73,28 @@ def _in_header(value: str, path: str | None, matcher: Mapping[str, Any], sent: S
     )
 
 
+def _nested(value: Any) -> Iterator[Any]:
+    """Each object and list in a document, itself included."""
+    pending = [value]
+    for one in pending:
+        if isinstance(one, dict | list):
+            yield one
+            pending += one.values() if isinstance(one, dict) else one
+
+
+def _elsewhere_in_body(reply: Observation, path: str, matcher: Mapping[str, Any], sent: Sent | None) -> bool:
+    """A plain word may be part of any message, so it counts only at the same path, further down."""
+    headers = "\n".join(sent.headers.values()) if sent else ""
+    texts = [text for text in _sought(matcher) if not was_sent(text, sent) and text not in headers]
+    document = reply.value("json")
+    said = "\n".join(texts_of(document)) if isinstance(document, dict | list) else str(reply.value("body"))
+    if any(len(text) >= _RARE_FROM and not text.isalpha() and _has_word(said, text) for text in texts):
+        return True
+    return any(len(text) > len("false") and text in said for text in texts) and any(
+        not any(checks.JSON.compare(part, [(path, matcher)])) for part in _nested(document)
+    )
+
+
 def expected_in(
     reply: Observation, expect: Mapping[str, Any], known: Mapping[str, Check], sent: Sent | None
 ) -> str | None:
@@ -80,6 +106,8 @@ def expected_in(
         findings = checks.judge(known, {"json": [(path, matcher)]} if path else {"body": matcher}, reply)
         if all(finding.state == "held" for finding in findings):
             return path or "the body"
+        if path and _elsewhere_in_body(reply, path, matcher, sent):
+            return f"another part of the body than {path}"
         for name, value in _headers(reply):
             if _in_header(value, path, matcher, sent):
                 return f"the header {name}"
@@ -109,5 +137,9 @@ def same_as(reply: Observation, own: Observation, sent: Sent | None) -> str | No
         return None
     if body == reply.value("body"):
         return "the very body of the step's own answer"
+    for part in _nested(reply.value("json")):
+        among_more = isinstance(part, dict) and isinstance(document, dict) and document.items() <= part.items()
+        if part == document or (among_more and len(unsent) >= _TELLING_FROM):
+            return "the whole of the step's own answer inside its body"
     holding = (name for name, value in _headers(reply) if body.strip() in value)
     return next((f"the body of the step's own answer in the header {name}" for name in holding), None)

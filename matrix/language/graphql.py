@@ -11,6 +11,7 @@ from matrix.language.values import to_json
 _OPENING = re.compile(r"[\s,\ufeff]*(?:[#{]|(?:query|mutation|subscription|fragment)\b)")
 """Other text is not worth importing the parser for."""
 _TOKEN_LIMIT: Final = 100_000
+_KEYS: Final = {"query", "variables", "operationName", "extensions", "id", "documentId"}
 
 
 class Root(NamedTuple):
@@ -82,6 +83,11 @@ def asked_by(request: Mapping[str, Any]) -> Asked | None:
         return None
     parts = [_roots_in(one) for one in (body if isinstance(body, list) else [body])]
     return Asked(parts) if any(parts) else None
+
+
+def has_other_keys(body: Any) -> bool:
+    """Such a body may be for a REST route that stores a query."""
+    return any(isinstance(one, dict) and one.keys() - _KEYS for one in (body if isinstance(body, list) else [body]))
 
 
 def is_mutation(text: Any) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Final, NamedTuple
-from urllib.parse import quote, urlencode, urljoin
+from urllib.parse import parse_qsl, quote, urlencode, urljoin
 
 import certifi
 import httpx
@@ -29,6 +29,8 @@ DEFAULT_HEADERS: Final[dict[str, tuple[str, str | None]]] = {
     "accept": ("Accept", "*/*"),
     "accept-encoding": ("Accept-Encoding", "gzip, deflate"),
 }
+READING: Final = ("GET", "HEAD", "OPTIONS")
+OVERRIDE = re.compile(r"(?i)x-(http-)?method(-override)?|_method")
 _PRINTABLE: Final = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) != "#")
 
 
@@ -90,6 +92,15 @@ class Call(Struct):
     def url(self) -> str:
         return f"{self.origin}{self.target}"
 
+    @property
+    def asks_to_write(self) -> bool:
+        """Whether a header or its query names a method that may write, or a mutation."""
+        parameters = parse_qsl(self.target.partition("?")[2])
+        reading = (*READING, "POST") if self.asked and self.content else READING
+        named = (value for name, value in (*self.headers.values(), *parameters) if value and OVERRIDE.fullmatch(name))
+        mutates = any(name == "query" and graphql.is_mutation(value) for name, value in parameters)
+        return mutates or any(method.upper() not in reading for method in named)
+
     def set(self, name: str, value: str | None) -> None:
         if value is not None and ("\n" in value or "\r" in value or "\0" in value):
             raise Inconclusive(f"the value of the header {name} holds a line break or a NUL, so it was not sent")
@@ -113,6 +124,8 @@ class Call(Struct):
             call.method, call.content = "GET", b""
             call.headers.pop("content-type", None)
             call.headers.pop("content-length", None)
+        if call.asks_to_write:
+            call.effect = "write"
         return call
 
     def as_curl(self) -> list[Word]:

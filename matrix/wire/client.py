@@ -118,10 +118,12 @@ class Client:
         barrier: asyncio.Barrier | None = None,
         limit: asyncio.Timeout | None = None,
         on_head: Callable[[], None] | None = None,
+        on_redirect: Callable[[Call], None] | None = None,
     ) -> None:
         """Fill in `reply`, or raise Inconclusive. `allow` may refuse a host; `on_data` gets a 2xx body as it comes.
 
         `limit` is the caller's timeout for this request, which is put off for as long as `max_rate` holds it back.
+        `on_redirect` may refuse the call that a redirect leads to.
         """
         racing = barrier is not None
         for _ in range(_REDIRECT_LIMIT):
@@ -129,6 +131,8 @@ class Client:
             allow(call.origin.host, call.origin.port)
             if call.connect_to:
                 allow(*call.address)
+            if call.proxy and call.origin.scheme == "http":  # the proxy reads the whole request
+                allow(call.proxy.origin.host, call.proxy.origin.port)
             if call.spacing and not racing:
                 await self._paces[call.origin, call.spacing].wait(call.spacing, reply, limit)
             if jar and not jar.is_empty:
@@ -158,6 +162,8 @@ class Client:
             reply.redirects.append(replace(reply, asides=[], overrun=b"", redirects=[]))
             reply.status, reply.raw_headers, reply.headers, reply.body = 0, [], {}, bytearray()
             call, barrier = call.redirected(status, location), None
+            if on_redirect:
+                on_redirect(call)
             if reply.cookie_notes:
                 reply.cookie_notes.append(f"then, redirected by a {status}:")
         raise Inconclusive(f"there were more than {_REDIRECT_LIMIT} redirects")

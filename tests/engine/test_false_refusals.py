@@ -47,6 +47,10 @@ def test_a_refusal_that_holds_the_answer_fails(project):
     project.server.routes |= {
         "/same": guarded(reply(PRIVATE), reply(PRIVATE, 403)),
         "/part": guarded(reply(PRIVATE), reply(PRIVATE | {"error": "no"}, 403)),
+        "/nests": guarded(reply(PRIVATE), reply({"error": "no", "record": PRIVATE}, 403)),
+        "/nests-part": guarded(reply(PRIVATE), reply({"errors": [{"on": {"salary": 123456}}]}, 403)),
+        "/words": guarded(reply(PRIVATE), reply({"error": "it belongs to Alice Liddell"}, 403)),
+        "/plain-word": guarded(reply({"kind": "document"}), reply({"error": "not your document"}, 403)),
         "/empty": guarded(reply({}), reply({}, 403)),
     }
     outcome = project.run("""
@@ -56,11 +60,77 @@ def test_a_refusal_that_holds_the_answer_fails(project):
              expect: {json: {$.salary: {in: [123456, 1]}}}}
           - {id: fail-secret, http: {target: api, path: /part}, denied: [anonymous],
              capture: {owner: {json: $.owner, secret: true}}, after: [fail-same, fail-in]}
+          - {id: fail-nested, http: {target: api, path: /nests}, denied: [anonymous]}
+          - {id: fail-nested-value, http: {target: api, path: /nests-part}, denied: [anonymous], expect: {json: {$.salary: 123456}}}
+          - {id: fail-in-words, http: {target: api, path: /words}, denied: [anonymous], expect: {json: {$.owner: Alice Liddell}}}
+          - {id: pass-plain-word, http: {target: api, path: /plain-word}, denied: [anonymous], expect: {json: {$.kind: document}}}
           - {id: pass-empty, http: {target: api, path: /empty}, denied: [anonymous]}
     """)
+    assert all("was answered 403, but" in outcome.rows[f"fail-{name}"]["reason"] for name in ("nested", "in-words"))
     assert "very body" in outcome.rows["fail-same"]["reason"]
     assert "captures as `owner`" in outcome.rows["fail-secret"]["reason"]
     assert outcome.rows["fail-same"]["requests"][0]["access"] == "through"
+
+
+def test_a_jwt_is_forged_beside_other_credentials(project):
+    jwt, key = "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJhIn0.c2lnbmF0dXJlLW9mLWFubg", "0123456789abcdef"
+
+    def route(accepts):
+        def answer(request):
+            sent = " ".join(request.headers.values())
+            return reply() if key in sent and accepts(sent) else reply("", 401)
+
+        return answer
+
+    project.server.routes |= {
+        "/in": reply(Set_Cookie=f"sid={key}\r\nSet-Cookie: auth={jwt}"),
+        "/unverified": route(lambda sent: "eyJ" in sent),
+        "/verified": route(lambda sent: jwt in sent),
+        "/key-is-enough": route(lambda sent: True),
+    }
+    outcome = project.run(
+        """
+        users:
+          ann: {headers: {Authorization: "Bearer ${{ env.J }}", X-Api-Key: "${{ env.K }}"}}
+          cat: {sign_in: [{http: {target: api, path: /in}}]}
+        x-step: &step {each: {who: [ann, cat]}, as: "${{ vars.who }}", denied: [forged]}
+        tests:
+          - {<<: *step, id: fail-unverified, http: {target: api, path: /unverified}}
+          - {<<: *step, id: pass-verified, http: {target: api, path: /verified}}
+          - {<<: *step, id: pass-key-is-enough, http: {target: api, path: /key-is-enough}}
+          - {<<: *step, id: pass-a-write, http: {target: api, method: POST, path: /key-is-enough}}
+        """,
+        J=jwt,
+        K=key,
+    )
+    assert "in the header Authorization alone" in outcome.text and "in the cookie auth alone" in outcome.text
+    assert not caveats(outcome)
+
+
+def test_another_site_sends_json_only_where_cors_allows_it(project):
+    def json_only(**cors):
+        def answer(request):
+            if request.method == "OPTIONS":
+                return reply("", 200, **{f"Access_Control_Allow_{name}": value for name, value in cors.items()})
+            return reply() if "json" in request.headers["content-type"] else reply("", 415)
+
+        return answer
+
+    project.server.routes |= {
+        "/in": reply(Set_Cookie="sid=0123456789abcdef"),
+        "/shut": json_only(),
+        "/public": json_only(Origin="*", Headers="Content-Type"),
+        "/open": json_only(Origin="https://cross-site.invalid", Credentials="true", Headers="Content-Type"),
+    }
+    project.run("""
+        users: {cat: {sign_in: [{http: {target: api, path: /in}}]}}
+        x-step: &step {as: cat, denied: [cross_site]}
+        tests:
+          - {<<: *step, id: pass-shut, http: {target: api, path: /shut, json: {}}}
+          - {<<: *step, id: pass-no-cookies, http: {target: api, path: /public, json: {}}}
+          - {<<: *step, id: fail-open, http: {target: api, path: /open, json: {}}}
+          - {<<: *step, id: fail-any-type, http: {target: api, path: /ok, json: {}}}
+    """)
 
 
 def test_a_user_whose_sign_in_gave_nothing_shows_nothing(project):

@@ -40,6 +40,8 @@ def test_root_fields_are_found_behind_aliases_and_fragments():
         ({"json": {"query": BOTH, "operationName": "A"}}, "read"),
         ({"json": {"query": "{ a }"}, "method": "PUT"}, "write"),
         ({"json": {"query": "query about tea"}}, "write"),
+        ({"json": {"query": "{ a }", "schedule": "daily"}}, "write"),
+        ({"json": {"query": "{ a }", "variables": {}, "extensions": {}}}, "read"),
         ({"json": [{"query": "{ a }"}, {"query": "{ b }"}]}, "read"),
         ({"json": [{"query": "{ a }"}, {"query": "mutation { b }"}]}, "write"),
         ({"json": [{"query": "{ a }"}, {"id": "persisted"}]}, "write"),
@@ -103,6 +105,7 @@ def test_rows(project):
         "/two": by_user(
             {"data": {"ping": 1, "note": None}, "errors": [forbidden("note")]}, {"data": {"ping": 2, **NOTE["data"]}}
         ),
+        "/void": by_user({"data": {"x": None, "y": None}, "errors": [forbidden("y")]}, {"data": {"x": None, "y": 1}}),
         "/quotes": by_user({"errors": [forbidden(message="'private words' is not yours")]}),
         "/no": reply({"data": None, "errors": [forbidden()]}),
         "/expired": lambda request: reply(
@@ -119,7 +122,9 @@ def test_rows(project):
         x-pages: &pages {target: api, path: /pages, pages: {cursor: $..endCursor, param: after}, graphql: {query: "{ all }", variables: {n: 1}}}
         tests:
           - {id: pass-null, steps: [{http: {target: api, path: /g, graphql: *note}, denied: [anonymous]}, {sweep: {target: api, as: [anonymous]}}]}
-          - {id: pass-two, http: {target: api, path: /two, graphql: {query: "{ ping note { text } }"}}, denied: [anonymous]}
+          - {id: error-may-have-run, http: {target: api, path: /void, graphql: {query: "mutation { x y }"}}, denied: [anonymous]}
+          - {id: pass-null-for-all, http: {target: api, path: /void, graphql: {query: "{ x y }"}}, denied: [anonymous]}
+          - {id: fail-one-of-two, http: {target: api, path: /two, graphql: {query: "{ ping note { text } }"}}, denied: [anonymous]}
           - {id: fail-quoted, http: {target: api, path: /quotes, graphql: *note}, denied: [anonymous]}
           - {id: error-signed-out, http: {target: api, path: /expired, graphql: *note}, denied: [bob]}
           - {id: fail-unexpected, http: {target: api, path: /no, graphql: *note}, expect: {body: {not_contains: tea}}}

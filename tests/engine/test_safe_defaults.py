@@ -14,11 +14,20 @@ def blind(outcome):
 
 def test_read_only_sends_nothing_that_may_write(project, server):
     server.routes["/search"] = reply({"how": "DELETE"})
+    server.routes["/go"] = reply("", 302, Location="/store?_method=DELETE")
     outcome = project.run("""
-        profiles: {live: {read_only: true}}
+        profiles: {live: {read_only: true, hosts: [127.0.0.1]}}
+        targets:
+          overriding: {url: "${{ env.URL }}", headers: {X-HTTP-Method-Override: DELETE}}
+          proxied: {url: "${{ env.URL }}", proxy: "http://localhost:1"}
         witnesses: {found: {http: {target: api, path: /posted, json: {}}}}
-        users: {ann: {sign_in: [{http: {target: api, method: POST, path: /search}}], headers: {X-User: ann}}}
+        users: {ann: {sign_in: [{http: {target: api, method: POST, path: /search}}], headers: {X-User: ann}},
+                dan: {headers: {X-HTTP-Method: DELETE}}}
         tests:
+          - {id: not_run-by-the-target, http: {target: overriding, path: /store}}
+          - {id: not_run-by-the-user, as: dan, http: {target: api, path: /store}}
+          - {id: not_run-by-a-redirect, http: {target: api, path: /go, follow_redirects: true}}
+          - {id: error-proxy, http: {target: proxied, path: /ok}}
           - {id: not_run-plain, steps: [{http: {target: api, path: /first}}, {http: {target: api, method: PUT, path: /store}}]}
           - {id: not_run-override, http: {target: api, path: /store, headers: {X-HTTP-Method-Override: DELETE}}}
           - {id: not_run-in-the-address, http: {target: api, path: "/store?_method=delete"}}
@@ -29,10 +38,22 @@ def test_read_only_sends_nothing_that_may_write(project, server):
           - {id: pass-signs-in, as: ann, http: {target: api, path: /ok}}
           - {id: pass-a-step-only-reads, steps: [{http: {target: api, path: /search, json: {}}, writes: false}]}
         """)
-    assert {(one.method, one.path) for one in server.requests} == {("POST", "/search"), ("GET", "/ok")}
+    assert {(one.method, one.path) for one in server.requests} == {("POST", "/search"), ("GET", "/ok"), ("GET", "/go")}
+    assert "localhost is not among the `hosts`" in outcome.rows["error-proxy"]["reason"]
     assert all(
         word in outcome.rows["not_run-plain"]["reason"] for word in ("step 2", "`writes: true`", "`writes: false`")
     )
+
+
+def test_read_only_sends_the_probes_of_a_graphql_query(project, server):
+    server.routes["/g"] = lambda request: (
+        reply({"data": {"a": 1}}) if "authorization" in request.headers else reply("", 401)
+    )
+    project.run("""
+        profiles: {live: {read_only: true}}
+        tests: [{id: pass-x, http: {target: api, path: /g, graphql: {query: "{ a }"}}, denied: [anonymous], attacks: [bypass]}]
+        """)
+    assert "OPTIONS" in {one.method for one in server.requests}
 
 
 def test_read_only_holds_back_the_top_level_setup(project, server):
@@ -49,7 +70,21 @@ def test_all_pages_are_read_where_something_must_be_absent(project, server):
         page = int(parse_qs(request.target.partition("?")[2]).get("after", ["0"])[0])
         return reply({"data": [{"id": page + 1}], "has_more": page < 2, "by": "eve" if page == 1 else "ann"})
 
+    def counted(first, fields):
+        def answer(request):
+            page = int(parse_qs(request.target.partition("?")[2]).get("p", [first])[0])
+            return reply({"items": [page - first], **fields(page)}, 200 if page - first < 2 else 404)
+
+        return answer
+
     server.routes |= {
+        "/total": counted(1, lambda page: {"page": page, "total_pages": 2}),
+        "/spring": counted(0, lambda page: {"number": page, "totalPages": 2, "last": page == 1}),
+        "/laravel": counted(1, lambda page: {"meta": {"current_page": page, "last_page": 2}}),
+        "/algolia": counted(0, lambda page: {"page": page, "nbPages": 2}),
+        "/wp": reply([1], X_WP_TotalPages="2"),
+        "/single": reply({"items": [1], "page": 1, "total_pages": 1}),
+        "/book": reply({"authors": ["ann"], "pages": 300}),
         "/linked": reply([{"id": 1}], Link='</linked/1>; rel="prev", </linked/2>; title="a, b"; rel="next last"'),
         "/linked/2": reply([{"id": 3}]),
         "/drf": reply({"next": f"{server.url}/drf/2", "results": [1]}),
@@ -76,10 +111,14 @@ def test_all_pages_are_read_where_something_must_be_absent(project, server):
           - {id: fail-a-witness-on-page-two, shell: "true", expect: {unchanged: [list]}}
           - {id: error-a-witness-in-part, shell: "true", expect: {unchanged: [cut]}}
           - {id: error-a-witness-of-a-206, shell: "true", expect: {unchanged: [part]}}
-          - {id: error-unfollowed, each: {p: [relay, away, circle, broken, stripe, part]}, http: {target: api, path: "/${{ vars.p }}"}, expect: *absent}
+          - {id: error-unfollowed, each: {p: [relay, away, circle, broken, stripe, part, total, spring, laravel, algolia, wp]}, http: {target: api, path: "/${{ vars.p }}"}, expect: *absent}
+          - {id: pass-total, http: {target: api, path: /total, pages: {cursor: $.page, param: p}}, expect: &two {json: {$.items: {count: 2}}}}
+          - {id: pass-spring, http: {target: api, path: /spring, pages: {cursor: $.number, param: p}}, expect: *two}
+          - {id: pass-laravel, http: {target: api, path: /laravel, pages: {cursor: $.meta.current_page, param: p}}, expect: *two}
+          - {id: pass-algolia, http: {target: api, path: /algolia, pages: {cursor: $.page, param: p}}, expect: *two}
           - {id: error-only-a-read-is-repeated, http: {target: api, method: POST, path: /linked}, expect: *absent}
           - {id: fail-already-on-the-first, http: {target: api, path: /relay}, expect: {body: {not_contains: edges}}}
-          - {id: pass-no-pages, each: {p: [login, items]}, http: {target: api, path: "/${{ vars.p }}"}, expect: *absent}
+          - {id: pass-no-pages, each: {p: [login, items, single, book]}, http: {target: api, path: "/${{ vars.p }}"}, expect: *absent}
           - {id: pass-a-range-was-asked-for, http: {target: api, path: /part, headers: {Range: bytes=0-8}}, expect: *absent}
         """)
 

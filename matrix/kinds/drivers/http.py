@@ -4,8 +4,9 @@ import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from itertools import pairwise
-from typing import Any, Final, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote_plus
 
 import httpx
@@ -22,7 +23,7 @@ from matrix.language import graphql
 from matrix.language.errors import Inconclusive
 from matrix.language.templates import Undefined
 from matrix.language.values import show_duration
-from matrix.wire.calls import Call, build_call, method_of
+from matrix.wire.calls import OVERRIDE, READING, Call, build_call, method_of
 from matrix.wire.client import Client, Jar, Reply
 from matrix.wire.cookies import header_of
 from matrix.wire.origins import split_url
@@ -32,8 +33,6 @@ T = TypeVar("T")
 Work = Callable[[Spec, Context, Observation], Awaitable[T]]
 
 
-_READING: Final = ("GET", "HEAD", "OPTIONS")
-_OVERRIDE = re.compile(r"(?i)x-(http-)?method(-override)?|_method")
 _OVERRIDE_IN_ADDRESS = re.compile(r"[?&]_method=([^&]*)")
 _QUERY_IN_ADDRESS = re.compile(r"[?&]query=([^&]*)")
 
@@ -55,17 +54,16 @@ def effect_of(request: Mapping[str, Any]) -> Effect:
         for part in named
         if isinstance(part, dict)
         for key, value in part.items()
-        if _OVERRIDE.fullmatch(str(key))
+        if value is not None and OVERRIDE.fullmatch(str(key))
     ]
     overrides += _OVERRIDE_IN_ADDRESS.findall(str(request.get("path", request.get("url"))))
-    method, parameters = method_of(request), request.get("query")
-    if asked := graphql.asked_by(request):
-        if not asked.only_reads:
-            return "write"
-        method = "GET" if method == "POST" else method
+    method, parameters, asked = method_of(request), request.get("query"), graphql.asked_by(request)
+    if asked and (not asked.only_reads or graphql.has_other_keys(request.get("json"))):
+        return "write"
+    reading = (*READING, "POST") if asked else READING
     in_address = _QUERY_IN_ADDRESS.findall(str(request.get("path", request.get("url"))))
     documents = [*map(unquote_plus, in_address), parameters.get("query") if isinstance(parameters, dict) else None]
-    reads = all(str(one).upper() in _READING for one in (method, *overrides))
+    reads = all(str(one).upper() in reading for one in (method, *overrides))
     return "read" if reads and not any(map(graphql.is_mutation, documents)) else "write"
 
 
@@ -90,6 +88,8 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
         credentials.act_as(identity, call, request, target.get("url", ""), context.resources)
     if identity.tamper:
         identity.tamper(call, request)
+    if call.asks_to_write:  # the target and the user add headers and parameters too
+        call.effect = "write"
     if context.traceparent:
         call.set_default("traceparent", context.traceparent)
     credentials.mask_sent(call, context.resources.vault)
@@ -108,6 +108,11 @@ def _headers(headers: Mapping[Any, Any], overridden: set[str], context: Context)
     return filled
 
 
+def _hold_back_a_write(context: Context, call: Call) -> None:
+    if call.effect == "write":
+        context.hold_back(str(call.asked or "") or f"{call.method} {call.target.partition('?')[0]}")
+
+
 async def exchange(
     call: Call,
     reply: Reply,
@@ -120,8 +125,10 @@ async def exchange(
 ) -> None:
     """Send a call. However it ends, all that arrived is added: the channels `status`, `headers` and `body`."""
     ended, seen.sent = False, seen.sent or _as_sent(call, jar, context)
+    client, allow = context.resources.client, context.resources.allow
+    on_redirect = partial(_hold_back_a_write, context) if call.effect == "read" else None
     try:
-        await context.resources.client.send(call, reply, context.resources.allow, jar, on_data, barrier, limit)
+        await client.send(call, reply, allow, jar, on_data, barrier, limit, on_redirect=on_redirect)
         ended = True
     finally:
         _add_channels(reply, seen, ended)
@@ -192,9 +199,7 @@ def show(seen: Observation) -> None:
 
 async def fetch(call: Call, context: Context, seen: Observation, barrier: asyncio.Barrier | None = None) -> Reply:
     """Send a call, and add its reply as the channels that an `http` step can expect."""
-    if call.effect == "write":
-        named = str(call.asked) if call.asked else ""
-        context.hold_back(named or f"{call.method} {call.target.partition('?')[0]}")
+    _hold_back_a_write(context, call)
     reply = Reply()
     seen.summary, seen.reproduce = f"{call.method} {call.url}", lambda: credentials.curl_of(call, context)
     try:
@@ -209,8 +214,8 @@ async def fetch(call: Call, context: Context, seen: Observation, barrier: asynci
             seen.offer("reached", "reached", lambda: how, None)
         if reply.status:
             seen.parse("body")
-            partial = seen.named["body"].partial if call.asked else None
-            seen.offer("errors", "the body", lambda: errors_in(seen) if reply.ok else [], partial)
+            in_part = seen.named["body"].partial if call.asked else None
+            seen.offer("errors", "the body", lambda: errors_in(seen) if reply.ok else [], in_part)
         show(seen)
     return reply
 

@@ -173,6 +173,9 @@ class Connection:
     async def _http(self) -> AsyncIterator[Any]:
         origin = split_url(self._spec["url"])[0]
         self._context.resources.allow(origin.host, origin.port)
+        if self._spec.get("proxy") and origin.scheme == "http":
+            proxy = split_url(self._spec["proxy"])[0]
+            self._context.resources.allow(proxy.host, proxy.port)
         if self._context.identity.name:
             self._spec = credentials.server_as_actor(self._spec, self._context)
         headers = {name: value for name, value in self._spec.get("headers", {}).items() if value is not None}

@@ -22,9 +22,19 @@ _LINK = re.compile(r"""(?i)<([^>]*)>(?:"[^"]*"|[^<"])*?;\s*rel\s*=\s*(?:["'][^"'
 _HEADERS: Final = ("next-page", "x-next-page", "x-next-cursor", "x-ms-continuation")
 _FLAG = re.compile(r"has(more|next)(page|pages|items|results)?|more(results|items|available)|istruncated")
 _POINTER = re.compile(r"(odata)?next(page)?(cursor|token|link|url|uri|marker|offset|key|batch)?|continuation(token)?")
-_HOLDER = re.compile(r"meta(data)?|responsemetadata|links|pag(e|es|ing|ination|einfo)|cursors?|info")
+_HOLDER = re.compile(r"meta(data)?|responsemetadata|links|pag(e|es|ing|ination|einfo|inatorinfo)|cursors?|info")
 """Where, besides its top, a page says that it has another."""
 _ADVICE: Final = "give the request `pages: {cursor: PATH, param: NAME}`, or `pages: false` if the first page is meant"
+
+_TOTAL = re.compile(r"x?(wp|pagination)?(totalpages?(count)?|lastpage)|x(pagination)?pagecount")
+_TOTAL_BESIDE_A_NUMBER = re.compile(r"(nb|num|numberof)?pages|pages?count")
+"""Alone, it may be about a book."""
+_NUMBER = re.compile(r"x?(pagination)?(current)?page(number|num|no|index)?|number")
+_DIGITS = re.compile(r"[0-9]{1,18}")
+_NUMBERED_ADVICE: Final = (
+    "give the request `pages: {cursor: PATH, param: NAME}` with the path of the page's own number, "
+    "ask for a page that holds all, or say `pages: false` if the first page is meant"
+)
 
 
 class _Sign(NamedTuple):
@@ -67,6 +77,30 @@ def _signs(seen: Observation) -> list[_Sign]:
     return signs + list(_signs_in(document, True, _has_a_list(document)) if isinstance(document, dict) else ())
 
 
+def _holders(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+        for key, item in value.items():
+            if _HOLDER.fullmatch(_bare(key)) or _has_a_list(item):
+                yield from _holders(item)
+
+
+def _counts_more(call: Call, page: Observation, read: int) -> str | None:
+    """The field that says that there are more pages than were read. Their numbers may start at 0 or at 1."""
+    document, asked = page.value("json"), dict(parse_qsl(call.target.partition("?")[2])).get("page", "")
+    for holder in (page.value("headers"), *_holders(document)) if _has_a_list(document) else ():
+        numbers = {key: int(item) for key, item in holder.items() if _DIGITS.fullmatch(str(item))}
+        own = [number for key, number in numbers.items() if _NUMBER.fullmatch(_bare(key))]
+        if own and isinstance(holder.get("last"), bool):
+            return None if holder["last"] else "last"
+        at = own[0] if own else int(asked) if _DIGITS.fullmatch(asked) else 0
+        for key, total in numbers.items():
+            is_total = _TOTAL.fullmatch(_bare(key)) or (own and _TOTAL_BESIDE_A_NUMBER.fullmatch(_bare(key)))
+            if is_total and total > max(read, at):
+                return str(key)
+    return None
+
+
 def _with_parameter(call: Call, name: str, value: str) -> Call:
     path, _, pairs = call.target.partition("?")
     kept = [pair for pair in pairs.split("&") if pair and unquote_plus(pair.partition("=")[0]) != name]
@@ -83,16 +117,27 @@ def _with_variable(call: Call, name: str, value: Any) -> Call:
     return replace(call, content=to_json(body).encode(errors="backslashreplace"))
 
 
-def _next(call: Call, how: Mapping[str, str] | None, page: Observation) -> Call | None:
+def _is_own_number(path: str, value: Any) -> bool:
+    """Whether a cursor is the number of the page that holds it, such as `$.page`, and not that of the next."""
+    named = _NUMBER.fullmatch(_bare(re.split(r"[.\[]", path)[-1])) and not re.search(r"(?i)next|\[(-?\d|\*)", path)
+    return bool(named and _DIGITS.fullmatch(str(value)))
+
+
+def _next(call: Call, how: Mapping[str, str] | None, page: Observation, read: int) -> Call | None:
     signs = _signs(page)
+    counted = None if signs else _counts_more(call, page, read)
     flags = [sign.value for sign in signs if isinstance(sign.value, bool)]
     if flags and not any(flags) and all(sign.name != "Link" for sign in signs):
         return None
     signs = [sign for sign in signs if sign.value]
-    if how and (cursor := query(how["cursor"]).all(page.value("json"))) and cursor[-1] not in (None, "", False):
+    cursor = query(how["cursor"]).all(page.value("json")) if how else []
+    onward: Any = cursor[-1] if cursor else None
+    if how and _is_own_number(how["cursor"], onward):
+        onward = int(onward) + 1 if counted or signs else None
+    if how and onward not in (None, "", False):
         if call.asked:
-            return _with_variable(call, how["param"], cursor[-1])
-        return _with_parameter(call, how["param"], as_text(cursor[-1]))
+            return _with_variable(call, how["param"], onward)
+        return _with_parameter(call, how["param"], as_text(onward))
     for name, value in signs:
         if isinstance(value, str) and (name == "Link" or re.match(r"https?://|[/?]", value)):
             if (following := call.redirected(307, value)).origin != call.origin:
@@ -100,12 +145,14 @@ def _next(call: Call, how: Mapping[str, str] | None, page: Observation) -> Call 
             return following
     if signs:
         raise Inconclusive(f"its `{signs[0].name}` says that it has a next page, which cannot be followed; {_ADVICE}")
+    if counted:
+        raise Inconclusive(f"its `{counted}` says that it has a next page; {_NUMBERED_ADVICE}")
     return None
 
 
 async def _read_on(call: Call, how: Mapping[str, str] | None, context: Context, seen: Observation) -> None:
     page, size, asked = seen, 0, {(call.target, call.content)}
-    while following := _next(call, how, page):
+    while following := _next(call, how, page, len(asked)):
         if following.effect != "read":
             raise Inconclusive("it has a next page, and only a read is repeated; say `pages: false` if one is enough")
         if (following.target, following.content) in asked:
