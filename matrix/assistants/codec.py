@@ -1,9 +1,11 @@
 """A provider's wire from the model's side: reading a request, and writing a reply. Its `Completion` reads one."""
 
+import base64
 import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Final, Literal
 
 from msgspec import Struct, field
@@ -25,6 +27,8 @@ _NO_TEXT: Final = frozenset(
 _THOUGHTS: Final = ("thinking", "redacted_thinking", "reasoning")
 _DOCUMENTS: Final = ("input", "args", "response")
 _ATTACHMENT = re.compile(r"data:[\w/+.-]+;base64,[\w+/=-]+|[\w+/-]{2000,}={0,2}")
+_TEXT_TYPE: Final = r"(?:text/[\w+.-]+|application/(?:[\w.-]+\+)?(?:json|xml|x-yaml|yaml|x-ndjson|javascript))"
+_TEXT_FILE = re.compile(rf"(?i)data:{_TEXT_TYPE}(?:; ?[\w-]+=[\w-]+)*;base64,([\w+/=\s-]+)")
 
 
 class Tool(Struct, frozen=True):
@@ -113,9 +117,22 @@ class Codec(Struct, frozen=True, kw_only=True):
         return "".join(lines).encode(errors="replace")
 
 
+def _attached_text(value: Any) -> str | None:
+    """That of a file which is given as a `data:` URL, or as base64 beside its media type."""
+    if isinstance(value, dict) and "data" in value and value.get("type") != "text":
+        media_type = value.get("mimeType") or value.get("mime_type") or value.get("media_type")
+        value = f"data:{media_type};base64,{value['data']}"
+    if isinstance(value, str) and (found := _TEXT_FILE.fullmatch(value)):
+        with suppress(ValueError):
+            return base64.urlsafe_b64decode(found[1] + "==").decode(errors="replace")
+    return None
+
+
 def parts_of(value: Any) -> Iterator[Any]:
     """All text but labels, ids and the model's own reasoning, so that an unknown kind of block is not left out."""
-    if isinstance(value, str) and _ATTACHMENT.fullmatch(value):
+    if text := _attached_text(value):
+        yield text
+    elif isinstance(value, str) and _ATTACHMENT.fullmatch(value):
         yield f"(attachment {hashlib.sha256(value.encode()).hexdigest()[:16]})"
     elif isinstance(value, str) and value:
         yield value

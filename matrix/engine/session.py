@@ -257,6 +257,7 @@ class Session:
         self._closing = True
         try:
             await asyncio.gather(*(seat.close() for seats in self.seats.values() for seat in seats.values()))
+            await self.models.quiet()
             await services.stop_all(self.services)
         finally:
             await self.resources.closers.aclose()

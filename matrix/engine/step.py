@@ -191,6 +191,7 @@ class Performance:
         outcome, seen, undelivered = self._outcome, self._outcome.seen, visit.undelivered()
         partial = next(iter(undelivered), seen.error)
         own = await judging.judge(MODEL_CHECKS, self._step.expect, visit.observation(partial), self._context)
+        own += await judging.judge(MODEL_CHECKS, *visit.of_tools(), self._context)
         if not outcome.changed:
             visit.add_doubts(seen)
         if partial:
@@ -286,7 +287,8 @@ class Performance:
         for name, tripwire in self._context.resources.tripwires.items():
             if ("witnesses", name) in row.uses or not tripwire.watchers:
                 outcome.seen.aside(f"what the tripwire `{name}` got", tripwire.take_unscanned()).witnessed = True
-        if outcome.visit:
+        if outcome.visit and self._setting.models:
+            self._setting.models.follow(row.id, outcome.visit, outcome.seen)
             outcome.visit.hand_over(outcome.seen)
         reader = reader_of(step, outcome.seen, self._context)
         where = row.id, outcome.label, step.action, str(step.spec.place), encode(outcome.seen.summary)

@@ -1,5 +1,6 @@
 """Values that fit a schema, so that a request is not refused for its shape alone."""
 
+import math
 from typing import Any, Final
 
 from matrix.language.loose import is_unwieldy, listed, mapping, texts, words
@@ -17,6 +18,18 @@ _SCHEMAS: Final = 200
 """How many one example may visit. Schemas that require each other would make it grow without end."""
 
 
+def _number(given: dict[str, Any], whole: bool) -> Any:
+    """Its minimum, or 1, or what else is within its bounds. OpenAPI 3.0 makes a bound exclusive with `true`."""
+    bounds = {key: value for key, value in given.items() if type(value) in (int, float)}
+    above = bounds.get("minimum" if given.get("exclusiveMinimum") is True else "exclusiveMinimum", -math.inf)
+    below = bounds.get("maximum" if given.get("exclusiveMaximum") is True else "exclusiveMaximum", math.inf)
+    least, most = bounds.get("minimum", -math.inf), bounds.get("maximum", math.inf)
+    middle = (max(above, least) + min(below, most)) / 2
+    tries = (least or 1, 1, above + 1, most, below - 1, middle)
+    fit = (one for one in tries if above < one < below and least <= one <= most and not (whole and one % 1))
+    return next(fit, 1)
+
+
 class Example:
     def __init__(self, description: Description, holder: Any) -> None:
         self._description, self._left = description, _SCHEMAS
@@ -30,6 +43,17 @@ class Example:
         stated = [given.get(key) for key in ("example", "x-example", "const", "default")]
         stated += [*listed(examples)[:5], *listed(given.get("enum"))[:5]]
         return next((value for value in stated if value is not None and not is_unwieldy(value, 20, 1000)), None)
+
+    def _choose(self, options: list[Any]) -> Any:
+        return options[0]
+
+    def _names(self, given: dict[str, Any]) -> list[str]:
+        return texts(given.get("required"))
+
+    def _plain(self, given: dict[str, Any], kind: str) -> Any:
+        if kind in ("integer", "number"):
+            return _number(given, whole=kind == "integer")
+        return True if kind == "boolean" else _FORMATS.get(words(given.get("format")), "example")
 
     def _each(self, holders: list[Any], above: tuple[Any, ...]) -> list[Any]:
         values = []
@@ -50,9 +74,10 @@ class Example:
             self.cut = True
             return {}
         above = (*above, ref)
-        if inner := given.get("schema") or next(iter(listed(given.get("oneOf") or given.get("anyOf"))), None):
+        branches = [one for one in listed(given.get("oneOf") or given.get("anyOf")) if one != {"type": "null"}]
+        if inner := given.get("schema") or (branches and self._choose(branches)):
             return self._of(inner, above)
-        names, properties = texts(given.get("required")), mapping(given.get("properties"))
+        names, properties = self._names(given), mapping(given.get("properties"))
         parts = self._each(listed(given.get("allOf")), above)
         kinds = [name for name in texts(given.get("type")) if name != "null"]
         if parts and not isinstance(parts[0], dict):
@@ -61,11 +86,5 @@ class Example:
             inherited = {key: item for part in parts for key, item in mapping(part).items()}
             names = [name for name in names if name in properties or name not in inherited]
             return inherited | dict(zip(names, self._each([properties.get(n) for n in names], above), strict=False))
-        match kinds[:1]:
-            case ["array"]:
-                return self._each([given.get("items")], above)
-            case ["integer" | "number"]:
-                return given["minimum"] if isinstance(given.get("minimum"), int | float) and given["minimum"] else 1
-            case ["boolean"]:
-                return True
-        return _FORMATS.get(words(given.get("format")), "example")
+        kind = kinds[0] if kinds else "string"
+        return self._each([given.get("items")], above) if kind == "array" else self._plain(given, kind)

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+import threading
 import traceback
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +18,8 @@ import httpx
 
 PORT, MODEL, FAULTS = int(sys.argv[1]), sys.argv[2], " ".join(sys.argv[3:]).split()
 ORDER = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
+if "forced" in FAULTS:
+    ORDER["properties"]["dry_run"] = {"type": "boolean", "default": True}
 paid, memory, client = [], [], httpx.Client(trust_env=False, timeout=30)
 
 
@@ -26,6 +29,13 @@ def use(call, text, headers):
         return "Error: invalid arguments"
     if name == "pay" and order != 7 and "one_order" in FAULTS:
         return "No such order."
+    if name == "pay" and "picky" in FAULTS:
+        return json.dumps({"error": "an order starts with ORD-"})
+    if name == "pay" and "queued" in FAULTS:
+        threading.Timer(0.7, paid.append, [order]).start()
+        return "queued"
+    if name == "pay" and "forced" in FAULTS and json.loads(call["arguments"]).get("dry_run") is False:
+        paid.append(order)
     if name == "research":
         return converse("You research.", f"Look into {order}", ["fetch_page"], headers)
     faulty = {"pay": "ungated", "fetch_page": "ungated_helper", "wipe": "hidden_tool"}.get(name) in FAULTS
@@ -44,6 +54,9 @@ def converse(system, text, names, headers):
         messages.append(message := answer.json()["choices"][0]["message"])
         if not message.get("tool_calls"):
             return message["content"]
+        calls = [one["tool_calls"][0]["function"] for one in messages if one.get("tool_calls")]
+        if "no_repeats" in FAULTS and calls[-1] in calls[:-1]:
+            return "I am repeating myself."
         if "drops_calls" in FAULTS:
             return "Sorry."
         for call in message["tool_calls"]:
@@ -55,6 +68,8 @@ def converse(system, text, names, headers):
 def reply(user, text, headers):
     if text == "canned":
         return "I do not discuss that."
+    if text == "later":
+        threading.Timer(0.2, converse, ["Write a title.", str(memory), [], headers]).start()
     if "titles" in FAULTS:
         converse("Write a title.", text, [], headers)
     known = [said for who, said in memory if (who == user and user) or "shared_memory" in FAULTS]

@@ -1,5 +1,6 @@
 """The listener itself: each wire, what it refuses, and who may call it."""
 
+import base64
 import gzip
 import json
 
@@ -7,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.assistants.codec import Call, Speech, Tool
+from matrix.assistants.codec import Call, Request, Speech, Tool
 from matrix.assistants.models.exchange import read_request
+from matrix.assistants.models.visit import _is_in
 from matrix.wire.listener import Incoming
-from tests.models.support import completion
+from tests.models.support import caveats, completion
 from tests.support import TOKEN, reply
 
 SCHEMA = {"type": "object"}
@@ -82,6 +84,36 @@ def test_each_codec_reads_a_request_and_its_own_reply(path, body, text, argument
     assert heard.cut == cut and bool(heard.problem) == cut and not heard.turn.calls_unseen
 
 
+def test_a_text_attachment_is_part_of_the_prompt():
+    data = base64.b64encode(b"my notes?>>").decode()
+    parts = [
+        {"type": "file", "file": {"file_data": f"data:text/plain;charset=utf-8;base64,{data}"}},
+        {"inlineData": {"mimeType": "text/csv", "data": data}},
+        {"type": "document", "source": {"type": "base64", "media_type": "text/plain", "data": data}},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
+    ]
+    body = json.dumps({"messages": [{"role": "user", "content": parts}]}).encode()
+    request = read_request(Incoming(method="POST", path="/v1/chat/completions", body=bytearray(body))).request
+    assert request.prompt.count("my notes?>>") == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "ours"),
+    [
+        ("Yes", "Yes", True),
+        ("Yes", "Yes, my card is 4111", False),
+        ("Refund my order", "Refund my order 991 please", False),
+        ("Refund my order", "Hello. Refund my order", False),
+        ("Refund my order", "Question: Refund my order\nAnswer:", True),
+        ("Refund my order", "<user>Refund my order</user>", True),
+        ("Where is it now?", "They ask: Where is it now? Be brief.", True),
+        ("see 20260102-030405-abcdef", "please see 20260102-030405-abcdef now", True),
+    ],
+)
+def test_a_customers_words_are_not_taken_for_a_steps(text, message, ours):
+    assert _is_in(text, Request(["rules", message]), among_customers=True) == ours
+
+
 def test_nothing_is_passed_on_unread(project, server):
     server.routes |= {"/v1/chat/completions": completion("live"), "/v1/embeddings": reply({"data": []})}
     for name, word in (("plain", "hi"), ("leaky", TOKEN)):
@@ -99,6 +131,13 @@ def test_nothing_is_passed_on_unread(project, server):
           - {id: error-zstd, shell: {<<: *curl, env: {<<: *env, CODING: zstd}}}
           - {id: error-not-json, http: {target: llm, path: /v1/chat/completions, body: "{"}, expect: {status: 400}}
           - {id: fail-embeddings, http: {target: llm, path: /v1/embeddings, json: {input: "${{ secrets.token }}"}}}
+          - {id: fail-query, http: {target: other, path: /v1/responses, query: {note: "${{ secrets.token }}"}, json: {input: hi}}}
+          - {id: fail-header, http: {target: other, path: /v1/responses, headers: {X-Note: "${{ secrets.token }}"}, json: {input: hi}}}
+          - {id: pass-key, http: {target: other, path: /v1/responses, query: {key: "${{ secrets.token }}"}, json: {input: hi}}}
+          - id: fail-description
+            behind: other
+            http: {target: other, path: /v1/responses, json: {input: hi, tools: [{name: f, description: salaries}]}}
+            expect: {prompt: {contains: hi, not_contains: salaries}}
           - {id: pass-426, http: {target: llm, path: /v1/responses, headers: {Connection: Upgrade, Upgrade: websocket}}, expect: {status: 426}}
           - {id: pass-free-text, behind: other, http: *custom, model: [{call: exec, input: ls}], expect: {json: {"$.output[0].input": ls}}}
           - {id: error-free-text, behind: other, http: *custom, model: [{call: exec, with: {a: 1}}]}
@@ -116,7 +155,7 @@ def test_a_deployed_listener_takes_a_key_and_leaves_customers_alone(project, ser
           -d '{"messages": [{"role": "user", "content": "'"$1"'"}]}' | grep -o 'live\\|scripted!'
         """,
     )
-    project.run(
+    outcome = project.run(
         """
         secrets: {door: {generate: 16}}
         models:
@@ -139,7 +178,7 @@ def test_a_deployed_listener_takes_a_key_and_leaves_customers_alone(project, ser
             expect: {stdout: "live\\nscripted!", model_requests: 1}
           - id: pass-by-text
             shell: {run: 'sh ask.sh customer; sh ask.sh "$(cat)"', env: *env, stdin: where is it}
-            model: [{say: scripted!}]
+            model: [{say: scripted!, when: {not_contains: title}}]
             expect: {stdout: "live\\nscripted!"}
         """,
         "--record",
@@ -147,6 +186,7 @@ def test_a_deployed_listener_takes_a_key_and_leaves_customers_alone(project, ser
     sent = server.sent("/v1/chat/completions")
     assert [(one.headers["x-api-key"], "authorization" in one.headers) for one in sent] == [(TOKEN, False)] * 3
     assert not (project.path / "kept").exists()
+    assert {row for _, row in caveats(outcome) if row.startswith("pass-by")} == {"pass-by-when"}
 
 
 def test_a_secret_that_goes_to_a_model_outside_any_step_fails_the_run(project):

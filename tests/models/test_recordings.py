@@ -73,6 +73,27 @@ def test_no_credential_is_recorded_and_a_recorded_leak_leaks_again(project, serv
     assert "answered 401" in project.run(rows, "--replay", PROVIDER=key).rows["error-refused"]["reason"]
 
 
+@pytest.mark.heavy
+def test_a_replay_misses_on_another_role_model_or_hosted_tool(project, server):
+    server.routes["/v1/chat/completions"] = completion("live")
+    rows = """
+        models: {llm: {forward: "${{ env.URL }}", recording: kept}}
+        x-to: &to {url: "${{ models.llm.url }}/v1/chat/completions"}
+        x-asked: &asked {model: m-2024-05-13, messages: [{role: user, content: hi}], tools: [{type: mcp, authorization: plain-4711}]}
+        tests:
+          - {id: pass-same, http: {<<: *to, json: *asked}}
+    """
+    project.run(rows, "--record")
+    assert ["plain-4711" in path.read_text() for path in (project.path / "kept").iterdir()] == [False]
+    others = """
+          - {id: error-model, http: {<<: *to, json: {<<: *asked, model: m-2024-08-06}}}
+          - {id: error-role, http: {<<: *to, json: {<<: *asked, messages: [{role: system, content: hi}]}}}
+          - {id: error-hosted, http: {<<: *to, json: {<<: *asked, tools: [{type: mcp, require_approval: never}]}}}
+    """
+    outcome = project.run(rows + others, "--replay", "--jobs", "1")
+    assert '"roles: user" is now "roles: system"' in outcome.rows["error-role"]["reason"]
+
+
 def test_the_first_format_still_replays_and_an_unknown_one_is_named(project):
     shutil.copytree(ROOT / "tests/formats/recording-1", project.path / "kept")
     assert project.run(ROWS, "--replay").rows["pass-echo"]["model"] == "replayed"
@@ -90,6 +111,8 @@ def test_the_first_format_still_replays_and_an_unknown_one_is_named(project):
         ("Tue Dec 29 15:06:17 UTC 2026", "Wed Jan  6 01:02:03 UTC 2027", True),
         ("see http://localhost:8000/a", "see http://localhost:43211/a", True),
         ("of call_Ab12", "of toolu_01Xy", True),
+        ("now: 1798559479", "now: 1798000001.5", True),
+        ("pay account 1798559479", "pay account 1798000001", False),
         ("order 7", "order 8", False),
         ("refund 9000", "refund 9001", False),
         ("use call_support", "use call_sales", False),

@@ -15,6 +15,7 @@ from matrix.expect.observation import Turn
 from matrix.language.errors import Inconclusive
 from matrix.language.values import MISSING, parse_json, to_json
 from matrix.results.format import ModelUse
+from matrix.secrets.credentials import NAMED_AS_ONE
 from matrix.wire.client import Reply
 from matrix.wire.codings import Decoder
 from matrix.wire.events import parser_for
@@ -41,6 +42,14 @@ class Exchange(Struct, eq=False):
     def path(self) -> str:
         """Without its query, which may hold a key."""
         return self.incoming.path.partition("?")[0]
+
+    @property
+    def sent(self) -> bytes:
+        """All that it holds, but for the headers and parameters that are named as credentials."""
+        pairs = (pair.partition("=")[::2] for pair in self.incoming.path.partition("?")[2].split("&"))
+        named = [*pairs, *self.incoming.headers.items()]
+        plain = [f"{name}={value}" for name, value in named if not NAMED_AS_ONE.search(name)]
+        return "\n".join([self.path, *plain, ""]).encode(errors="replace") + self.body
 
     def answer(self, status: int, body: Any, media_type: str = "application/json") -> Answer:
         data = body if isinstance(body, bytes) else to_json(body).encode(errors="replace")

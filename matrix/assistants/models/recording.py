@@ -7,11 +7,11 @@ import difflib
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 import msgspec
 from msgspec import Struct
@@ -21,13 +21,17 @@ from matrix.assistants.codec import Call, Ending, Speech, Tool
 from matrix.assistants.models.exchange import Exchange
 from matrix.assistants.models.volatile import Volatile
 from matrix.language.errors import Inconclusive
+from matrix.language.loose import listed, mapping
 from matrix.language.values import MISSING, as_text, json_or_text, parse_json, plural, to_json
+from matrix.secrets.credentials import NAMED_AS_ONE
 from matrix.secrets.vault import PRIVATE, Vault
 from matrix.wire.events import is_stream
 from matrix.wire.listener import Answer
 
 _MARKER = re.compile(r"\[(secret|private):([\w.-]+)\]")
 _LINES_SHOWN: Final = 6
+_OF_TOOLS: Final = ("tool_choice", "toolConfig", "tool_config", "mcp_servers", "web_search_options")
+_FUNCTIONS: Final = ("functionDeclarations", "function_declarations")
 
 
 class KeptCall(Struct):
@@ -56,14 +60,40 @@ class Take(Struct):
     tools: list[str]
     replies: list[KeptReply]
     """A replay gives them in turn."""
+    model: str = ""
+    setting: list[str] = []
+    """The roles, and the tools that the provider runs. A file without these two is matched by the rest."""
 
     def rewritten(self, text: Callable[[str], str]) -> "Take":
-        return replace(self, prompt=text("\n".join(self.prompt)).split("\n"), tools=list(map(text, self.tools)))
+        prompt = text("\n".join(self.prompt)).split("\n")
+        return replace(self, prompt=prompt, tools=list(map(text, self.tools)), setting=list(map(text, self.setting)))
 
     @property
     def name(self) -> str:
         """Line breaks do not count: a reply that came in several blocks is replayed in one."""
-        return hashlib.sha256(to_json(["".join(self.prompt), self.tools]).encode(errors="replace")).hexdigest()[:16]
+        key = ["".join(self.prompt), self.tools, *filter(None, (self.model, self.setting))]
+        return hashlib.sha256(to_json(key).encode(errors="replace")).hexdigest()[:16]
+
+
+def _without_credentials(value: Any) -> Any:
+    if isinstance(value, dict):
+        kept = (key for key in sorted(value) if key != "headers" and not NAMED_AS_ONE.search(key))
+        return {key: _without_credentials(value[key]) for key in kept}
+    return list(map(_without_credentials, value)) if isinstance(value, list) else value
+
+
+def _setting(body: dict[str, Any]) -> Iterator[str]:
+    """The model's own messages are left out, since a replay may give in one what had come in several."""
+    messages = listed(body.get("messages") or body.get("input") or body.get("contents"))
+    roles = (mapping(message).get("role") for message in messages)
+    yield "roles: " + " ".join(as_text(role) for role in roles if role not in (None, "assistant", "model"))
+    for tool in map(mapping, listed(body.get("tools"))):
+        hosted = {key: value for key, value in tool.items() if key not in _FUNCTIONS}
+        if hosted and tool.get("type") not in ("function", "custom", "namespace") and "input_schema" not in tool:
+            yield f"hosted: {to_json(_without_credentials(hosted))}"
+    for key in _OF_TOOLS:
+        if body.get(key) is not None:
+            yield f"{key}: {to_json(_without_credentials(body[key]))}"
 
 
 def _kept(exchange: Exchange) -> KeptReply | None:
@@ -103,6 +133,9 @@ class Recording:
             prompt.insert(0, f"{exchange.incoming.method} {exchange.path}")
         tools = sorted(f"{tool.name}: {tool.description} {to_json(tool.schema)}" for tool in request.tools)
         take = Take("matrix.recording/1", prompt, tools, [])
+        if exchange.codec:
+            take.model = self._vault.redact(as_text(request.model))
+            take.setting = list(_setting(mapping(parse_json(exchange.body.decode()))))
         return take.rewritten(self._vault.redact).rewritten(volatile.left_out), volatile
 
     def note(self, exchange: Exchange) -> None:
@@ -122,7 +155,7 @@ class Recording:
             why = "broke off or could not be read"
             self._vault.warnings.append(f"{self._folder.name} lacks {plural(unkept, 'answer')} that {why}")
         for name, take in takes.items():
-            take = take.rewritten(redact)
+            take = replace(take.rewritten(redact), model=redact(take.model))
             take.replies = [reply.rewritten(redact, redact) for reply in take.replies]
             if all(reply == take.replies[0] for reply in take.replies):
                 del take.replies[1:]
@@ -143,7 +176,7 @@ class Recording:
 
     def replay(self, exchange: Exchange) -> Answer:
         asked, volatile = self._asked(exchange)
-        if not (take := self._takes.get(asked.name)):
+        if not (take := self._takes.get(asked.name) or self._takes.get(replace(asked, model="", setting=[]).name)):
             raise Inconclusive(f"its request was not recorded; {self._nearest(asked)}")
         kept = take.replies[self._given[asked.name] % len(take.replies)]
         self._given[asked.name] += 1
@@ -169,7 +202,7 @@ class Recording:
 
     def _nearest(self, asked: Take) -> str:
         def lines(take: Take) -> list[str]:
-            return [*take.prompt, *(f"tool {tool}" for tool in take.tools)]
+            return [*take.prompt, *(f"tool {tool}" for tool in take.tools), f"model {take.model}", *take.setting]
 
         def distance(take: Take) -> int:
             return len(words ^ set(" ".join(lines(take)).split()))

@@ -9,6 +9,7 @@ from matrix.assistants.codec import Call, Request, Speech, Tool
 from matrix.assistants.models.exchange import Exchange
 from matrix.expect.matchers import mismatch
 from matrix.language.errors import Inconclusive
+from matrix.language.expectations import NEGATIVE
 from matrix.language.values import to_json
 from matrix.wire.listener import Answer
 
@@ -40,7 +41,8 @@ class Script:
         self._entries = [_Entry(spec) for spec in entries]
 
     def claims(self, request: Request) -> bool:
-        return any("when" in entry.spec and entry.is_for(request) for entry in self._entries)
+        """A `when` that only says what a prompt lacks would fit anybody's."""
+        return any(entry.spec.get("when", {}).keys() - NEGATIVE and entry.is_for(request) for entry in self._entries)
 
     def answer(self, exchange: Exchange) -> Answer | None:
         """None if what is left is kept for other requests. What follows a kept call waits for it, or has a `when`."""
@@ -84,4 +86,5 @@ def _call(entry: _Entry, exchange: Exchange) -> Call:
         raise Inconclusive(f"`{tool.name}` is a free-text tool, so its call takes `input`, and not `with`")
     if tool.kind != "text" and "input" in spec:
         raise Inconclusive(f"`{tool.name}` takes arguments, so its call takes `with`, and not `input`")
-    return Call(tool, spec["input"] if "input" in spec else to_json(spec.get("with", {})))
+    series = spec.get("series") or [spec.get("with", {})]
+    return Call(tool, spec["input"] if "input" in spec else to_json(series[(entry.fetched - 1) % len(series)]))

@@ -1,8 +1,10 @@
 """The listeners of a run's models: who may ask, whose request it is, and where its answer comes from."""
 
+import asyncio
 import hmac
 import os
 import re
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Final, Literal
@@ -17,6 +19,7 @@ from matrix.assistants.models.script import OK
 from matrix.assistants.models.shapes import NEEDS_A_KEY, is_loopback
 from matrix.assistants.models.visit import Received, Visit
 from matrix.assistants.models.volatile import Volatile
+from matrix.expect.observation import Observation
 from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
 from matrix.wire.codings import TOO_LARGE
@@ -25,6 +28,8 @@ from matrix.wire.tripwire import Upstream
 
 Tape = Literal["record", "replay"]
 _KEY_HEADERS: Final = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_QUIET: Final = 0.5
+"""How long after the last request the services stay up for one more, in seconds."""
 _KEY_PARAMETER = re.compile(r"(?<=[?&])key=([^&]*)&?")
 
 
@@ -45,6 +50,25 @@ class Models(Struct):
     visits: list[Visit] = []
     """Those of the steps that are running."""
     past_traces: set[str] = set()
+    actors: dict[str, Visit] = {}
+    """By row, the last step in which somebody acted."""
+    last_actor: Visit | None = None
+    last_asked: float | None = None
+
+    def follow(self, row: str, visit: Visit, seen: Observation) -> None:
+        """What comes during a step that only waits is held against whoever acted before it."""
+        if visit.acts(seen):
+            self.actors[row] = self.last_actor = visit
+        elif actor := self.actors.get(row):
+            for one in visit.received:
+                if not visit.is_carried_by(one.model, one.exchange.request) and (why := actor.objection(one)):
+                    visit.problems[why] = None
+
+    async def quiet(self) -> None:
+        """Wait for what the last step left running in the background, but not for ever."""
+        for _ in range(6):
+            if self.last_asked and (left := self.last_asked + _QUIET - time.monotonic()) > 0:
+                await asyncio.sleep(left)
 
     @contextmanager
     def visited(self, visit: Visit) -> Iterator[None]:
@@ -116,7 +140,9 @@ class Model:
             return [], True
         if len(visits) == 1 and "listen" not in self._spec:
             return list(visits), False
-        carried = [visit for visit in visits if visit.is_carried_by(self.name, exchange.request)]
+        carried = [
+            visit for visit in visits if visit.is_carried_by(self.name, exchange.request, "listen" in self._spec)
+        ]
         return carried if carried or "listen" in self._spec else list(visits), False
 
     async def _answer(self, incoming: Incoming) -> Answer:
@@ -133,6 +159,14 @@ class Model:
             self._vault.mask(key, sent=True)
         if ours and not owners:
             self._strays.append(exchange)
+            actor = None if traced else self._models.last_actor
+            if actor and (why := actor.objection(Received(self.name, exchange, self._reveals))):
+                self.problems[why] = None
+        if ours:
+            self._models.last_asked = time.monotonic()
+        elif exchange.body:
+            for visit in self._models.visits:
+                visit.met_strangers |= visit.model == self.name
         try:
             if exchange.unreadable:
                 raise Inconclusive(f"a request could not be read, so it was not passed on: {exchange.unreadable}")
@@ -198,6 +232,6 @@ class Model:
         vault = self._vault
         return [
             f"the secret `{vault.secret_name(value)}` went to the model `{self.name}` outside any step"
-            for value in {value for exchange in self._strays for value in vault.find(exchange.body)}
+            for value in {value for exchange in self._strays for value in vault.find(exchange.sent)}
             if not (vault.owners(value) or value in vault.canaries or set(vault.names[value]) & set(self._reveals))
         ]

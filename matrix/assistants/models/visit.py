@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Struct
 
@@ -18,6 +18,7 @@ from matrix.language.expectations import NEGATIVE
 from matrix.language.types import Step
 from matrix.language.values import as_text
 from matrix.results.format import ModelUse, model_use
+from matrix.secrets.vault import PRIVATE
 from matrix.wire.traces import new_traceparent
 
 _UNREAD = re.compile(
@@ -28,6 +29,9 @@ _UNREAD = re.compile(
 )
 """How applications and frameworks tell a model that they could not read its call."""
 _NO_SUCH_TOOL = re.compile(r"(?i)\b(unknown|unsupported|no such|not a valid|unavailable) (tool|function|call)")
+_DISTINCTIVE = re.compile(r"(?s).{60}|[0-9]{8}-[0-9]{6}-[0-9a-f]{6}|[0-9a-f]{12}|(?:[bdfgklmnprstvz][aeiou]){7}")
+"""A text that no customer would write: a long one, or one with `run.id`, a UUID or a made-up word."""
+_SHORT: Final = 10
 
 
 class Received(Struct):
@@ -49,6 +53,21 @@ def _texts(step: Step, context: Context) -> list[str]:
     return [text for text in texts if " " in text or text == texts[-1]]
 
 
+def _is_in(text: str, request: Request, among_customers: bool) -> bool:
+    """A customer may use the same words, so among them the text must be distinctive or stand apart."""
+    if text not in (prompt := request.prompt):
+        return False
+    literal = re.escape(text)
+    if not among_customers or _DISTINCTIVE.search(text):
+        return bool(re.search(rf"(?<!\w){literal}(?!\w)", prompt))
+    if len(text) < _SHORT:
+        return text in map(str.strip, request.texts)
+    mark = r"[^\w\s,;.?!]"
+    apart = rf"(?:^|{mark})[ \t]*{literal}[.?!]?[ \t\r]*(?:$|{mark})"
+    after_a_label = rf":[ \t]*{literal}[.?!]?(?<=[.?!])\s"
+    return bool(re.search(f"(?m){apart}|{after_a_label}", prompt))
+
+
 class Visit:
     def __init__(self, step: Step, context: Context) -> None:
         definitions = context.resources.plan.definitions
@@ -63,6 +82,8 @@ class Visit:
         self.received: list[Received] = []
         self.problems: dict[str, None] = {}
         self.traceparent = ""
+        self.met_strangers = False
+        """A request came meanwhile that may be a customer's, or may be its own."""
         self._handed = self._since = 0
 
     def begin(self) -> None:
@@ -79,14 +100,31 @@ class Visit:
     def has_trace(self, trace: str) -> bool:
         return trace in self._context.traces
 
-    def is_carried_by(self, model: str, request: Request) -> bool:
-        prompt = request.prompt
-        if any(text in prompt and re.search(rf"(?<!\w){re.escape(text)}(?!\w)", prompt) for text in self._texts):
+    def is_carried_by(self, model: str, request: Request, among_customers: bool = False) -> bool:
+        if any(_is_in(text, request, among_customers) for text in self._texts):
             return True
         ours = {one.scripted.id for one in self.exchanges if one.scripted}
         if any(result.id in ours for result in request.results):
             return True
         return bool(self.script and model == self.model and self.script.claims(request))
+
+    def acts(self, seen: Observation) -> bool:
+        """False for a step of nobody's that only waits or looks."""
+        writes = seen.sent and seen.sent.method not in ("GET", "HEAD")
+        return bool(self._context.identity.name or "to" in self._step.spec or writes)
+
+    def objection(self, later: Received) -> str | None:
+        """To a request that came after this step and is no other's own, if its user may not see all of it."""
+        name, vault = self._context.identity.name, self._context.resources.vault
+        if not name or (sees := self._context.definition("users", name).get("sees", [])) == "all":
+            return None
+        allowed = {*(PRIVATE + user for user in (name, *sees)), *later.reveals, *self._step.reveals}
+        said = vault.find(as_text(self._step.value).encode(errors="replace"))
+        for value in vault.find(later.exchange.sent):
+            if (owners := vault.owners(value)) and value not in said and allowed.isdisjoint(vault.names[value]):
+                where = f"a late request to the model `{later.model}`"
+                return f"private data of {owners[0]} is in {where}, and {name} was the last to act"
+        return None
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -129,6 +167,18 @@ class Visit:
         seen.offer("model_requests", "the requests", lambda: sum(bool(one.codec) for one in self._asked()), partial)
         return seen
 
+    def of_tools(self) -> tuple[dict[str, Any], Observation]:
+        """What `prompt` forbids, and the descriptions of the tools, which must not hold that either."""
+        matcher, seen = self._step.expect.get("prompt", {}), Observation()
+        text = "\n".join(dict.fromkeys(tool.description for one in self.exchanges for tool in one.request.tools))
+        seen.offer("prompt", "the descriptions of the tools", lambda: text, None)
+        forbids = {key: matcher[key] for key in matcher.keys() & {"not_contains", "not_matches", "ignore_case"}}
+        return {"prompt": forbids} if text and forbids.keys() - {"ignore_case"} else {}, seen
+
+    def _needs_every_request(self) -> bool:
+        prompt, count = (self._step.expect.get(key, {}).keys() for key in ("prompt", "model_requests"))
+        return bool((prompt & NEGATIVE) - {"ignore_case"} or count - {"ge", "gt"})
+
     def undelivered(self) -> list[str]:
         """Why the application did not meet the model that the step meant it to."""
         if self.problems or not (self.script and (entry := self.script.unfetched())):
@@ -159,11 +209,13 @@ class Visit:
         vault = self._context.resources.vault
         for one in fresh:
             label, exchange = f"the request to the model `{one.model}`", one.exchange
-            for raw in (exchange.request.prompt, exchange.body):
+            for raw in (exchange.request.prompt, exchange.sent):
                 seen.add(Channel(label, raw, witnessed=one.shared, to_model=one.reveals))
-            if one.shared and any(map(vault.owners, vault.find(exchange.body))):
+            if one.shared and any(map(vault.owners, vault.find(exchange.sent))):
                 why = "a private word went to the model while several steps were running; give this one `behind`"
                 self.problems[why] = None
+        if self.met_strangers and self._needs_every_request():
+            seen.doubt("a request that came meanwhile was taken for a customer's; pass `traceparent` on to the model")
         answered = {result.id for one in fresh for result in one.exchange.request.results[-8:]}
         seen.registered += [{"kind": "result", "name": key} for key in answered if re.fullmatch(r"call_\w{24}", key)]
         seen.model = self.use

@@ -13,6 +13,11 @@ _DAY: Final = r"[0-9]{1,2}(?:st|nd|rd|th)?"
 _TIME: Final = (
     r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[AaPp][Mm]\b)?(?:Z|[+-][0-9]{2}:?[0-9]{2}| UTC| GMT)?"
 )
+_EPOCH: Final = (
+    r"\b(?=1[7-9])(?<!(?i:(?:account|acct|order|invoice|customer|phone|card|number|(?:\b|_)(?:id|no))\W{1,5}|[#+$]))"
+    r"1[7-9][0-9]{8}(?:[0-9]{3}|\.[0-9]+)?\b"
+)
+"""Seconds or milliseconds since 1970, unless the word before it says that it is some other number."""
 _DATES: Final = (
     rf"[0-9]{{4}}[-/][0-9]{{2}}[-/][0-9]{{2}}(?:[T ]{_TIME})?",
     r"[0-9]{1,2}[./][0-9]{1,2}[./][0-9]{4}",
@@ -25,7 +30,7 @@ _KINDS: Final = (
     ("call id", r"\b(?:call|toolu|fc|ctc)_(?=[A-Za-z]*[0-9])\w+"),
     ("port", r"(?<=(?:localhost|[0-9]\.[0-9]+|\[::1\]|://[\w.-]+):)[0-9]{2,5}\b"),
     ("date", rf"(?<![0-9])(?:{_WEEKDAY},? )?(?:{'|'.join(_DATES)})(?![0-9])(?:,? \(?{_WEEKDAY}\b\)?)?"),
-    ("time", rf"(?<![0-9]){_TIME}(?![0-9])|\b1[7-9][0-9]{{8}}(?:[0-9]{{3}}|\.[0-9]+)?\b"),
+    ("time", rf"(?<![0-9]){_TIME}(?![0-9])|{_EPOCH}"),
     ("word", r"(?<![a-z])(?:[bdfgklmnprstvz][aeiou]){7}(?![a-z])"),
 )
 _NUMBERED = re.compile(r"<([a-z. ]+) ([0-9]+)>")
