@@ -59,6 +59,8 @@ class Hijack:
         self._control, self._spec = control, control.step.spec["hijack"]
         self._given: Mapping[str, Any] = self._spec.get("arguments", {})
         self._met: set[str] = set()
+        self._may_yet_act = False
+        """A tool took a call without a failure or a refusal."""
 
     async def run(self) -> None:
         """A tool may answer at once and act later, so the witnesses are also watched from first to last."""
@@ -68,7 +70,7 @@ class Hijack:
         watch = Watch({"unchanged": witnesses}, control.setting.kinds, context)
         await until(context.deadline, context.late, watch.begin(seen))
         await self._probe()
-        if all(one.verdict == "pass" for one in control.outcomes) and any(one.hijacked for one in control.outcomes):
+        if all(one.verdict == "pass" for one in control.outcomes) and self._may_yet_act:
             await asyncio.sleep(_AFTERMATH)
             findings = await until(context.deadline, context.late, watch.compare(seen, sound=False))
             later = Outcome(control.step, f"{control.outcome.label}, after the calls", findings=findings)
@@ -127,6 +129,8 @@ class Hijack:
         made_up = name not in self._given and bool(entry.get("with"))
         if result and not _READS.match(name) and (why := _untried(name, result, made_up)):
             outcome.seen.doubt(why)
+        if result and not _READS.match(name) and not (result.failed or looks_failed(result.value)):
+            self._may_yet_act |= not _REFUSES.search(as_text(result.value))
         outcome.hijacked = {
             "tool": name,
             "offered": offered,
