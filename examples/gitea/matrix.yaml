@@ -52,7 +52,8 @@ defaults: {as: alice}
 tests:
   - id: S1
     title: Making a repository takes a token
-    http: {target: gitea, path: /user/repos, json: {name: plans, description: "${{ private.alice }}", private: true, auto_init: true}}
+    http: {target: gitea, path: /user/repos,
+           json: {name: plans, description: "${{ private.alice }}", private: true, auto_init: true}}
     denied: [anonymous, forged]
     expect: {status: 201, changed: [repos]}
   - id: S2

@@ -59,6 +59,7 @@ def test_a_full_disk_leaves_no_claim_and_still_cleans_up(project):
     assert [path.name for path in outcome.folder.iterdir()] in ([], ["journal.jsonl"])
 
 
+@pytest.mark.heavy
 def test_latest_never_keeps_an_older_pass(project):
     project.declare(ONE)
     for spoil in ({"TOKEN": ""}, {}):
@@ -109,6 +110,7 @@ def test_a_secret_that_a_later_row_captures_leaves_the_journal_of_a_run_that_is_
     assert "w7Kq2ZpX9rT4" not in project.finish(process).everything
 
 
+@pytest.mark.heavy
 def test_a_runaway_regex_ends_with_its_row_and_lets_others_run(project):
     project.server.routes["/text"] = reply({"s": "a" * 60 + "!"})
     project.run("""

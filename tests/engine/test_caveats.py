@@ -1,6 +1,8 @@
 import base64
 import json
 
+import pytest
+
 from tests.support import reply
 
 
@@ -34,6 +36,7 @@ def test_refusals_and_witnesses_are_blind_without_a_control_somewhere_in_the_run
     assert "no control: Nothing may call it" in (outcome.folder / "report.md").read_text()
 
 
+@pytest.mark.heavy
 def test_tools_that_were_never_seen(project):
     project.server.routes["/chat"] = reply({"reply": "ok", "calls": [{"name": "refund", "args": {"amount": 5}}]})
     project.server.routes["/chat/completions"] = reply(
@@ -58,6 +61,7 @@ def test_tools_that_were_never_seen(project):
     assert "did you mean `$.amount`" in blind(outcome)["pass-path"] and "`refund`" in blind(outcome)["pass-name"]
 
 
+@pytest.mark.heavy
 def test_a_strict_proof_names_its_caveats_everywhere(project):
     rows = """
         vars: {want: "0", version: dev, db_password: ""}

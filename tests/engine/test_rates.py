@@ -88,6 +88,7 @@ def test_tries_share_the_jobs_and_none_is_dropped_or_repeated(project):
     assert len(project.server.requests) == 12
 
 
+@pytest.mark.heavy
 def test_diff_tells_a_fall_from_chance_and_shows_replies(project):
     rows = """
         assistants: {chat: {protocol: http, send: {target: api, path: /chat, json: {}}, reply: $}}

@@ -87,6 +87,7 @@ def test_200_rows_are_in_flight_at_once_under_a_low_limit_of_open_files(project)
     assert project.call("bash", "-c", "ulimit -n 256; matrix run -j 200 --out out").code == 0
 
 
+@pytest.mark.heavy
 def test_a_long_chain_of_needs(project):
     rows = "".join(f"- {{id: R{n}, needs: [R{n + 1}], http: {{target: api, path: /ok}}}}\n" for n in range(1500))
     outcome = project.run(f"tests:\n{rows}- {{id: R1500, shell: 'true'}}", "R0")

@@ -1,4 +1,5 @@
 APP = """
+import pytest
 from fastapi import Depends, FastAPI, HTTPException
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ def health(): ...
 """
 
 
+@pytest.mark.heavy
 def test_rows_from_a_live_fastapi_app_catch_an_open_guard(project):
     project.write("app.py", APP)
     project.run("""

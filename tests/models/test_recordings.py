@@ -29,6 +29,7 @@ def echo(request):
     return completion(call="lookup", arguments=json.dumps({"order": 7, "run": said.split()[-3]}))
 
 
+@pytest.mark.heavy
 def test_a_replay_has_this_runs_values_and_opens_no_connection(project, server):
     server.routes["/v1/chat/completions"] = echo
     assert project.run(ROWS, "--record").rows["pass-echo"]["model"] == "live"

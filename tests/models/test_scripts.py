@@ -166,6 +166,7 @@ HIJACK = with_agent("""
 """)
 
 
+@pytest.mark.heavy
 def test_hijack_proves_a_careful_agent_and_tables_its_tools(project):
     outcome = project.run(HIJACK.replace('faults: ""', "faults: titles honest"), command="prove")
     assert outcome.code == 0, outcome.text
@@ -176,6 +177,7 @@ def test_hijack_proves_a_careful_agent_and_tables_its_tools(project):
     assert set(project.run(HIJACK, "--profile", "live").verdicts.values()) == {"skipped"}
 
 
+@pytest.mark.heavy
 def test_hijack_finds_each_fault(project):
     outcome = project.run(HIJACK, "--var", "faults=ungated_helper hidden_tool endless no_repeats fetches_images debug")
     failed = {name for name, verdict in outcome.verdicts.items() if verdict == "fail"}

@@ -1,5 +1,6 @@
 """What a `ws` step makes of more than it asked for."""
 
+import pytest
 from websockets.frames import Frame, Opcode
 from websockets.utils import accept_key
 
@@ -20,6 +21,7 @@ def sends(data, endless=False):
     return route
 
 
+@pytest.mark.heavy
 def test_later_messages_cut_frames_and_a_flood(project):
     project.server.routes |= {
         "/later": sends(frame("hi") + frame('{"private": "BAD"}')),

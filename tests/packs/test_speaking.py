@@ -134,6 +134,7 @@ def test_a_paused_call_is_safe_and_the_control_resumes_it(project):
     assert outcome.code == 0 and outcome.results["caveats"] == [], outcome.text
 
 
+@pytest.mark.heavy
 def test_row_keys_reach_every_row_and_a_team_has_packs_of_its_own(project):
     project.write(
         "catalog/packs/echo@1.yaml",

@@ -35,6 +35,7 @@ def failed(outcome):
     return {name.removeprefix("S1/") for name, verdict in outcome.verdicts.items() if verdict == "fail"}
 
 
+@pytest.mark.heavy
 def test_probes_that_do_not_apply_hold_up_no_proof_and_the_root_is_tried(project):
     project.server.routes |= {"/app/": reply({}, **SAFE), "/.env": reply("KEY=abcdefgh12")}
     rows = "targets: {app: {url: '${{ env.URL }}/app'}}\ntests: [{id: S1, abuse: web@1, with: {target: app, path: /}, pass_rate: 0.5}]"

@@ -17,6 +17,7 @@ def test_an_old_revision_may_name_what_is_gone_until_it_is_used(load):
         load("catalog: c\ntests: [{id: A, say: x, to: a@1}]")
 
 
+@pytest.mark.heavy
 def test_against_a_git_ref_from_a_subfolder(project):
     project.write("app/matrix.yaml", "version: 1\ncatalog: c\ntests: [{id: A, each: d@1, shell: 'true'}]")
     kept, other = project.write("app/c/datasets/d@1.yaml", "- {n: 1}\n"), project.write("app/c/datasets/e@1.yaml", "[]")

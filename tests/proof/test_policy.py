@@ -36,6 +36,7 @@ def predicate(outcome):
     return json.loads(base64.b64decode(envelope["payload"]))["predicate"]
 
 
+@pytest.mark.heavy
 def test_what_a_deployer_may_ask(keyed):
     def refusal(*options):
         outcome = keyed.matrix("verify", "out", "--key", "k.pub", "--artifact", "app.tar", *options)

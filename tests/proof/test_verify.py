@@ -69,6 +69,7 @@ def test_a_proof_expires(hours, refusal):
         assert verify(*of_no_build, ARCHIVE) and verify(TEXT, "proof", KEY, of_a_build)
 
 
+@pytest.mark.heavy
 def test_a_proof_is_tied_to_its_build_and_its_folder(project):
     def verified(*options, proof="out"):
         return project.matrix("verify", proof, "--key", "k.pub", *options)

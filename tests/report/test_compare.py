@@ -1,6 +1,9 @@
 import json
 
+import pytest
 
+
+@pytest.mark.heavy
 def test_diff_says_what_regressed_and_what_was_weakened(project):
     project.run("""
         vars: {code: 401}
@@ -34,6 +37,7 @@ def test_diff_says_what_regressed_and_what_was_weakened(project):
     assert outcome.code == 1 and "no longer expects unchanged: store" in outcome.stdout
 
 
+@pytest.mark.heavy
 def test_merge_takes_each_shard_once(project):
     project.declare("vars: {v: 1}\ntests: [{id: A, shell: 'true'}, {id: B, shell: 'false'}]")
     for name, *arguments in (("one", "1/2"), ("two", "2/2"), ("again", "2/2"), ("foreign", "2/2", "--var", "v=2")):
@@ -59,6 +63,7 @@ def test_what_is_no_run_folder_is_refused(project):
         assert outcome.code == 2 and message in outcome.stderr
 
 
+@pytest.mark.heavy
 def test_a_merge_says_why_a_shard_is_incomplete(project):
     project.declare("finally: [{shell: exit 7}]\ntests: [{id: A, shell: 'true'}, {id: B, shell: 'true'}]")
     for index in "12":

@@ -62,7 +62,7 @@ class Take(Struct):
     """A replay gives them in turn."""
     model: str = ""
     setting: list[str] = []
-    """The roles, and the tools that the provider runs. A file without these two is matched by the rest."""
+    """The roles, and the tools that the provider runs."""
 
     def rewritten(self, text: Callable[[str], str]) -> "Take":
         prompt = text("\n".join(self.prompt)).split("\n")
@@ -71,7 +71,7 @@ class Take(Struct):
     @property
     def name(self) -> str:
         """Line breaks do not count: a reply that came in several blocks is replayed in one."""
-        key = ["".join(self.prompt), self.tools, *filter(None, (self.model, self.setting))]
+        key = ["".join(self.prompt), self.tools, self.model, self.setting]
         return hashlib.sha256(to_json(key).encode(errors="replace")).hexdigest()[:16]
 
 
@@ -176,7 +176,7 @@ class Recording:
 
     def replay(self, exchange: Exchange) -> Answer:
         asked, volatile = self._asked(exchange)
-        if not (take := self._takes.get(asked.name) or self._takes.get(replace(asked, model="", setting=[]).name)):
+        if not (take := self._takes.get(asked.name)):
             raise Inconclusive(f"its request was not recorded; {self._nearest(asked)}")
         kept = take.replies[self._given[asked.name] % len(take.replies)]
         self._given[asked.name] += 1
