@@ -1,5 +1,6 @@
-APP = """
 import pytest
+
+APP = """
 from fastapi import Depends, FastAPI, HTTPException
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
