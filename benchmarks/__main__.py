@@ -49,6 +49,7 @@ def main() -> int:
             elif smaller:
                 against, within = f"{seconds / smaller:.1f}× the above", seconds <= smaller * workloads.GROWTH
             table.append([name, f"{seconds:.2f} s", f"{peak:.0f} MiB", against])
+            print(*table[-1], sep="  ", file=sys.stderr)  # the whole takes minutes
             if not within or peak > work.memory_mib:
                 missed.append(name)
             smaller = seconds

@@ -35,15 +35,14 @@ def _errors(result: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [one if isinstance(one, dict) else {"message": one} for one in listed]
 
 
-def errors_in(seen: Observation) -> list[dict[str, Any]]:
-    """None unless the request was GraphQL."""
-    if not (seen.sent and seen.sent.graphql):
-        return []
-    return [error for result in _results(seen.value("json")) for error in _errors(result)]
+def errors_in(document: Any) -> list[dict[str, Any]]:
+    return [error for result in _results(document) for error in _errors(result)]
 
 
 def first_error(seen: Observation) -> str | None:
-    return next((as_text(error.get("message", error)) for error in errors_in(seen)), None)
+    """None unless the request was GraphQL."""
+    errors = errors_in(seen.value("json")) if seen.sent and seen.sent.graphql else []
+    return next((as_text(error.get("message", error)) for error in errors), None)
 
 
 def _refusal(error: Mapping[str, Any]) -> int | None:

@@ -214,8 +214,8 @@ async def fetch(call: Call, context: Context, seen: Observation, barrier: asynci
             seen.offer("reached", "reached", lambda: how, None)
         if reply.status:
             seen.parse("body")
-            in_part = seen.named["body"].partial if call.asked else None
-            seen.offer("errors", "the body", lambda: errors_in(seen) if reply.ok else [], in_part)
+            document, in_part = seen.named["json"], seen.named["body"].partial if call.asked else None
+            seen.offer("errors", "the body", lambda: errors_in(document.value) if call.asked and reply.ok else [], in_part)
         show(seen)
     return reply
 
