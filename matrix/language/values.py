@@ -3,6 +3,7 @@
 import json
 import math
 import operator
+import os
 import random
 import re
 from collections.abc import Callable
@@ -226,7 +227,7 @@ def plural(count: int, noun: str) -> str:
 
 def made_up_word(syllables: int = 7, chance: random.Random | None = None) -> str:
     """One that can be said, and that nothing else holds."""
-    chance = chance or random.SystemRandom()
+    chance = chance or random.Random(os.urandom(16))
     return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(syllables))
 
 

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Final
 
@@ -18,7 +19,6 @@ _OTHER: Final = {
     '"': ("&quot;", '""'),
     "'": ("&apos;", "&#039;", "''", "'\\''", "'\\\\''", "'\"'\"'"),  # as SQL and shells quote it too
 }
-_HEX: Final = {digit: (digit.encode(),) for digit in "0123456789abcdefABCDEF"}
 _URL_SAFE: Final = {"+": "-", "/": "_"}
 _LINE_BREAK: Final = rb"(?:\r?\n|(?:\\r)?\\n)?"
 
@@ -55,6 +55,11 @@ def _spellings(char: str) -> Spellings:
 
 
 @cache
+def _hex_spellings(digit: str) -> Spellings:
+    return (digit.encode(),)
+
+
+@cache
 def _base64_spellings(char: str) -> Spellings:
     return (*_spellings(char), _URL_SAFE[char].encode()) if char in _URL_SAFE else (char.encode(),)
 
@@ -73,8 +78,9 @@ def _openings(symbols: list[Spellings]) -> set[bytes]:
 class Form:
     """One form of one secret. Any occurrence holds one of `anchors`; `pattern` then confirms it."""
 
-    def __init__(self, value: str, symbols: list[Spellings], wraps: bool) -> None:
-        self.value, self._symbols, self._wraps = value, tuple(symbols), wraps
+    def __init__(self, value: str, text: str, spell: Callable[[str], Spellings], wraps: bool) -> None:
+        self.value, self._text, self._spell, self._wraps = value, text, spell, wraps
+        symbols = list(map(spell, text))
         self._plain = (
             value.encode() if value.isascii() and value.isalnum() and len(value) > _ANCHOR and not wraps else b""
         )
@@ -97,19 +103,19 @@ class Form:
 
     @cached_property
     def pattern(self) -> re.Pattern[bytes]:
-        parts = [b"(?:%s)" % b"|".join(map(re.escape, spellings)) for spellings in self._symbols]
+        parts = [b"(?:%s)" % b"|".join(map(re.escape, spellings)) for spellings in map(self._spell, self._text)]
         return re.compile((_LINE_BREAK if self._wraps else b"").join(parts))
 
 
 def forms_of(value: str) -> list[Form]:
     raw = encode(value)
-    forms = [Form(value, [_spellings(char) for char in value], wraps=False)]
+    forms = [Form(value, value, _spellings, wraps=False)]
     if len(raw) < 4:  # its encodings would be found all over ordinary text
         return forms
     for digits in {raw.hex(), raw.hex().upper()}:
-        forms.append(Form(value, [_HEX[digit] for digit in digits], wraps=True))
+        forms.append(Form(value, digits, _hex_spellings, wraps=True))
     for offset, skipped in enumerate((0, 2, 3)):
         # The characters at each end also hold bits of the neighbouring bytes, so they are left out.
         core = base64.b64encode(bytes(offset) + raw).decode()[skipped : (offset + len(raw)) * 8 // 6]
-        forms.append(Form(value, [_base64_spellings(char) for char in core], wraps=True))
+        forms.append(Form(value, core, _base64_spellings, wraps=True))
     return forms

@@ -17,7 +17,7 @@ class _Index(Generic[T]):
     def __init__(self, needles: list[bytes], owners: list[T], first: bool) -> None:
         self.needles, self.owners = needles, owners
         self._longest = max(map(len, needles))
-        kind = Implementation.DFA if first and len(needles) <= _SMALL else Implementation.NoncontiguousNFA
+        kind = Implementation.DFA if first and len(needles) <= _SMALL else Implementation.ContiguousNFA
         self.find = BytesAhoCorasick(needles, implementation=kind).find_matches_as_indexes
 
     def find_in_pieces(self, data: Bytes) -> list[tuple[int, int, int]]:

@@ -52,7 +52,7 @@ class Vault:
         self._halves = Needles[tuple[str, int]]()
         """Each half of a declared secret, with the secret and where in it the half begins."""
         self._respelled = Needles[str]()
-        """Each long declared secret in the other letter case."""
+        """Each long declared secret and each private word, in another letter case."""
         self._stumps = cuts.Stumps()
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
@@ -103,7 +103,6 @@ class Vault:
             if name.startswith(PRIVATE):  # pages show what people wrote in capitals, or as a title
                 for respelled in {value.upper(), value.title()} - {value}:
                     self._respelled.add([encode(respelled)], value)
-                    self._alias(value, respelled)
             if token := _JWT.fullmatch(value):  # its other parts can be guessed
                 self._alias(value, token[1])
         if name not in self.names[value]:
@@ -195,6 +194,7 @@ class Vault:
             spans += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
         for start, _, half in self._halves.matches(data):
             spans.append(_grown(data, start, *half))
+        spans += self._respelled.matches(data)
         for start, end, _ in credentials.credentials_in(data):
             spans.append((start, end, ""))
         return spans + self._masks.matches(data)

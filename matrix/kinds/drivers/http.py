@@ -215,7 +215,9 @@ async def fetch(call: Call, context: Context, seen: Observation, barrier: asynci
         if reply.status:
             seen.parse("body")
             document, in_part = seen.named["json"], seen.named["body"].partial if call.asked else None
-            seen.offer("errors", "the body", lambda: errors_in(document.value) if call.asked and reply.ok else [], in_part)
+            seen.offer(
+                "errors", "the body", lambda: errors_in(document.value) if call.asked and reply.ok else [], in_part
+            )
         show(seen)
     return reply
 
