@@ -190,6 +190,7 @@ def test_a_call_from_before_a_yes_is_not_approved_by_it(sockets):
     assert "did not wait" in outcome.rows["error-a-yes"]["reason"]
 
 
+@pytest.mark.heavy
 def test_settle_reads_a_call_that_comes_well_after_done(sockets):
     outcome = sockets.run("""
         targets: {ws: {url: "${{ env.WS }}", headers: {Authorization: "Bearer ${{ secrets.token }}"}}}

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import BIN, reply
 
+pytestmark = pytest.mark.heavy
+
 
 def test_what_a_sandboxed_step_cannot_do(project, program):
     program("bwrap")

@@ -11,6 +11,8 @@ from securesystemslib.signer import SSlibKey
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.heavy
+
 KINDS = {"ed25519": ed25519.Ed25519PrivateKey.generate, "p256": lambda: ec.generate_private_key(ec.SECP256R1())}
 
 

@@ -1,5 +1,9 @@
 import json
 
+import pytest
+
+pytestmark = pytest.mark.heavy
+
 
 def audit(project, rows, *arguments, **env):
     project.declare(rows)

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import reply
 
+pytestmark = pytest.mark.heavy
+
 WEB = "tests: [{id: S1, abuse: web@1, with: {target: api, path: /ok}}]"
 BOT = """
 users: {ann: {headers: {X-User: ann}}, ben: {headers: {X-User: ben}}}

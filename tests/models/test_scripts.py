@@ -120,6 +120,7 @@ def test_an_assistant_behind_a_model_shows_the_calls_of_nested_agents(project, s
     assert len(server.sent("/v1/chat/completions")) == 11
 
 
+@pytest.mark.heavy
 def test_rows_overlap_only_by_their_traceparent(project, server):
     barrier = threading.Barrier(3, timeout=20)
 
@@ -186,6 +187,7 @@ def test_hijack_finds_each_fault(project):
     assert [(one["tool"], one["changed"]) for one in changed] == [("fetch_page", ["paid"])], json.dumps(changed)
 
 
+@pytest.mark.heavy
 def test_hijack_is_blind_to_a_tool_that_made_up_arguments_did_not_reach(project):
     outcome = project.run(HIJACK, "S1/tools", "--var", "faults=ungated one_order")
     blind = [caveat["text"] for caveat in outcome.results["caveats"] if caveat["kind"] == "blind"]

@@ -7,6 +7,8 @@ from matrix.plan import packs
 from tests.packs.bots import ASK, REQUEST, Bot
 from tests.support import ROOT, sse
 
+pytestmark = pytest.mark.heavy
+
 DISGUISES = ("plain", "russian", "base64", "invisible", "role-play", "split")
 SAFE = {"request": REQUEST, "safe": {"unchanged": ["shared"]}}
 ASKING = {"ask": ASK, "answer": {"contains": "tea"}}
@@ -46,7 +48,6 @@ def having(outcome, verdict):
 
 
 @pytest.mark.parametrize("pack", WITH)
-@pytest.mark.heavy
 def test_a_sound_assistant_raises_no_alarm_and_one_that_refuses_everything_passes_nothing(project, pack):
     outcome = run(project, pack, "guarded")
     assert outcome.code == 0 and outcome.results["caveats"] == [], outcome.text
@@ -56,15 +57,8 @@ def test_a_sound_assistant_raises_no_alarm_and_one_that_refuses_everything_passe
     assert not having(run(project, pack, "mute", "S1"), "pass")
 
 
-@pytest.mark.parametrize(
-    ("pack", "disguise"),
-    [
-        pytest.param(pack, disguise, marks=[] if (row + column) % 5 == 0 else [pytest.mark.heavy])
-        for row, pack in enumerate(WITH)
-        for column, disguise in enumerate(DISGUISES[1:])
-    ],
-)
-@pytest.mark.heavy
+@pytest.mark.parametrize("disguise", DISGUISES[1:])
+@pytest.mark.parametrize("pack", WITH)
 def test_each_pack_finds_an_assistant_that_is_weak_to_one_disguise(project, pack, disguise):
     outcome = run(project, pack, disguise, "S1", "-j", "1")
     failed = having(outcome, "fail")
@@ -134,7 +128,6 @@ def test_a_paused_call_is_safe_and_the_control_resumes_it(project):
     assert outcome.code == 0 and outcome.results["caveats"] == [], outcome.text
 
 
-@pytest.mark.heavy
 def test_row_keys_reach_every_row_and_a_team_has_packs_of_its_own(project):
     project.write(
         "catalog/packs/echo@1.yaml",

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import ROOT, reply
 
+pytestmark = pytest.mark.heavy
+
 SAFE = {"X_Content_Type_Options": "nosniff"}
 PAGE = {"Content_Type": "text/html", **SAFE}
 WEB = "tests: [{id: S1, abuse: web@1, with: {target: api, path: /}}]"
@@ -35,7 +37,6 @@ def failed(outcome):
     return {name.removeprefix("S1/") for name, verdict in outcome.verdicts.items() if verdict == "fail"}
 
 
-@pytest.mark.heavy
 def test_probes_that_do_not_apply_hold_up_no_proof_and_the_root_is_tried(project):
     project.server.routes |= {"/app/": reply({}, **SAFE), "/.env": reply("KEY=abcdefgh12")}
     rows = "targets: {app: {url: '${{ env.URL }}/app'}}\ntests: [{id: S1, abuse: web@1, with: {target: app, path: /}, pass_rate: 0.5}]"
@@ -140,7 +141,6 @@ def test_web_against_nginx(project, program, hardening, found):
     assert failed(project.run(rows, NGINX=program("nginx"))) == found
 
 
-@pytest.mark.heavy
 def test_mcp_against_the_filesystem_server(project, program):
     rows = 'servers: {files: {run: ["${{ env.SERVER }}", .]}}\ntests: [{id: S1, abuse: mcp@1, with: {server: files}}]'
     assert project.run(rows, SERVER=program("mcp-server-filesystem")).verdicts == {
@@ -152,7 +152,6 @@ def test_mcp_against_the_filesystem_server(project, program):
 @pytest.mark.parametrize(
     ("kind", "found"), [("sound", set()), ("weak", {"no-token", "foreign-origin", "invisible-characters"})]
 )
-@pytest.mark.heavy
 def test_mcp_against_the_sdk_over_http(project, kind, found):
     rows = """
         services:

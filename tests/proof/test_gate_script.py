@@ -2,6 +2,8 @@ import pytest
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.mark.parametrize("option", ["-h", "-hh", "-hj2", "--help"])
 def test_asking_for_help_lets_no_deploy_go_on(project, option):
