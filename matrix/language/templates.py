@@ -5,7 +5,7 @@ from a target or a data file cannot be expanded.
 """
 
 import re
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, Final, NamedTuple
 from urllib.parse import quote
@@ -226,7 +226,7 @@ class Scope(Struct, eq=False):
 
     def anew(self) -> "Scope":
         """For one request: `fresh` is a new word, and the same wherever that request or its step has it."""
-        return self.extended(fresh={"": made_up_word()})
+        return self.extended(fresh=defaultdict(made_up_word))
 
     def get(self, ref: Ref) -> Any:
         captured = ref.root == "vars" and ref.path[0] in self.captures

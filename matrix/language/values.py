@@ -3,7 +3,6 @@
 import json
 import math
 import operator
-import os
 import random
 import re
 from collections.abc import Callable
@@ -227,7 +226,7 @@ def plural(count: int, noun: str) -> str:
 
 def made_up_word(syllables: int = 7, chance: random.Random | None = None) -> str:
     """One that can be said, and that nothing else holds."""
-    chance = chance or random.Random(os.urandom(16))
+    chance = chance or random.SystemRandom()
     return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(syllables))
 
 
