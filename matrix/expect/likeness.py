@@ -42,11 +42,22 @@ def leaves(value: Any, path: str = "$") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def of(seen: Observation, sent: Iterable[str], changed: Sequence[str]) -> Likeness:
-    """`sent` are the values of the request, each of which may come back. `changed` are the witnesses that did."""
-    echoes = sorted({one for text in sent if text for one in _spellings(text)}, key=len, reverse=True)
+def _echoes(sent: Iterable[str]) -> list[str]:
+    """`sent` are the values of the request, each of which may come back."""
+    return sorted({one for text in sent if text for one in _spellings(text)}, key=len, reverse=True)
+
+
+def of_headers(seen: Observation, sent: Iterable[str]) -> Likeness:
+    """Numbers are left out, since most of them count requests, bytes or seconds."""
+    echoes = _echoes(sent)
+    return {name: re.sub("[0-9]+", "#", _plain(text, echoes)) for name, text in seen.value("headers").items()}
+
+
+def of(seen: Observation, sent: Sequence[str], changed: Sequence[str]) -> Likeness:
+    """`changed` are the witnesses that did."""
+    echoes = _echoes(sent)
     found: dict[str, object] = {"status": seen.value("status"), "changed": sorted(changed)}
-    found["location"] = re.sub("[0-9]+", "#", _plain(seen.value("headers").get("location", ""), echoes))
+    found["location"] = of_headers(seen, sent).get("location")
     if (document := parse_json(body := seen.value("body"))) is MISSING:
         words = re.findall(r"\w+", _plain(body, echoes))
         return found | {

@@ -4,12 +4,14 @@ import gzip
 import io
 import re
 import zipfile
+from collections import Counter
 from urllib.parse import unquote_plus
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from matrix.kinds.drivers import places
+from matrix.language.values import made_up_word
 from tests.support import reply, sse
 
 USERS = "users: {ann: {headers: {X-User: ann}}, bob: {headers: {X-User: bob}}}\n"
@@ -219,3 +221,28 @@ def test_a_value_is_put_in_its_place_and_nowhere_else(text, number):
     place = list(before)[number]
     altered = place.put(request, text)
     assert len(before) == 5 and {one: one.value(altered) for one in before} == before | {place: text}
+
+
+def test_guessing_reads_the_headers_but_not_their_counts_and_ids(project, server):
+    counts = Counter()
+
+    def login(tells):
+        def answer(request):
+            name = request.json["user"]
+            counts[tells, name] += 1
+            if request.json == {"user": "ann", "pw": "right-password"} and counts[tells, name] < 5:
+                return reply({"ok": True})
+            why = "wrong-password" if tells and name == "ann" else "no-such-user"
+            headers = {"X-Why": why, "X-Tries": str(counts[tells, name]), "X-Id": made_up_word(), "X-Name": name}
+            return reply({"ok": False}, 401, **headers)
+
+        return answer
+
+    server.routes |= {"/tells": login(True), "/silent": login(False)}
+    outcome = project.run("""
+        x-guess: &guess [{guessing: {name: user, password: pw, tries: 5}}]
+        tests:
+          - {id: fail-tells, http: {target: api, path: /tells, json: {user: ann, pw: right-password}}, attacks: *guess}
+          - {id: pass-silent, http: {target: api, path: /silent, json: {user: ann, pw: right-password}}, attacks: *guess}
+        """)
+    assert "another `x-why` header" in outcome.rows["fail-tells"]["reason"]

@@ -20,6 +20,7 @@ def test_read_only_sends_nothing_that_may_write(project, server):
         targets:
           overriding: {url: "${{ env.URL }}", headers: {X-HTTP-Method-Override: DELETE}}
           proxied: {url: "${{ env.URL }}", proxy: "http://localhost:1"}
+        servers: {proxied: {url: "${{ env.URL }}/mcp", proxy: "http://localhost:1"}}
         witnesses: {found: {http: {target: api, path: /posted, json: {}}}}
         users: {ann: {sign_in: [{http: {target: api, method: POST, path: /search}}], headers: {X-User: ann}},
                 dan: {headers: {X-HTTP-Method: DELETE}}}
@@ -28,6 +29,7 @@ def test_read_only_sends_nothing_that_may_write(project, server):
           - {id: not_run-by-the-user, as: dan, http: {target: api, path: /store}}
           - {id: not_run-by-a-redirect, http: {target: api, path: /go, follow_redirects: true}}
           - {id: error-proxy, http: {target: proxied, path: /ok}}
+          - {id: error-mcp-proxy, mcp: {server: proxied, list: tools}, expect: {json: {$: {exists: true}}}}
           - {id: not_run-plain, steps: [{http: {target: api, path: /first}}, {http: {target: api, method: PUT, path: /store}}]}
           - {id: not_run-override, http: {target: api, path: /store, headers: {X-HTTP-Method-Override: DELETE}}}
           - {id: not_run-in-the-address, http: {target: api, path: "/store?_method=delete"}}
@@ -39,7 +41,8 @@ def test_read_only_sends_nothing_that_may_write(project, server):
           - {id: pass-a-step-only-reads, steps: [{http: {target: api, path: /search, json: {}}, writes: false}]}
         """)
     assert {(one.method, one.path) for one in server.requests} == {("POST", "/search"), ("GET", "/ok"), ("GET", "/go")}
-    assert "localhost is not among the `hosts`" in outcome.rows["error-proxy"]["reason"]
+    for row in ("error-proxy", "error-mcp-proxy"):
+        assert "localhost is not among the `hosts`" in outcome.rows[row]["reason"]
     assert all(
         word in outcome.rows["not_run-plain"]["reason"] for word in ("step 2", "`writes: true`", "`writes: false`")
     )

@@ -1,20 +1,44 @@
 """`guessing`: on a sign-in, an unknown name, and then wrong passwords."""
 
-from typing import Any
+from typing import Any, Final
 
 from matrix.engine.attacks.probing import Blind, Probe, Prober, Request
 from matrix.engine.outcome import Outcome
-from matrix.expect.likeness import differences
-from matrix.expect.observation import Finding, Shown, held, unobserved
+from matrix.expect.likeness import Likeness, differences, of_headers
+from matrix.expect.observation import Finding, Shown, Wording, held, unobserved
 from matrix.kinds.context import Context
 from matrix.kinds.drivers import places
 from matrix.language.errors import Inconclusive
 from matrix.language.values import as_text, made_up_word
 
+_OF_THE_BYTES: Final = frozenset(("content-length", "transfer-encoding", "content-encoding", "etag", "vary"))
+"""A longer name that the body repeats can change these."""
+
 
 async def _any_answer(outcome: Outcome, context: Context) -> list[Finding]:
     """Here a 429 is just what is hoped for."""
     return [unobserved(outcome.seen.error) if outcome.seen.error else held()]
+
+
+def _told_apart(pairs: list[tuple[Probe, Probe]]) -> Wording | None:
+    """How the answers to an unknown name and to a wrong password differ, in both pairs."""
+    if any(probe.status == 429 for pair in pairs for probe in pair):
+        return None
+    unknown, known = pairs[1]
+    if _steady([(one.likeness, other.likeness) for one, other in pairs]):
+        bodies = [Shown(probe.outcome.seen.value("body")) for probe in (unknown, known)]
+        return f"{unknown.status} ", bodies[0], f", and a wrong password {known.status} ", bodies[1]
+    heads = [
+        (of_headers(one.outcome.seen, one.sent), of_headers(other.outcome.seen, other.sent)) for one, other in pairs
+    ]
+    if names := _steady(heads) - differences(heads[0][1], heads[1][1]) - _OF_THE_BYTES:
+        return (f"with another `{min(names)}` header than a wrong password",)
+    return None
+
+
+def _steady(pairs: list[tuple[Likeness, Likeness]]) -> set[str]:
+    """Where each pair differs, and the first of one pair does not from the first of the other."""
+    return set.intersection(*(differences(*pair) for pair in pairs)) - differences(pairs[0][0], pairs[1][0])
 
 
 async def run(prober: Prober) -> None:
@@ -44,18 +68,9 @@ async def run(prober: Prober) -> None:
     for _ in range(2):
         stranger = made_up_word(5) + "".join(as_text(name).partition("@")[1:])
         pairs.append((await send("an unknown name", stranger, f"{made_up_word(5).title()}7!"), await wrong()))
-    noise = differences(pairs[0][0].likeness, pairs[1][0].likeness)
-    apart = set.intersection(*(differences(unknown.likeness, known.likeness) for unknown, known in pairs)) - noise
-    if apart and not any(probe.status == 429 for pair in pairs for probe in pair):
-        (unknown, known), told = pairs[1], f"{fields[0]} tells who has an account: an unknown name was answered"
-        bodies = [Shown(probe.outcome.seen.value("body")) for probe in (unknown, known)]
+    if how := _told_apart(pairs):
         prober.found(
-            unknown,
-            f"{told} {unknown.status} ",
-            bodies[0],
-            f", and a wrong password {known.status} ",
-            bodies[1],
-            ", twice",
+            pairs[1][0], f"{fields[0]} tells who has an account: an unknown name was answered ", *how, ", twice"
         )
     for _ in range(attack.tries - len(pairs)):
         await wrong()

@@ -52,10 +52,13 @@ class Probe(Struct, frozen=True):
         return "\n".join([*self.outcome.seen.value("headers").values(), self.outcome.seen.value("body")])
 
     @property
-    def likeness(self) -> likeness.Likeness:
+    def sent(self) -> list[str]:
         requests = self.request, places.opened(self.control.step.value)
-        sent = [as_text(place.value(request)) for request in requests for place in places.values_of(request)]
-        return likeness.of(self.outcome.seen, sent, self.outcome.changed)
+        return [as_text(place.value(request)) for request in requests for place in places.values_of(request)]
+
+    @property
+    def likeness(self) -> likeness.Likeness:
+        return likeness.of(self.outcome.seen, self.sent, self.outcome.changed)
 
     async def works(self) -> bool:
         """Whether it got all that the step expects of its own."""
