@@ -69,7 +69,7 @@ def _complain(message: str, prefix: str = "matrix: ") -> None:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(20_000)  # what is imported and loaded lives to the end, so frequent passes over it find nothing
+    gc.set_threshold(100_000)  # what is imported and loaded lives to the end, so frequent passes over it find nothing
     open_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):
