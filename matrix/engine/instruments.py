@@ -16,11 +16,13 @@ from matrix.expect.observation import Turn
 from matrix.expect.tools import may_be_absent
 from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
-from matrix.language.queries import query
+from matrix.language.queries import REGEX_SECONDS, Budget, query
 from matrix.language.types import BUILT_IN_USERS, Row
 from matrix.plan.probes import probes
 from matrix.results.format import AttackResult, Instrument, ModelUse, RequestResult, RowResult, model_use
 
+_SECOND_LOOK: Final = 0.02
+"""Seconds for the regexes of a step that did not pass. They may be why it did not, and here they hold up every row."""
 _NOT_THERE: Final = (401, 403, 404, 405)
 _WATCHED_BY_RULE: Final = {"context": "before"}
 _REQUEST_LIMIT: Final = 6000
@@ -155,7 +157,7 @@ class Instruments(Struct):
         if "json" in outcome.seen.named:
             paths = [path for path, _ in step.expect.get("json", ())]
             paths += [how["json"] for how in step.captures.values() if "json" in how]
-            with suppress(Inconclusive):  # the step has said so
+            with suppress(Inconclusive), Budget(REGEX_SECONDS if passed else _SECOND_LOOK):  # the step has said so
                 for instrument in absence.selecting(_document(outcome), paths) if paths else ():
                     self._register(instrument)
         if checking and passed:

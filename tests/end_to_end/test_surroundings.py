@@ -118,7 +118,9 @@ def test_a_runaway_regex_ends_with_its_row_and_lets_others_run(project):
         tests:
           - {<<: *slow, id: error-schema, expect: {json: {$.s: {schema: {pattern: '^(a|aa)+$'}}}}}
           - {<<: *slow, id: error-capture, capture: {x: {regex: '"(a|aa)+"'}}}
-          - {id: pass-meanwhile, http: {target: api, path: /ok}}
+          - {<<: *slow, id: error-filter, expect: {json: {"$[?match(@, '(a|aa)+')]": {count: 1}}}}
+          - {<<: *slow, id: error-filter-captured, capture: {x: {json: "$[?match(@, '(a|aa)+')]"}}}
+          - {id: pass-meanwhile, timeout: 9s, steps: [{shell: sleep 2}, {http: {target: api, path: /ok}}]}
     """)
 
 
