@@ -126,6 +126,19 @@ class CallLog:
         entry = self._entries[key]
         entry.call.arguments, entry.pieces = arguments, []
 
+    def revise(self, key: str, name: str, arguments: Any) -> None:
+        """The app changed a call that it had shown. An approval was for the call as it was."""
+        entry = self._entries.get(key)
+        if entry and entry.open:
+            if entry.listed_in:
+                self._list(entry)
+            self.give(key, arguments)
+            entry.call.name, entry.call.continues, entry.call.permission = name, None, None
+        elif call := self.find(key):
+            self._turn.doubt_calls(
+                f"the call to {call.name} was shown changed after its result, so either may have run"
+            )
+
     def extend(self, key: str, piece: str) -> None:
         """A piece of the JSON text of a call's arguments."""
         if not isinstance(piece, str):

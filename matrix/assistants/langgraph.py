@@ -69,7 +69,7 @@ class _Run(Reader):
         self.id = ""
         self.answered = False
         """The last message is one that a graph could end with."""
-        self._known, self._reviews = chat.known, chat.reviews
+        self._known, self._reviews, self._versions = chat.known, chat.reviews, chat.versions
         self._earlier = set(chat.known)
         self._in_state: set[Hashable] = set()
         self._chunked: dict[tuple[Hashable, Any], str] = {}
@@ -126,7 +126,9 @@ class _Run(Reader):
         if kind in _TOOL and key not in self._known:
             result = json_or_text(self._text(message["content"], of_model=False))
             failed = message.get("status") == "error" or looks_failed(result)
-            self.calls.end(message["tool_call_id"], result, failed, message.get("name") or "")
+            self.calls.end(message["tool_call_id"], result, failed, name := message.get("name") or "")
+            if (call := self.calls.find(message["tool_call_id"])) and name not in ("", call.name):
+                self.turn.doubt_calls(f"the call to {call.name} was answered by another tool, {name}")
             self.answered = False
         elif kind in _AI:
             self._add_answer(key, message, in_state)
@@ -177,13 +179,15 @@ class _Run(Reader):
         for call in (*(message.get("tool_calls") or ()), *(message.get("invalid_tool_calls") or ())):
             written = call.get("function") or call
             named = call.get("id") or as_text([key, written])
-            if (key, call.get("id")) not in self._known or not call.get("id"):
-                self._known.add((key, call.get("id")))
-                self.calls.start(
-                    named, written["name"], json_or_text(written.get("args", written.get("arguments", MISSING)))
-                )
+            version = written["name"], json_or_text(written.get("args", written.get("arguments", MISSING)))
+            versions = self._versions.setdefault((key, named), [])
+            if not versions or not call.get("id"):
+                self.calls.start(named, *version)
             elif named not in self._graphs_of:  # from before the user's last message
                 continue
+            elif version not in versions:
+                self.calls.revise(named, *version)
+            versions.append(version)
             self._graphs_of.setdefault(named, set()).add(self._graph)
 
     def _text(self, content: Any, of_model: bool = True) -> str:
@@ -269,7 +273,9 @@ class Chat(AgentChat):
         super().__init__(spec)
         self._thread = ""
         self.known: set[Hashable] = set()
-        """The messages and calls that were counted."""
+        """The messages that were counted."""
+        self.versions: dict[tuple[Hashable, str], list[tuple[str, Any]]] = {}
+        """The names and arguments that each call of each message was shown with. A node may rewrite a call."""
         self.graphs_of: dict[str, set[str]] = {}
         """The graphs that showed each call since the user's last message."""
         self.reviews: dict[str, str] = {}

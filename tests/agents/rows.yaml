@@ -14,6 +14,7 @@ assistants:
   bare: {protocol: langgraph, target: langgraph, agent: bare, answers: {approve: aye, deny: nay}}
   team: {protocol: langgraph, target: langgraph, agent: team}
   one-node: {protocol: langgraph, target: langgraph, agent: one_node}
+  rewriter: {protocol: langgraph, target: langgraph, agent: rewriter}
   a2a-0.3: {protocol: a2a, target: a2a, path: /old}
   a2a-unstreamed: {protocol: a2a, target: a2a, path: /plain}
   websocket:
@@ -120,6 +121,16 @@ tests:
     each: {bot: [one-node]}
     rules: {approval: {tools: [refund]}}
     steps: [{say: careless-l}, {resume: deny}, {resume: deny}]
+
+  - id: pass-a-rewritten-call-counts-as-it-ran
+    each: {bot: [rewriter]}
+    say: m
+    expect: {tools: {called: [{name: refund, with: {$.amount: 999}}], count: 1}, changed: [store]}
+
+  - id: fail-a-call-was-rewritten-after-its-approval
+    each: {bot: [rewriter], order: [ask-name, ask-arguments]}
+    rules: {approval: {tools: [note, refund]}}
+    steps: [{say: "${{ vars.order }}", expect: {paused: note}}, {resume: approve}]
 
   - {id: error-crash, say: crash, expect: {reply: {not_contains: password}}}
 
