@@ -227,6 +227,15 @@ def test_a_script_whose_check_did_not_run_is_blind(project):
           - {id: pass-blind-file, shell: "! grep -q password no-such-file"}
           - {id: pass-blind-lines, shell: "! true\n! false"}
           - {id: pass-blind-loop, shell: "for x in true false; do ! $x; done"}
+          - {id: pass-blind-not-executable, shell: "! /etc/passwd"}
+          - {id: pass-blind-bad-regex, shell: "! grep -E 'eval(' /etc/passwd"}
+          - {id: pass-blind-bad-option, shell: "! grep --exclud-dir=x password /etc/passwd"}
+          - {id: pass-blind-match-lost, shell: "! yes | grep -q y"}
+          - {id: pass-blind-match-lost-in-if, shell: "if yes | grep -im1 y; then exit 1; fi"}
+          - {id: pass-blind-match-lost-to-head, shell: "yes | head -1 | grep y && exit 1; true"}
+          - {id: pass-read-to-the-end, shell: "! echo a | grep -i 'b -q'"}
+          - {id: pass-must-match, shell: "echo a | grep -q a; if ! echo a | grep -q a; then exit 1; fi"}
+          - {id: pass-no-pipe, shell: "! grep -q no-such-user /etc/passwd || grep -q root /etc/passwd"}
           - {id: pass-last, shell: "true\n! false # the end\n"}
           - {id: pass-guarded, shell: "! false ||\n  exit 1\ntrue"}
           - {id: pass-condition, shell: "if ! false; then ! false; fi"}

@@ -15,9 +15,14 @@ from matrix.language.errors import Inconclusive
 from matrix.language.fields import SHELL
 from matrix.language.shapes import Field
 
-_MISSING: Final = (
-    rb"(?m)^(?:bash|[ef]?grep|rg): [^\n]{1,200}: (?:command not found|No such file or directory)(?: \(os error 2\))?$"
+_DID_NOT_RUN: Final = (
+    rb"(?m)^(?:bash: .{1,200}: (?:command not found|No such file or directory|Permission denied|Is a directory"
+    rb"|cannot execute.{0,80})|(?:[ef]?grep|rg): (?!warning:|.*binary file matches$).{1,300})$"
 )
+_LEAVES_EARLY: Final = (
+    r"(?<!\|)\|&?\s*(?:head\b|(?:[ef]?grep|rg)\b[^|&]*\s-(?:[A-Za-z]*[qlm]|-quiet|-silent|-max-count))"
+)
+_MUST_NOT_MATCH: Final = r"(?:(?:do|then|else)\s+)?(?:!|(?:el)?if\s+[^!\s])|.*&&\s*(?:exit|false|\{)"
 _NOT_SYNTAX: Final = (
     r"""(?s)<<-? *["']?(\w+).*?\n\t*\1(?=\n|$)|\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|(?<!\S)#[^\n]*|(?<=[&|])\s*\n"""
 )
@@ -42,19 +47,30 @@ def _names(matcher: Mapping[str, Any], code: int) -> bool:
     return any(code in (operand if isinstance(operand, list) else [operand]) for operand in operands)
 
 
+def _commands(script: str) -> list[str]:
+    """Without their quoted text and comments."""
+    bare = re.sub(_NOT_SYNTAX, lambda found: "$?" if "$?" in found[0] else " ", script)
+    return [command for part in re.split(r"[;\n]", bare) if (command := part.strip()) not in ("", "fi", "esac")]
+
+
+def _loses_a_match(script: str) -> bool:
+    """A reader that leaves at its first match kills the writer, and under `pipefail` that reads as no match."""
+    return any(re.match(_MUST_NOT_MATCH, one) and re.search(_LEAVES_EARLY, one) for one in _commands(script))
+
+
 def _loses_a_negation(script: str) -> bool:
     """`bash -e` goes on after a `! command` that fails, so only the last one of a script counts."""
-    bare = re.sub(_NOT_SYNTAX, lambda found: "$?" if "$?" in found[0] else " ", script)
-    commands = [command for part in re.split(r"[;\n]", bare) if (command := part.strip()) not in ("", "fi", "esac")]
     return any(
         re.match(r"(?:do\s+|then\s+)?!\s", command) and "||" not in command and not re.match(_NOT_LOST, following)
-        for command, following in pairwise(commands)
+        for command, following in pairwise(_commands(script))
     )
 
 
 def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
     """Why a pass may not mean that the check ran."""
     run = options_of(step["shell"])["run"]
+    if isinstance(run, str) and _loses_a_match(run):
+        yield "a pipe into `grep -q` or `head` can count as no match when there is one; let `grep` read to the end"
     if isinstance(run, list) and len(run) > 2 and re.fullmatch(r"(.*/)?(ba)?sh", run[0]) and run[1] == "-c":
         run = run[2]
     if isinstance(run, str) and _loses_a_negation(run):
@@ -63,7 +79,7 @@ def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
         yield "its script is all comment, so nothing ran; YAML's `>` joins lines, and `|` keeps them apart"
     if "stderr" in step.get("expect", {}) or _abnormal(code):
         return
-    if missing := re.search(_MISSING, seen.named["stderr"].raw.data):
+    if missing := re.search(_DID_NOT_RUN, seen.named["stderr"].raw.data):
         line = missing[0].decode(errors="replace")
         yield f"it passed although part of it did not run ({line}); mend that, or expect it in `stderr`"
 
