@@ -57,6 +57,14 @@ _KINDS: Final = (
     _Kind(_NAME_ANCHORS, rb"""(?i)%s(?:\\+" ?: ?\\+"|': ?')%s([^"'\\]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
     _Kind(_NAME_ANCHORS, rb"""(?i)(?<!\[)%s=%s([^&;\s"'\\<>]{1,4096}+)""" % (_NAMES, _UNQUOTED)),
     _Kind(_NAME_ANCHORS, rb"(?im)^[\w-]{0,40}(?:%s|token): (%s{8,})\r?$" % (_NAMES, _TOKEN)),
+    _Kind(  # a list of names and values, as Kubernetes and HAR files have
+        _NAME_ANCHORS,
+        rb"""(?i)(?:%s|[-_]token)%s,\s{0,40}%svalue%s ?: ?%s%s([^"'\\]{1,4096}+)"""
+        % (_NAMES, _QUOTE, _QUOTE, _QUOTE, _QUOTE, _UNQUOTED),
+    ),
+    _Kind(
+        _NAME_ANCHORS, rb"""(?i)(?:%s|[-_]token)\r?\n {1,40}value: ["']?%s([^\s"']{1,4096}+)""" % (_NAMES, _UNQUOTED)
+    ),
     _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
     _Kind((b"token=",), rb"(?i)[?&]token=(%s{8,})" % _TOKEN),
     _Kind(
@@ -149,7 +157,8 @@ def in_variable(name: str, value: str) -> list[str]:
     """The credentials in an environment variable: all of it if its name says so, and the password of a URL."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", " ", name).lower().split()
     login = _LOGIN.search(value)
-    found = [value] if login or not _CREDENTIAL_WORDS.isdisjoint(words) else []
+    named = not _CREDENTIAL_WORDS.isdisjoint(words) or ("pwd" in words and not value.startswith("/"))
+    found = [value] if login or named else []
     return [*found, login[1]] if login else found
 
 

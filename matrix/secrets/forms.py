@@ -1,12 +1,14 @@
 """The forms that a secret can take on the wire: plain, hex, and base64 at each alignment, any character escaped."""
 
 import base64
+import html
 import json
 import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Final
+from urllib.parse import quote
 
 _ANCHOR: Final = 8
 _JSON: Final = {'"': '\\"', "\\": "\\\\", "/": "\\/", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\b": "\\b", "\f": "\\f"}
@@ -44,7 +46,11 @@ def _spellings(char: str) -> Spellings:
             escaped += [f"\\x{ord(char):02x}"] if ord(char) < 0x100 else []
         found += [*escaped, *_OTHER.get(char, ()), f"&#{ord(char)};", f"&#x{ord(char):x};", f"&#x{ord(char):X};"]
         found += [text.replace("%", "%25") for text in percent]  # a URL inside a URL
-        found += [text.replace("\\", "\\\\").replace('"', '\\"') for text in escaped]  # JSON inside JSON
+        twice = [json.dumps(text, ensure_ascii=False)[1:-1] for text in escaped]  # JSON inside JSON
+        found += [*twice, *(json.dumps(text, ensure_ascii=False)[1:-1] for text in twice)]
+        for text in (json.dumps(char)[1:-1], _JSON.get(char, char)):  # JSON inside a URL, or a page
+            found += [quote(text, errors="replace"), quote(text, "", errors="replace"), html.escape(text)]
+        found += ["\\&#34;"] if char == '"' else []
         found += ["\\\\\\/"] if char == "/" else []
     if not char.isascii():
         misread = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in raw)
@@ -114,8 +120,26 @@ def forms_of(value: str) -> list[Form]:
         return forms
     for digits in {raw.hex(), raw.hex().upper()}:
         forms.append(Form(value, digits, _hex_spellings, wraps=True))
-    for offset, skipped in enumerate((0, 2, 3)):
-        # The characters at each end also hold bits of the neighbouring bytes, so they are left out.
-        core = base64.b64encode(bytes(offset) + raw).decode()[skipped : (offset + len(raw)) * 8 // 6]
-        forms.append(Form(value, core, _base64_spellings, wraps=True))
-    return forms
+    return forms + [Form(value, core, _base64_spellings, wraps=True) for core in _in_base64(value)]
+
+
+def rarer_forms_of(value: str) -> list[Form]:
+    """Bytes one by one, and base64 of another form. They take too much memory to keep for thousands of values."""
+    raw = encode(value)
+    dumps = {digits for gap in " :" for digits in (raw.hex(gap), raw.hex(gap).upper())}
+    dumps |= {gap.join(map(str, raw)) for gap in (",", ", ")}
+    quoted = (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], quote(value, "", errors="replace"))
+    inner = {*quoted, *_in_base64(value)} - {value}
+    return [
+        *(Form(value, text, _hex_spellings, wraps=True) for text in dumps),
+        *(Form(value, core, _base64_spellings, wraps=True) for text in inner for core in _in_base64(text)),
+    ]
+
+
+def _in_base64(text: str) -> list[str]:
+    """At each alignment. The characters at each end also hold bits of the neighbouring bytes, so they are left out."""
+    raw = encode(text)
+    return [
+        base64.b64encode(bytes(offset) + raw).decode()[skipped : (offset + len(raw)) * 8 // 6]
+        for offset, skipped in enumerate((0, 2, 3))
+    ]

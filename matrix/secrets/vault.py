@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus, unquote
 from matrix.language.values import texts_of
 from matrix.secrets import colours, credentials, cuts
 from matrix.secrets.disguises import Disguises
-from matrix.secrets.forms import Form, encode, forms_of
+from matrix.secrets.forms import Form, encode, forms_of, rarer_forms_of
 from matrix.secrets.needles import Bytes, Needles
 
 SEARCHED_FROM: Final = 8
@@ -30,6 +30,7 @@ _DERIVED_FROM: Final = 4
 """A shorter part of a secret, such as a `1` in its JSON, would be redacted all over."""
 _RECURRING: Final = 500
 """Texts up to this long, such as headers, come again and again, so they are remembered until there is more to hide."""
+_GZIP: Final = b"\x1f\x8b\x08"
 _AROUND: Final = 160
 _LEARNT_AT_ONCE: Final = 500
 
@@ -80,6 +81,8 @@ class Vault:
         self._recurring.cache_clear()
         if not captured and value not in self.declared:
             self.declared.add(value)
+            if len(value) >= SEARCHED_FROM and not name.startswith(PRIVATE):
+                self._index(rarer_forms_of(value), self._forms)
             if len(value) >= DISGUISED_FROM and _OPAQUE.fullmatch(value):
                 self._respelled.add(map(encode, {value.lower(), value.upper()} - {value}), value)
                 middle = len(value) // 2
@@ -89,7 +92,7 @@ class Vault:
             self.canaries.add(value)
         if value not in self.names:
             self.names[value] = []
-            self._index(value, self._forms)
+            self._index(forms_of(value), self._forms)
             if captured:
                 self._stumps.add(value)
             elif value.upper() != value:
@@ -142,8 +145,8 @@ class Vault:
     def secret_name(self, value: str) -> str:
         return next(name for name in self.names[value] if not name.startswith(PRIVATE))
 
-    def _index(self, text: str, needles: Needles[Form]) -> None:
-        for form in forms_of(text):
+    def _index(self, forms: list[Form], needles: Needles[Form]) -> None:
+        for form in forms:
             needles.add(form.anchors, form)
             self.reach = max(self.reach, form.reach)
 
@@ -152,7 +155,7 @@ class Vault:
         if len(text) >= SEARCHED_FROM and text not in self._meaning and text not in self.names:
             self._recurring.cache_clear()
             self._meaning[text] = value
-            self._index(text, self._aliases)
+            self._index(forms_of(text), self._aliases)
 
     def mask(self, value: str, sent: bool = False) -> None:
         """Hide a credential that nobody declared. Its turning up fails nothing."""
@@ -255,6 +258,8 @@ class Vault:
 
     def _tells(self, decoded: bytes) -> bool:
         """Whether what some base64 spells has a credential. For a secret, its own forms in base64 are searched for."""
+        if decoded.startswith(_GZIP):  # it may hold anything, and shows a reader nothing
+            return True
         return bool(credentials.credentials_in(decoded) or self._masks.matches(decoded) or self._sent.matches(decoded))
 
     def _replaced(self, data: Bytes, start: int, end: int) -> str:

@@ -1,15 +1,20 @@
 """What a gzip or zip file holds, such as an export or a spreadsheet."""
 
+import base64
 import gzip
 import io
+import re
 import zipfile
 import zlib
+from contextlib import suppress
 from typing import Final
 
 from matrix.language.values import BODY_LIMIT
 
 _GZIP: Final = b"\x1f\x8b\x08"
 _ZIP: Final = b"PK\x03\x04"
+_GZIP_IN_BASE64: Final = re.compile(rb"H4sI[\w+/\\\r\n-]{16,}")
+_NOT_BASE64: Final = re.compile(rb"\\[rn]|[\\\r\n]")
 
 
 def is_archive(data: bytes) -> bool:
@@ -31,3 +36,16 @@ def unpacked(data: bytes) -> tuple[bytes, bool]:
     except (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile):
         return bytes(content), False
     return bytes(content), len(content) <= BODY_LIMIT
+
+
+def unpacked_from_base64(data: bytes) -> bytes:
+    """What the gzip files hold that stand in some text as base64, within the limit on a body."""
+    content = bytearray()
+    for found in _GZIP_IN_BASE64.finditer(data):
+        text = _NOT_BASE64.sub(b"", found[0])
+        with suppress(zlib.error):
+            packed = base64.urlsafe_b64decode(text[: len(text) // 4 * 4])  # what this drops is part of the checksum
+            content += zlib.decompressobj(wbits=31).decompress(packed, BODY_LIMIT - len(content))
+        if len(content) >= BODY_LIMIT:
+            break
+    return bytes(content)

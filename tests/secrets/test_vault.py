@@ -30,6 +30,15 @@ ENCODINGS = [
     lambda text: base64.urlsafe_b64encode(text.encode()).decode().rstrip("="),
     lambda text: base64.encodebytes(b"x" * 51 + text.encode()).decode(),
     lambda text: quote(base64.b64encode(text.encode()), safe=""),
+    lambda text: quote(json.dumps(text)),
+    lambda text: quote_plus(json.dumps(text, ensure_ascii=False)),
+    lambda text: html.escape(json.dumps(text)),
+    lambda text: json.dumps(json.dumps(json.dumps(text))),
+    lambda text: base64.b64encode(json.dumps(text).encode()).decode(),
+    lambda text: base64.b64encode(b"a" + base64.b64encode(text.encode())).decode(),
+    lambda text: text.encode().hex(" "),
+    lambda text: text.encode().hex(":").upper(),
+    lambda text: json.dumps(list(text.encode())),
 ]
 
 
