@@ -12,7 +12,7 @@ from matrix.language.errors import UsageError
 from matrix.language.values import parse_duration, plural
 from matrix.proof import artifacts, keys
 from matrix.proof.statement import EXTENSION
-from matrix.proof.verify import SIGNED_FILES, Policy, Refused, verify
+from matrix.proof.verify import SIGNED_FILES, Policy, Refused, not_given, verify
 from matrix.results.folder import PROOF
 from matrix.results.format import Caveat
 from matrix.results.report.text import caveat_lines, one_line
@@ -85,6 +85,8 @@ def check(path: Path, key: keys.PublicKey, policy: Policy) -> int:
     )
     heading = "SIGNED (for an archive, not a deploy)" if policy.signature_only else "VERIFIED"
     print(one_line(f"{heading}: {run['name']}, profile {run['profile']}, {rows}, at {run['started']}"))
+    if policy.artifacts and (others := not_given(statement, policy)):
+        print(one_line(f"NOT CHECKED: {', '.join(others)}; name with --artifact all that you deploy"))
     _name_caveats(run.get("caveats", []), sys.stdout)
     return 0
 

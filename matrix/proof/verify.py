@@ -52,6 +52,16 @@ def _artifacts(statement: dict[str, Any]) -> list[str]:
     return list(predicate[EXTENSION].get("artifacts", [subject["name"] for subject in subjects]))
 
 
+def not_given(statement: dict[str, Any], policy: Policy) -> list[str]:
+    """The proof's artifacts that nothing was compared with."""
+    return [
+        subject["name"]
+        for subject in statement["subject"]
+        if subject["name"] in _artifacts(statement)
+        and not any(given["digest"].items() <= subject["digest"].items() for given in policy.artifacts)
+    ]
+
+
 def _of_age(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
     started = datetime.fromisoformat(statement["predicate"][EXTENSION]["started"])  # its oldest evidence
     age = (datetime.now(UTC) - started).total_seconds()

@@ -76,9 +76,13 @@ def test_a_proof_is_tied_to_its_build_and_its_folder(project):
 
     project.matrix("keygen", "k")
     project.write("app.tar", "build 1")
-    project.run("tests: [{id: H1, shell: 'true'}]", "--key", "k.key", "--artifact", "app.tar", command="prove")
+    project.write("web.tar", "pages")
+    built = ("--artifact", "app.tar", "--artifact", "web.tar")
+    project.run("tests: [{id: H1, shell: 'true'}]", "--key", "k.key", *built, command="prove")
+    assert "NOT CHECKED: web.tar;" in verified("--artifact", "app.tar").stdout
+    assert "NOT CHECKED" not in verified(*built).stdout
     bare, archived = verified(), verified("--signature-only")
-    assert bare.code == 2 and "artifact app.tar" in bare.stderr and "--artifact" in bare.stderr
+    assert bare.code == 2 and "artifacts app.tar, web.tar" in bare.stderr and "--artifact" in bare.stderr
     assert archived.code == 0 and "VERIFIED" not in archived.text
     (project.path / "out/report.md").unlink()
     with (project.path / "out/results.json").open("a") as results:
