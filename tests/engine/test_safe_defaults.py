@@ -1,11 +1,18 @@
 """What the shortest command must not do: write to live data, pass on a part, or let the order of rows decide."""
 
+import base64
+import contextlib
+import gzip
 import json
+import os
+import sqlite3
 import time
 from urllib.parse import parse_qs
 from xml.etree import ElementTree
 
-from tests.support import reply, sse
+import pytest
+
+from tests.support import TOKEN, reply, sse
 
 
 def blind(outcome):
@@ -274,6 +281,40 @@ def test_readings_that_parsers_or_shells_would_take_otherwise(project, server):
           - {id: fail-the-mode-of-a-folder, shell: chmod 777 work, expect: {unchanged: [work]}}
           - {id: fail-a-link-is-turned, setup: [{shell: ln -s a work/l; cp -p work/a work/b}], shell: ln -sf b work/l, expect: {unchanged: [work]}}
         """)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_files_witness_sees_an_owner(project):
+    project.write("work/a", "1")
+    project.run("""
+        witnesses: {work: {files: [work]}}
+        tests: [{id: fail-given-away, shell: chown 1 work/a, expect: {unchanged: [work]}}]
+        """)
+
+
+def test_gzip_in_base64_is_searched_and_hidden(project, server):
+    packed = base64.encodebytes(gzip.compress(f"{list(range(60))} {TOKEN}".encode())).decode()
+    server.routes |= {"/lines": reply(f"{packed}and more"), "/json": reply({"release": packed})}
+    outcome = project.run("""
+        tests: [{id: fail-leak, each: {path: [lines, json]}, http: {target: api, path: "/${{ vars.path }}"}}]
+        """)
+    assert "leaked in gzip in" in outcome.text
+    assert not any(line in outcome.everything for line in packed.split() if len(line) > 8)
+
+
+def test_a_sign_in_writes_to_no_database_under_read_only(project):
+    with contextlib.closing(sqlite3.connect(project.path / "a.db")) as database:
+        database.execute("create table users (name)")
+        outcome = project.run("""
+            profiles: {live: {read_only: true}}
+            databases: {main: {url: "sqlite:///a.db"}}
+            users:
+              joe:
+                headers: {X-User: joe}
+                sign_in: [{sql: {database: main, writes: true, query: "insert into users values ('joe')"}}]
+            tests: [{id: error-seeded, as: joe, http: {target: api, path: /ok}}]
+            """)
+        assert "read-only" in outcome.text and not database.execute("select * from users").fetchall()
 
 
 def test_a_column_in_another_letter_case_is_named(project):

@@ -10,6 +10,7 @@ from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Action
 from matrix.kinds.drivers import sql
 from matrix.language import scalars as s
+from matrix.language.errors import Inconclusive
 from matrix.language.fields import QUERY_FIELDS
 from matrix.language.shapes import Field, Obj
 from matrix.language.values import to_json
@@ -24,6 +25,8 @@ async def _observe(step: SqlStep, context: Context, seen: Observation) -> None:
     seen.summary = f"{request['database']}: {' '.join(request['query'].split())}"
     if "params" in request:
         seen.summary += f" with {to_json(request['params'])}"
+    if request.get("writes") and (plan := context.resources.plan).read_only:  # a row is skipped, but not a sign-in
+        raise Inconclusive(f"the statement writes, and the profile {plan.profile} is read-only")
     rows = await sql.rows(request, context)
     sql.note_rows(request, bool(rows), seen)
     seen.add(Channel("the rows", to_json(rows), partial=None, heading="rows", witnessed=True), "text")

@@ -39,8 +39,9 @@ def _paths(patterns: list[str], root: Path, may_be_empty: bool) -> list[str]:
 
 
 def _state(path: Path) -> str:
-    """Its kind and mode as `ls` shows them, where it leads if it is a link, and its digest."""
-    parts = [stat.filemode(path.lstat().st_mode)]
+    """Its kind, mode and owner as `ls -n` shows them, where it leads if it is a link, and its digest."""
+    about = path.lstat()
+    parts = [stat.filemode(about.st_mode), f"{about.st_uid}:{about.st_gid}"]
     if path.is_symlink():
         parts += ["->", os.readlink(path), stat.filemode(path.stat().st_mode) if path.exists() else "(not there)"]
     return " ".join([*parts, "sha256:" + file_digest(path)] if path.is_file() else parts)
@@ -70,7 +71,7 @@ async def _read(look: Look, context: Context, seen: Observation) -> Reading:
 
 
 WITNESS: Final = Witness(
-    value=Field(ListOf(s.FILLED, single=True), "These files and folders: their content, modes and links"),
+    value=Field(ListOf(s.FILLED, single=True), "These files and folders: their content, modes, owners and links"),
     read=_read,
     stand_in=held_still,
 )
