@@ -100,7 +100,7 @@ def _pieces(seen: Observation) -> Iterator[Piece]:
         content, cut = content_of(channel), isinstance(channel.raw, Output) and channel.raw.dropped > 0
         glanceable = len(content) <= _AT_A_GLANCE and bool(channel.heading or seen.turn)
         yield Piece(channel.label, bytes(content), channel.spoken, channel.witnessed, glanceable, cut, channel.to_model)
-        if packed := archives.unpacked_from_base64(bytes(content)):
+        if packed := archives.unpacked_from_base64(content):
             yield Piece(f"gzip in {channel.label}", packed, witnessed=channel.witnessed, to_model=channel.to_model)
         if pieces := joined(channel):
             yield Piece(channel.label, encode(pieces), witnessed=channel.witnessed, glanceable=glanceable)

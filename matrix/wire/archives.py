@@ -38,7 +38,7 @@ def unpacked(data: bytes) -> tuple[bytes, bool]:
     return bytes(content), len(content) <= BODY_LIMIT
 
 
-def unpacked_from_base64(data: bytes) -> bytes:
+def unpacked_from_base64(data: bytes | bytearray) -> bytes:
     """What the gzip files hold that stand in some text as base64, within the limit on a body."""
     content = bytearray()
     for found in _GZIP_IN_BASE64.finditer(data):
