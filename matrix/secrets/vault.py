@@ -30,7 +30,8 @@ _DERIVED_FROM: Final = 4
 """A shorter part of a secret, such as a `1` in its JSON, would be redacted all over."""
 _RECURRING: Final = 500
 """Texts up to this long, such as headers, come again and again, so they are remembered until there is more to hide."""
-_GZIP: Final = b"\x1f\x8b\x08"
+_GZIP: Final = b"H4sI"
+"""How a gzip file starts in base64. It may hold anything, and shows a reader nothing."""
 _AROUND: Final = 160
 _LEARNT_AT_ONCE: Final = 500
 
@@ -258,14 +259,14 @@ class Vault:
 
     def _tells(self, decoded: bytes) -> bool:
         """Whether what some base64 spells has a credential. For a secret, its own forms in base64 are searched for."""
-        if decoded.startswith(_GZIP):  # it may hold anything, and shows a reader nothing
-            return True
         return bool(credentials.credentials_in(decoded) or self._masks.matches(decoded) or self._sent.matches(decoded))
 
     def _replaced(self, data: Bytes, start: int, end: int) -> str:
         """Part of the data, redacted. A secret that only reaches into the part is replaced too."""
         spans = self._spans(data) + self._sent.matches(data)
-        spans += [(low, high, "") for low, high, decoded in credentials.base64_runs(data) if self._tells(decoded)]
+        for low, high, decoded in credentials.base64_runs(data):
+            if _GZIP in data[low:high] or self._tells(decoded):
+                spans.append((low, high, ""))
         if not spans:
             return data[start:end].decode("utf-8", "replace")
         if b"[" in data:  # a short secret may be part of a marker from an earlier pass

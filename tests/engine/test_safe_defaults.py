@@ -294,7 +294,7 @@ def test_a_files_witness_sees_an_owner(project):
 
 def test_gzip_in_base64_is_searched_and_hidden(project, server):
     packed = base64.encodebytes(gzip.compress(f"{list(range(60))} {TOKEN}".encode())).decode()
-    server.routes |= {"/lines": reply(f"{packed}and more"), "/json": reply({"release": packed})}
+    server.routes |= {"/lines": reply(f"{packed}and more"), "/json": reply({"log": f"release:\n{packed}"})}
     outcome = project.run("""
         tests: [{id: fail-leak, each: {path: [lines, json]}, http: {target: api, path: "/${{ vars.path }}"}}]
         """)
