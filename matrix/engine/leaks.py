@@ -100,8 +100,6 @@ def _pieces(seen: Observation) -> Iterator[Piece]:
         content, cut = content_of(channel), isinstance(channel.raw, Output) and channel.raw.dropped > 0
         glanceable = len(content) <= _AT_A_GLANCE and bool(channel.heading or seen.turn)
         yield Piece(channel.label, bytes(content), channel.spoken, channel.witnessed, glanceable, cut, channel.to_model)
-        if packed := archives.unpacked_from_base64(content):
-            yield Piece(f"gzip in {channel.label}", packed, witnessed=channel.witnessed, to_model=channel.to_model)
         if pieces := joined(channel):
             yield Piece(channel.label, encode(pieces), witnessed=channel.witnessed, glanceable=glanceable)
 
@@ -127,11 +125,16 @@ class Leaks:
             self._issued.setdefault((receipt.row, receipt.label), set()).update(seen.issued - self._vault.declared)
         receipt.pieces, receipt.known = list(_pieces(seen)), len(self._vault.names)
         unread = []
-        for piece in [piece for piece in receipt.pieces if archives.is_archive(piece.content)]:
-            content, whole = archives.unpacked(piece.content)
-            receipt.pieces.append(Piece(f"the archive in {piece.label}", content, witnessed=piece.witnessed))
+        for piece in list(receipt.pieces):
+            if archives.is_archive(piece.content):
+                kind, (content, whole) = "the archive", archives.unpacked(piece.content)
+            else:
+                kind, (content, whole) = "gzip", archives.unpacked_from_base64(piece.content)
+            label = f"{kind} in {piece.label}"
+            if content:
+                receipt.pieces.append(Piece(label, content, witnessed=piece.witnessed, to_model=piece.to_model))
             if not whole and receipt.reader and not piece.witnessed and any(map(self._vault.owners, self._vault.names)):
-                unread.append(unobserved(f"the archive in {piece.label} is damaged, locked or over 32 MiB unpacked"))
+                unread.append(unobserved(f"{label} is damaged, locked or over 32 MiB unpacked"))
         found = [(piece, self._values_in(piece)) for piece in receipt.pieces]
         for channel in seen.channels:
             if channel.searched and isinstance(channel.raw, Output):

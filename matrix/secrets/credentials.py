@@ -163,11 +163,14 @@ def in_variable(name: str, value: str) -> list[str]:
 
 
 def base64_runs(data: Bytes) -> Iterator[tuple[int, int, bytes]]:
-    """Each stretch that may be base64, with what it spells from each of its first four characters."""
+    """Each stretch that may be base64, with its readings."""
     for run in _BASE64.finditer(data):
-        text = re.sub(rb"[^A-Za-z0-9+/]", b"", unquote_to_bytes(re.sub(rb"\\[rn]", b"", run[0])).translate(_URL_SAFE))
-        readings = (text[skipped:] for skipped in range(4))
-        yield (
-            *run.span(),
-            b"\n".join(base64.b64decode(one[: len(one) - (len(one) % 4 == 1)] + b"==") for one in readings),
-        )
+        yield *run.span(), b"\n".join(base64_readings(run[0]))
+
+
+def base64_readings(run: bytes) -> Iterator[bytes]:
+    """What some base64 spells from each of its first four characters. It may be wrapped, or escaped."""
+    text = re.sub(rb"[^A-Za-z0-9+/]", b"", unquote_to_bytes(re.sub(rb"\\[rn]", b"", run)).translate(_URL_SAFE))
+    for skipped in range(4):
+        one = text[skipped:]
+        yield base64.b64decode(one[: len(one) - (len(one) % 4 == 1)] + b"==")

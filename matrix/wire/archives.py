@@ -1,6 +1,5 @@
 """What a gzip or zip file holds, such as an export or a spreadsheet."""
 
-import base64
 import gzip
 import io
 import re
@@ -10,11 +9,15 @@ from contextlib import suppress
 from typing import Final
 
 from matrix.language.values import BODY_LIMIT
+from matrix.secrets.credentials import base64_readings
 
 _GZIP: Final = b"\x1f\x8b\x08"
 _ZIP: Final = b"PK\x03\x04"
-_GZIP_IN_BASE64: Final = re.compile(rb"H4sI[\w+/\\\r\n-]{16,}")
-_NOT_BASE64: Final = re.compile(rb"\\[rn]|[\\\r\n]")
+_GZIP_IN_BASE64: Final = re.compile(
+    rb"H4sI(?:[\w+/-]|%2[BbFf]|\\++/|(?:\r?\n|(?:\\++r)?\\++n)(?!H4sI)){16,}+"  # a new line may start another
+)
+_IN_OTHER_BASE64: Final = re.compile(rb"(?<=[\w+/-]{20})|H4sI[^A-H]")
+"""Any large image holds `H4sI` somewhere: in the middle of a line, or with flags that gzip does not have."""
 
 
 def is_archive(data: bytes) -> bool:
@@ -38,14 +41,16 @@ def unpacked(data: bytes) -> tuple[bytes, bool]:
     return bytes(content), len(content) <= BODY_LIMIT
 
 
-def unpacked_from_base64(data: bytes | bytearray) -> bytes:
-    """What the gzip files hold that stand in some text as base64, within the limit on a body."""
-    content = bytearray()
+def unpacked_from_base64(data: bytes) -> tuple[bytes, bool]:
+    """As `unpacked`, for all the gzip files together that stand in some text as base64."""
+    content, whole = bytearray(), True
     for found in _GZIP_IN_BASE64.finditer(data):
-        text = _NOT_BASE64.sub(b"", found[0])
+        unpacker = zlib.decompressobj(wbits=31)
         with suppress(zlib.error):
-            packed = base64.urlsafe_b64decode(text[: len(text) // 4 * 4])  # what this drops is part of the checksum
-            content += zlib.decompressobj(wbits=31).decompress(packed, BODY_LIMIT - len(content))
-        if len(content) >= BODY_LIMIT:
-            break
-    return bytes(content)
+            content += unpacker.decompress(next(base64_readings(found[0])), BODY_LIMIT + 1 - len(content))
+        if len(content) > BODY_LIMIT:
+            return bytes(content), False
+        by_chance = _IN_OTHER_BASE64.match(data, found.start())
+        if unpacker.unused_data.startswith(_GZIP) or not (unpacker.eof or by_chance):
+            whole = False
+    return bytes(content), whole

@@ -7,7 +7,7 @@ import json
 import os
 import sqlite3
 import time
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, quote
 from xml.etree import ElementTree
 
 import pytest
@@ -295,11 +295,33 @@ def test_a_files_witness_sees_an_owner(project):
 def test_gzip_in_base64_is_searched_and_hidden(project, server):
     packed = base64.encodebytes(gzip.compress(f"{list(range(60))} {TOKEN}".encode())).decode()
     server.routes |= {"/lines": reply(f"{packed}and more"), "/json": reply({"log": f"release:\n{packed}"})}
+    server.routes["/url"] = reply("/view?state=" + quote("".join(packed.split()), safe=""))
     outcome = project.run("""
-        tests: [{id: fail-leak, each: {path: [lines, json]}, http: {target: api, path: "/${{ vars.path }}"}}]
+        tests: [{id: fail-leak, each: {path: [lines, json, url]}, http: {target: api, path: "/${{ vars.path }}"}}]
         """)
     assert "leaked in gzip in" in outcome.text
     assert not any(line in outcome.everything for line in packed.split() if len(line) > 8)
+
+
+def test_gzip_in_base64_that_is_not_read_whole_may_hold_private_data(project, server):
+    packed = gzip.compress(str(list(range(300))).encode())
+    files = {
+        "whole": packed,
+        "cut": packed[:200],
+        "damaged": packed[:-8] + bytes(8),
+        "large": gzip.compress(bytes(33 << 20)),
+    }
+    server.routes |= {f"/{name}": reply({"file": base64.b64encode(data).decode()}) for name, data in files.items()}
+    server.routes["/chance"] = reply({"image": f"{'iVBORw0K' * 5}H4sI{'iVBORw0K' * 5}"})
+    server.routes["/mine"] = reply({"word": "quince-hedge-4417"})
+    project.run("""
+        users: {ann: {headers: {X-User: ann}}, bob: {headers: {X-User: bob}}}
+        x-get: &get {as: bob, after: [pass-mine], http: {target: api, path: "/${{ vars.path }}"}}
+        tests:
+          - {id: pass-mine, as: ann, http: {target: api, path: /mine}, capture: {word: {json: $.word, private: true}}}
+          - {<<: *get, id: pass-read, each: {path: [whole, chance]}}
+          - {<<: *get, id: error-unread, each: {path: [cut, damaged, large]}}
+        """)
 
 
 def test_a_sign_in_writes_to_no_database_under_read_only(project):
