@@ -63,7 +63,12 @@ _KINDS: Final = (
         % (_NAMES, _QUOTE, _QUOTE, _QUOTE, _QUOTE, _UNQUOTED),
     ),
     _Kind(
-        _NAME_ANCHORS, rb"""(?i)(?:%s|[-_]token)\r?\n {1,40}value: ["']?%s([^\s"']{1,4096}+)""" % (_NAMES, _UNQUOTED)
+        _NAME_ANCHORS,
+        rb"""(?i)(?:%s|[-_]token)",\s{0,40}"value" ?: ?"%s((?:[^"\\]|\\.){1,4096}+)""" % (_NAMES, _UNQUOTED),
+    ),
+    _Kind(
+        _NAME_ANCHORS,
+        rb"""(?i)(?:%s|[-_]token)\r?\n {1,40}value: ["']?+%s([^\r\n]{1,4096}+)""" % (_NAMES, _UNQUOTED),
     ),
     _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
     _Kind((b"token=",), rb"(?i)[?&]token=(%s{8,})" % _TOKEN),

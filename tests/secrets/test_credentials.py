@@ -33,6 +33,8 @@ HEX = st.binary(min_size=8, max_size=20).filter(lambda raw: len(set(raw)) > 6).m
         rf"https:\/\/app:{VALUE}@db\/",
         json.dumps({"Password": [VALUE]}),
         json.dumps([{"name": "DB_PASSWORD", "value": VALUE}], indent=2),
+        json.dumps({"name": "DB_PASSWORD", "value": f'it\'s "a" {VALUE}'}),
+        f"- name: DB_PASSWORD\n  value: it's a {VALUE}",
         json.dumps(json.dumps({"key": "CI_TOKEN", "value": VALUE})),
         f"env:\n  - name: API_KEY\n    value: {VALUE}",
         f"it is eyJhbGciOiJIUzI1NiJ9.e30.{VALUE}.",

@@ -36,6 +36,7 @@ ENCODINGS = [
     lambda text: json.dumps(json.dumps(json.dumps(text))),
     lambda text: base64.b64encode(json.dumps(text).encode()).decode(),
     lambda text: base64.b64encode(b"a" + base64.b64encode(text.encode())).decode(),
+    lambda text: base64.b64encode(quote(text, safe="").encode()).decode(),
     lambda text: text.encode().hex(" "),
     lambda text: text.encode().hex(":").upper(),
     lambda text: json.dumps(list(text.encode())),
