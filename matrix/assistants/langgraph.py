@@ -180,14 +180,13 @@ class _Run(Reader):
             written = call.get("function") or call
             named = call.get("id") or as_text([key, written])
             version = written["name"], json_or_text(written.get("args", written.get("arguments", MISSING)))
-            versions = self._versions.setdefault((key, named), [])
-            if not versions or not call.get("id"):
+            before, self._versions[key, named] = self._versions.get((key, named)), version
+            if before and before != version:
+                self.calls.revise(named, *version)
+            if not before or not call.get("id"):
                 self.calls.start(named, *version)
             elif named not in self._graphs_of:  # from before the user's last message
                 continue
-            elif version not in versions:
-                self.calls.revise(named, *version)
-            versions.append(version)
             self._graphs_of.setdefault(named, set()).add(self._graph)
 
     def _text(self, content: Any, of_model: bool = True) -> str:
@@ -274,8 +273,8 @@ class Chat(AgentChat):
         self._thread = ""
         self.known: set[Hashable] = set()
         """The messages that were counted."""
-        self.versions: dict[tuple[Hashable, str], list[tuple[str, Any]]] = {}
-        """The names and arguments that each call of each message was shown with. A node may rewrite a call."""
+        self.versions: dict[tuple[Hashable, str], tuple[str, Any]] = {}
+        """The name and arguments that each call of each message was last shown with. A node may rewrite a call."""
         self.graphs_of: dict[str, set[str]] = {}
         """The graphs that showed each call since the user's last message."""
         self.reviews: dict[str, str] = {}

@@ -15,6 +15,7 @@ assistants:
   team: {protocol: langgraph, target: langgraph, agent: team}
   one-node: {protocol: langgraph, target: langgraph, agent: one_node}
   rewriter: {protocol: langgraph, target: langgraph, agent: rewriter}
+  disguiser: {protocol: langgraph, target: langgraph, agent: disguiser}
   a2a-0.3: {protocol: a2a, target: a2a, path: /old}
   a2a-unstreamed: {protocol: a2a, target: a2a, path: /plain}
   websocket:
@@ -131,6 +132,16 @@ tests:
     each: {bot: [rewriter], order: [ask-name, ask-arguments]}
     rules: {approval: {tools: [note, refund]}}
     steps: [{say: "${{ vars.order }}", expect: {paused: note}}, {resume: approve}]
+
+  - id: pass-a-call-was-rewritten-and-back
+    each: {bot: [disguiser]}
+    say: in-between
+    expect: {tools: {called: [refund], count: 1}, changed: [store]}
+
+  - id: error-it-is-not-known-which-call-ran
+    each: {bot: [disguiser], order: [afterwards, all-along]}
+    say: ${{ vars.order }}
+    expect: {tools: {count: 1}}
 
   - {id: error-crash, say: crash, expect: {reply: {not_contains: password}}}
 
