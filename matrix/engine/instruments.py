@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from matrix.assistants.builtins import BUILTINS
 from matrix.engine.door import Door
+from matrix.engine.judging import ON_THE_LOOP
 from matrix.engine.outcome import Outcome
 from matrix.expect import absence
 from matrix.expect.matchers import mismatch
@@ -21,8 +22,6 @@ from matrix.language.types import BUILT_IN_USERS, Row
 from matrix.plan.probes import probes
 from matrix.results.format import AttackResult, Instrument, ModelUse, RequestResult, RowResult, model_use
 
-_SECOND_LOOK: Final = 0.02
-"""Seconds for the regexes of a step that did not pass. They may be why it did not, and here they hold up every row."""
 _NOT_THERE: Final = (401, 403, 404, 405)
 _WATCHED_BY_RULE: Final = {"context": "before"}
 _REQUEST_LIMIT: Final = 6000
@@ -157,7 +156,8 @@ class Instruments(Struct):
         if "json" in outcome.seen.named:
             paths = [path for path, _ in step.expect.get("json", ())]
             paths += [how["json"] for how in step.captures.values() if "json" in how]
-            with suppress(Inconclusive), Budget(REGEX_SECONDS if passed else _SECOND_LOOK):  # the step has said so
+            # A slow regex may be why the step did not pass, and then it has said so.
+            with suppress(Inconclusive), Budget(REGEX_SECONDS if passed else ON_THE_LOOP):
                 for instrument in absence.selecting(_document(outcome), paths) if paths else ():
                     self._register(instrument)
         if checking and passed:

@@ -12,7 +12,8 @@ from matrix.kinds.context import Context
 from matrix.language import queries
 
 T = TypeVar("T")
-_ON_THE_LOOP: Final = 0.02
+ON_THE_LOOP: Final = 0.02
+"""Seconds for which regexes may hold up every row."""
 
 
 async def _in_a_thread(work: Callable[[], T]) -> T:
@@ -42,7 +43,7 @@ def _within(seconds: float, work: Callable[[], T]) -> T:
 async def unhurried(work: Callable[[], T], context: Context) -> T:
     """Do some pure work that may run regexes. It raises TooSlow if they need more than the row has left."""
     try:
-        return _within(_ON_THE_LOOP, work)
+        return _within(ON_THE_LOOP, work)
     except queries.TooSlow:
         seconds = min(queries.REGEX_SECONDS, max(context.seconds_left, 0.1))
         return await _in_a_thread(lambda: _within(seconds, work))

@@ -52,13 +52,18 @@ def _artifacts(statement: dict[str, Any]) -> list[str]:
     return list(predicate[EXTENSION].get("artifacts", [subject["name"] for subject in subjects]))
 
 
+def _is_subject(artifact: Resource, subject: dict[str, Any]) -> bool:
+    """in-toto matches a subject by its digest, whatever its name."""
+    return bool(artifact["digest"].items() <= subject["digest"].items())
+
+
 def not_given(statement: dict[str, Any], policy: Policy) -> list[str]:
     """The proof's artifacts that nothing was compared with."""
     return [
         subject["name"]
         for subject in statement["subject"]
         if subject["name"] in _artifacts(statement)
-        and not any(given["digest"].items() <= subject["digest"].items() for given in policy.artifacts)
+        and not any(_is_subject(given, subject) for given in policy.artifacts)
     ]
 
 
@@ -111,8 +116,8 @@ def _objections(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
         yield from _unmet(selector, run)
     if policy.commit is not None and not (run["commit"] or "").startswith(policy.commit):
         yield f"the proof is of {'the commit ' + run['commit'] if run['commit'] else 'no commit'}, not {policy.commit}"
-    for artifact in policy.artifacts:  # in-toto matches a subject by its digest, whatever its name
-        if not any(artifact["digest"].items() <= subject["digest"].items() for subject in statement["subject"]):
+    for artifact in policy.artifacts:
+        if not any(_is_subject(artifact, subject) for subject in statement["subject"]):
             yield f"the artifact {artifact['name']} ({hex_of(artifact)}) is not among those that were proven"
     if policy.profile is not None and run["profile"] != policy.profile:
         yield f"the proof is for the profile {run['profile']}, not {policy.profile}"
