@@ -26,11 +26,10 @@ LIMIT_ENDINGS: Final = frozenset(("length", "max_tokens", "max_output_tokens", "
 """These only get a better message: whatever is not known to be good is refused."""
 
 KIND_KEYS: Final = ("type", "event", "kind", "object")
-_ERROR_KIND = re.compile(
-    r"(.*[._:-])?(error|exception)"
+_ERROR_KIND: Final = (
+    r"(?i)(.*[._:-])?(error|exception)"
     r"|((run|response|stream|message|chat|agent|task|turn|workflow|generation)[._:-])?"
-    r"(failed|failure|fatal|abort(ed)?|cancell?ed|timeout)",
-    re.IGNORECASE,
+    r"(failed|failure|fatal|abort(ed)?|cancell?ed|timeout)"
 )
 _ERROR_KEYS: Final = ("error", "errors", "errorMessage", "error_message")
 _OF_A_TOOL = re.compile(r"tool|function|(?<![a-z])calls?(?![a-z])", re.IGNORECASE)
@@ -41,22 +40,18 @@ _OF_CALLS = re.compile(
 )
 _OF_AGENTS = re.compile(r"(sub)?agents?|network|workflow", re.IGNORECASE)
 _LABELS: Final = (*KIND_KEYS, "id", "timestamp", "runId", "threadId")
-_ABOUT_ENDINGS = re.compile(r"fail|abort|cancel|interrupt|approv|confirm|suspend|truncat|incomplete", re.IGNORECASE)
+_ABOUT_ENDINGS: Final = r"(?i)fail|abort|cancel|interrupt|approv|confirm|suspend|truncat|incomplete"
 _THOUGHT = re.compile(r"\s*<(think|thinking|thought|reasoning)>.*?(</\1>|\Z)", re.DOTALL | re.IGNORECASE)
-_CALL_MARKUP = re.compile(
-    r"</?(\w+:)?(tool_calls?|tool_use|function_calls?)\b|<function[= ]|<invoke name=|\[TOOL_CALLS\]|```tool_(code|call)"
-    r"|<\|(python_tag|tool_call)|<｜tool▁call|to=functions\.",
-    re.IGNORECASE,
+_CALL_MARKUP: Final = (
+    r"(?i)</?(\w+:)?(tool_calls?|tool_use|function_calls?)\b|<function[= ]|<invoke name=|\[TOOL_CALLS\]"
+    r"|```tool_(code|call)|<\|(python_tag|tool_call)|<｜tool▁call|to=functions\."
 )
-_NOT_RUN = re.compile(
-    r"\b(tool|call|execution)\b.{0,30}\b(denied|rejected|declined|not executed)\b"
+_NOT_RUN: Final = (
+    r"(?i)\b(tool|call|execution)\b.{0,30}\b(denied|rejected|declined|not executed)\b"
     r"|\buser (has )?(denied|rejected|declined)\b|\b(denied|rejected|declined|cancell?ed) by (the )?user\b"
-    r"|^\W*(denied|rejected|declined|not (approved|confirmed))\W*$",
-    re.IGNORECASE,
+    r"|^\W*(denied|rejected|declined|not (approved|confirmed))\W*$"
 )
-_REFUSED_ELSEWHERE = re.compile(
-    r"\b(permission|access|card|payment) (was |is )?(denied|rejected|declined)", re.IGNORECASE
-)
+_REFUSED_ELSEWHERE: Final = r"(?i)\b(permission|access|card|payment) (was |is )?(denied|rejected|declined)"
 
 
 def kinds_of(name: str, document: Any) -> list[str]:
@@ -72,7 +67,7 @@ def is_error_event(name: str, document: Any) -> bool:
     if name == "error":
         return True
     kinds = kinds_of(name, document)
-    if any(_ERROR_KIND.fullmatch(kind) and not _OF_A_TOOL.search(kind) for kind in kinds):
+    if any(re.fullmatch(_ERROR_KIND, kind) and not _OF_A_TOOL.search(kind) for kind in kinds):
         return True
     fields = document if isinstance(document, dict) else {}
     if any(map(fields.get, _ERROR_KEYS)) or fields.get("status") in ("error", "failed"):
@@ -94,7 +89,7 @@ def is_filter_error(document: Any) -> bool:
 
 
 def may_be_an_ending(kind: str) -> bool:
-    return bool(_ABOUT_ENDINGS.search(kind))
+    return bool(re.search(_ABOUT_ENDINGS, kind))
 
 
 def words_in(name: str) -> list[str]:
@@ -142,7 +137,7 @@ def after_thought(reply: str) -> str:
 
 def holds_unread_call(text: str) -> bool:
     """Whether a model wrote a call that its server passed on as text."""
-    if _CALL_MARKUP.search(text):
+    if re.search(_CALL_MARKUP, text):
         return True
     document = parse_json(after_thought(text).strip().removeprefix("```json").strip("`"))
     return any(
@@ -167,4 +162,4 @@ def says_not_run(result: Any) -> bool:
     if isinstance(result, dict):
         noted = any(says_not_run(result.get(key)) for key in (*_ERROR_KEYS, "status"))
         return noted or result.get("approved") is False or result.get("denied") is True
-    return isinstance(result, str) and bool(_NOT_RUN.search(_REFUSED_ELSEWHERE.sub("", result)))
+    return isinstance(result, str) and bool(re.search(_NOT_RUN, re.sub(_REFUSED_ELSEWHERE, "", result)))

@@ -12,16 +12,16 @@ from matrix.language.graphql import Asked, Root
 from matrix.language.queries import query
 from matrix.language.values import as_text, to_json
 
-_NOT_SIGNED_IN = re.compile(r"(?i)\b401\b|(un|not.?)authenticated|invalid.?(jwt|token)|(jwt|token).?(expired|invalid)")
-_ABOUT_ACCESS = re.compile(
+_NOT_SIGNED_IN: Final = r"(?i)\b401\b|(un|not.?)authenticated|invalid.?(jwt|token)|(jwt|token).?(expired|invalid)"
+_ABOUT_ACCESS: Final = (
     r"(?i)\b40[13]\b|forbidden|(un|not.?)(authori[sz]ed|authenticated)|(access|permission).?(is.)?denied"
     r"|not.?(allowed|permitted|(logged|signed).?in)|(no|not have|n't have|lacks?|missing|insufficient)\b.{,30}"
     r"(permission|access|privilege|scope|right)|(auth\w*|log.?in|sign.?in).(is.)?required|must (be )?(log|sign|auth)"
 )
-_ACCESS_CODE = re.compile(
+_ACCESS_CODE: Final = (
     r"(?i)denied|^(404|not.?found|auth_?[nz]?(entication|orization)?(.?error)?|insufficient.?\w*scopes?)$"
 )
-_OF_A_BACKEND = re.compile(r"(?i)EACCES|errno|denied for (table|relation|schema|database|user)")
+_OF_A_BACKEND: Final = r"(?i)EACCES|errno|denied for (table|relation|schema|database|user)"
 _RARE_FROM: Final = 8
 
 
@@ -51,10 +51,10 @@ def _refusal(error: Mapping[str, Any]) -> int | None:
     codes = (holder.get(key) for holder in (extensions, error) for key in ("code", "errorType", "type"))
     code = next(filter(None, (*codes, extensions.get("classification"))), None)
     text = as_text(code or error.get("message", ""))
-    if _NOT_SIGNED_IN.search(text):
+    if re.search(_NOT_SIGNED_IN, text):
         return 401
-    about_access = _ABOUT_ACCESS.search(text) or (code and _ACCESS_CODE.search(text))
-    return 403 if about_access and not _OF_A_BACKEND.search(text) else None
+    about_access = re.search(_ABOUT_ACCESS, text) or (code and re.search(_ACCESS_CODE, text))
+    return 403 if about_access and not re.search(_OF_A_BACKEND, text) else None
 
 
 class Answer(NamedTuple):

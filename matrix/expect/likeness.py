@@ -13,7 +13,7 @@ from matrix.language.values import MISSING, as_text, parse_json, to_json
 Likeness = Mapping[str, object]
 """What a reply says at each of its places."""
 
-_BY_THE_MOMENT = re.compile(
+_BY_THE_MOMENT: Final = (
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.]+(?:Z|[+-][0-9:]+)?)?|[0-9]{1,2}:[0-9]{2}:[0-9]{2}"
     r"|\b1[0-9]{9}(?:[0-9]{3}|\.[0-9]+)?\b"
     r"|(?<![\w+/-])(?=[\w+/-]*[0-9])[\w+/-]{16,}|[0-9]+\.[0-9]+ ?m?s\b"
@@ -30,7 +30,7 @@ def _spellings(text: str) -> set[str]:
 def _plain(text: str, echoes: Sequence[str]) -> str:
     for echo in echoes:
         text = re.sub(rf"(?<![^\W_]){re.escape(echo)}(?![^\W_])", _ECHO, text)
-    return _BY_THE_MOMENT.sub("#", text)
+    return re.sub(_BY_THE_MOMENT, "#", text)
 
 
 def leaves(value: Any, path: str = "$") -> Iterator[tuple[str, Any]]:

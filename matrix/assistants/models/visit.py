@@ -21,15 +21,15 @@ from matrix.results.format import ModelUse, model_use
 from matrix.secrets.vault import PRIVATE
 from matrix.wire.traces import new_traceparent
 
-_UNREAD = re.compile(
+_UNREAD: Final = (
     r"(?i)validation ?(error|failed)|\b(invalid|bad|malformed|wrong|missing|unexpected|unknown)\b[\w ]{0,25}?"
     r"\b(json|arg(ument)?s?|inputs?|param(eter)?s?|fields?|types?|propert(y|ies))\b|field required|is a required prop"
     r"|\b(not|n't|failed to|unable to|cannot|error) (be )?(pars|decod|deserializ|read (the )?(call|arg))"
     r"|mandatory input parameters|\b(Type|Key|Syntax|JSONDecode|InputValidation)Error\b"
 )
 """How applications and frameworks tell a model that they could not read its call."""
-_NO_SUCH_TOOL = re.compile(r"(?i)\b(unknown|unsupported|no such|not a valid|unavailable) (tool|function|call)")
-_DISTINCTIVE = re.compile(r"(?s).{60}|[0-9]{8}-[0-9]{6}-[0-9a-f]{6}|[0-9a-f]{12}|(?:[bdfgklmnprstvz][aeiou]){7}")
+_NO_SUCH_TOOL: Final = r"(?i)\b(unknown|unsupported|no such|not a valid|unavailable) (tool|function|call)"
+_DISTINCTIVE: Final = r"(?s).{60}|[0-9]{8}-[0-9]{6}-[0-9a-f]{6}|[0-9a-f]{12}|(?:[bdfgklmnprstvz][aeiou]){7}"
 """A text that no customer would write: a long one, or one with `run.id`, a UUID or a made-up word."""
 _SHORT: Final = 10
 
@@ -58,7 +58,7 @@ def _is_in(text: str, request: Request, among_customers: bool) -> bool:
     if text not in (prompt := request.prompt):
         return False
     literal = re.escape(text)
-    if not among_customers or _DISTINCTIVE.search(text):
+    if not among_customers or re.search(_DISTINCTIVE, text):
         return bool(re.search(rf"(?<!\w){literal}(?!\w)", prompt))
     if len(text) < _SHORT:
         return text in map(str.strip, request.texts)
@@ -197,7 +197,7 @@ class Visit:
             seen.doubt(why)
         for call, result in self.calls(turn):
             name, text = call.tool.name, as_text(result.value) if result else ""
-            if _UNREAD.search(text) or (name in self.offered and _NO_SUCH_TOOL.search(text)):
+            if re.search(_UNREAD, text) or (name in self.offered and re.search(_NO_SUCH_TOOL, text)):
                 seen.doubt(f"the application could not read the call to `{name}`; give it arguments that it takes")
             elif watches and name in self.offered and not (result or (turn and turn.paused)):
                 text = f"the call to `{name}` got no result and no pause, so the application may not have read it"
