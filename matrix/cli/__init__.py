@@ -52,6 +52,7 @@ def _dispatch(arguments: list[str]) -> int:
         hint = "; options go after the command" if name.startswith("-") else nearest(name, COMMANDS)
         raise UsageError(f"there is no command `{name}`{hint or '; see `matrix --help`'}")
     command = import_module("matrix.cli." + (f"{name}_" if name in ("import", "list") else name.replace("-", "_")))
+    gc.freeze()  # modules live to the end, so the collector need not go through them
     parser = argparse.ArgumentParser(f"matrix {name}", description=COMMANDS[name] + ".", allow_abbrev=False)
     command.configure(parser)
     args = parser.parse_intermixed_args(arguments[1:])
@@ -69,7 +70,7 @@ def _complain(message: str, prefix: str = "matrix: ") -> None:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(100_000)  # what is imported and loaded lives to the end, so frequent passes over it find nothing
+    gc.set_threshold(100_000)  # a plan and its results live to the end, so frequent passes over it find nothing
     open_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):

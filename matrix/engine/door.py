@@ -359,7 +359,7 @@ class Door:
         if not isinstance(value, dict):
             return value
         rewritten = dict(value)
-        for key in value.keys() - _NEVER_REWRITTEN:
-            if key != "model" or value[key] not in get_args(ModelUse):
-                rewritten[key] = self.again(value[key])
+        for key, item in value.items():
+            if item and key not in _NEVER_REWRITTEN and (key != "model" or item not in get_args(ModelUse)):
+                rewritten[key] = self.again(item)
         return rewritten

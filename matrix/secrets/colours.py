@@ -7,8 +7,8 @@ from typing import Final
 
 from matrix.secrets.needles import Bytes
 
-_SPELLED: Final = (b"\x1b", b"\\u001b", b"\\u001B", b"\\x1b", b"\\u0000", b"\\x00")
-"""The escape character, and how JSON and Python spell it and NUL."""
+_SPELLED: Final = (b"\\u001b", b"\\u001B", b"\\x1b", b"\\u0000", b"\\x00")
+"""How JSON and Python spell the escape character and NUL."""
 _ESCAPE: Final = rb"(?:\x1b|\\{1,4}(?:u001[bB]|x1b))"
 _COLOUR: Final = rb"(?:\[[0-9;:]*[mK]|\(B|\]8;[^\x07\x1b\\]{0,2000}(?:\x07|\\+u0007|%s\\+))" % _ESCAPE
 _BACKSLASHES: Final = rb"\\(?:(?<!\\\\)\\(?:\\\\)?|(?<=\\{5})(?<!\\{6})\\)?"
@@ -23,7 +23,7 @@ def _narrow(data: Bytes) -> Bytes:
 
 
 def _has_codes(data: Bytes) -> bool:
-    return any(sign[0] in data and sign in data for sign in _SPELLED)  # one byte is found much faster
+    return b"\x1b" in data or (b"\\" in data and any(sign in data for sign in _SPELLED))
 
 
 def without_codes(data: Bytes) -> Bytes | None:

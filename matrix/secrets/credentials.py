@@ -2,8 +2,8 @@
 
 import base64
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Final
 from urllib.parse import unquote_to_bytes
 
@@ -13,6 +13,8 @@ from matrix.secrets.needles import Bytes, Needles
 
 REACH: Final = 8192
 """How far a credential may lie from what marks it as one."""
+RECURRING: Final = 500
+"""Texts up to this long, such as headers, come again and again, so what is found in them is worth remembering."""
 _QUOTE: Final = rb"""(?:\\{0,3}["'])"""
 _TOKEN: Final = rb"[\w.~+/=:%|!$*@#^-]"
 _NAMES: Final = (
@@ -144,7 +146,11 @@ def _nearby(kind: _Kind) -> re.Pattern[bytes]:
     return re.compile(rb"%s(?s:.{0,%d}?)(?:%s)" % (flags, _LEAD, kind.expression.removeprefix(flags)))
 
 
-def credentials_in(data: Bytes) -> list[Found]:
+def credentials_in(data: Bytes) -> Sequence[Found]:
+    return _remembered(bytes(data)) if len(data) <= RECURRING else _search(data)
+
+
+def _search(data: Bytes) -> Sequence[Found]:
     """One pass finds the anchors, and each kind's expression is tried only there."""
     done: dict[_Kind, int] = {}
     found = []
@@ -156,6 +162,9 @@ def credentials_in(data: Bytes) -> list[Found]:
             for value in _COOKIE_VALUE.finditer(data, *match.span(1)) if kind.pairs else [match]:
                 found.append((*value.span(1), kind.by_place))
     return found
+
+
+_remembered: Final = lru_cache(4096)(_search)
 
 
 def in_variable(name: str, value: str) -> list[str]:

@@ -28,8 +28,6 @@ _OPAQUE = re.compile(r"[A-Za-z0-9_.+/=~-]+")
 _APART = re.compile(r"[\s=:;,]")
 _DERIVED_FROM: Final = 4
 """A shorter part of a secret, such as a `1` in its JSON, would be redacted all over."""
-_RECURRING: Final = 500
-"""Texts up to this long, such as headers, come again and again, so they are remembered until there is more to hide."""
 _GZIP: Final = b"H4sI"
 """How a gzip file starts in base64. It may hold anything, and shows a reader nothing."""
 _AROUND: Final = 160
@@ -64,6 +62,7 @@ class Vault:
         self._near_copies = Needles[str]()
         """What we made from a secret by changing a little of it. A reply that quotes one leaks nothing."""
         self._recurring = lru_cache(4096)(self._redact)
+        """Short texts, redacted. They are remembered until there is more to hide."""
         self._disguises = Disguises()
         self._undisguised: list[tuple[str, bool]] = []
 
@@ -280,11 +279,11 @@ class Vault:
                 position = high
         return b"".join([*pieces, data[position:end]]).decode("utf-8", "replace")
 
-    def redact(self, text: str) -> str:
-        return self._recurring(text) if len(text) <= _RECURRING else self._redact(text)
+    def redact(self, text: str | Bytes) -> str:
+        data = encode(text) if isinstance(text, str) else text
+        return self._recurring(bytes(data)) if len(data) <= credentials.RECURRING else self._redact(data)
 
-    def _redact(self, text: str) -> str:
-        data = encode(text)
+    def _redact(self, data: Bytes) -> str:
         return self._replaced(data, 0, len(data))
 
     def holds(self, text: str) -> bool:
@@ -302,12 +301,9 @@ class Vault:
 
     def excerpt(self, data: str | Bytes, limit: int, dropped: int = 0) -> str:
         """The start and the end, `limit` bytes in all, redacted. `dropped` bytes are already gone from the middle."""
-        if isinstance(data, str):
-            if 4 * len(data) <= limit and not dropped:
-                return self.redact(data)
-            data = encode(data)
+        data = encode(data) if isinstance(data, str) else data
         if len(data) <= limit and not dropped:
-            return self._replaced(data, 0, len(data))
+            return self.redact(data)
         half = limit // 2
         head, tail = data[: half + self.reach], data[-half - self.reach :]
         cut = cuts.mark(len(data) + dropped - 2 * half)

@@ -208,7 +208,7 @@ class Jar:
 
     def cookies_for(self, call: Call) -> list[Cookie]:
         """Those that a browser would send, in its order, whatever `Cookie` header the call has."""
-        return self.choose(call).sent
+        return [] if self.is_empty else self.choose(call).sent
 
     def choose(self, call: Call) -> Choice:
         choice = Choice()
