@@ -71,7 +71,7 @@ class Call(Struct):
     jar_cookies: str = ""
     """The `Cookie` header that a jar gave it when it was sent."""
     upgrade: Callable[[Any], None] | None = None
-    """Takes over the connection, as httpcore's network stream, if the answer is 101."""
+    """Takes over the connection, as httpcore2's network stream, if the answer is 101."""
     effect: Effect = "write"
     asked: graphql.Asked | None = None
     """If it is GraphQL."""

@@ -17,12 +17,14 @@ from typing import Any, Final
 import anyio._backends._asyncio  # noqa: F401 (else the first request loads it, on its own clock)
 import h2.exceptions
 import h11
+import httpcore2
 import httpx
 from msgspec import Struct
 
 from matrix.language.errors import Inconclusive
 from matrix.language.values import show_duration
 from matrix.wire.calls import Call, tls_context
+from matrix.wire.core import OneConnection
 from matrix.wire.origins import authority
 from matrix.wire.tap import Tap
 
@@ -50,8 +52,6 @@ class Tls(Struct, frozen=True):
 
 
 class _Line(Struct):
-    """A transport that holds one connection. One for all would go through all its connections for each request."""
-
     transport: httpx.AsyncBaseTransport
     tap: Tap
 
@@ -67,7 +67,6 @@ class Exchange:
         self.asides: list[bytes] = []
         self.overrun = b""
         self.tap = Tap()
-        self._sent = self._opened = False
 
     @property
     def tls(self) -> Tls | None:
@@ -89,7 +88,7 @@ class Exchange:
         self.whole = True
 
     async def ask(self, line: _Line) -> None:
-        self.tap, self._sent, self._opened = line.tap, False, False
+        self.tap = line.tap
         self.tap.begin()
         self.response = await line.transport.handle_async_request(self._request())
         self.answered = True
@@ -97,25 +96,29 @@ class Exchange:
 
     @property
     def met_a_closed_connection(self) -> bool:
-        return not (self._opened or self.answered or self.tap.heard)
+        return not (self.answered or self.tap.heard)
+
+    @property
+    def _address(self) -> str:
+        return authority(*self.call.diverted or (self.call.origin.ascii_host, self.call.origin.port))
 
     def _request(self) -> httpx.Request:
         call, origin = self.call, self.call.origin
         if call.proxy and call.diverted and origin.scheme == "http":
             raise Inconclusive("`connect_to` goes through a `proxy` only for an https:// URL")
-        extensions = {"timeout": httpx.Timeout(call.timeout).as_dict(), "trace": self._follow}
-        if call.proxy:  # httpx would apply both extensions to the request for the proxy too
-            url = f"{origin}/"
-        else:
-            url = f"{origin.scheme}://{authority(*call.diverted or (origin.ascii_host, origin.port))}/"
-            extensions |= {"target": call.target.encode(), "sni_hostname": origin.ascii_host.removesuffix(".")}
+        url = f"{origin.scheme}://{self._address}/"
+        extensions = {
+            "target": (call.url if call.proxy and origin.scheme == "http" else call.target).encode(),
+            "sni_hostname": origin.ascii_host.removesuffix("."),
+            "timeout": httpx.Timeout(call.timeout).as_dict(),
+            "trace": self._follow,
+        }
         stream = httpx.ByteStream(call.content)  # as a stream, so that httpx adds no header
         return httpx.Request(call.method, _parsed(url), headers=_headers(call), stream=stream, extensions=extensions)
 
     async def _follow(self, event: str, info: dict[str, Any]) -> None:
         """httpx calls this at each stage of a request."""
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            self._opened = True
             self.connected |= not self.call.proxy
             self.tap.attach(info["return_value"])
         elif event.endswith("connect_tcp.failed") and isinstance(info["exception"], Exception):
@@ -126,16 +129,10 @@ class Exchange:
             await self._before_sending(info["request"])
 
     async def _before_sending(self, request: Any) -> None:
-        call = self.call
-        if call.proxy and request.method == b"CONNECT":
-            if call.diverted:
-                request.url.target = authority(*call.diverted).encode()
+        if self.call.proxy and request.method == b"CONNECT":
+            request.url.target = self._address.encode()  # httpcore2 leaves an IPv6 address without its brackets
             return
-        if call.proxy:
-            request.url.target = (call.target if call.origin.scheme == "https" else call.url).encode()
-        if self._sent and call.method not in _SAFE:  # httpx tries again when an HTTP/2 server goes away
-            raise Inconclusive("the connection closed with no reply")
-        self._sent = self.connected = True
+        self.connected = True
         if barrier := self._barrier:
             self._barrier = None
             await barrier.wait()
@@ -196,13 +193,11 @@ def _no_tls(host: str, error: object) -> TlsFailure:
 
 class Connections:
     def __init__(self, in_place_of_network: httpx.AsyncBaseTransport | None) -> None:
-        for library in ("httpcore", "hpack"):  # under pytest's `--log-level=DEBUG`, they would log headers unredacted
+        for library in ("httpcore2", "hpack"):  # under pytest's `--log-level=DEBUG`, they would log raw headers
             logging.getLogger(library).setLevel(logging.INFO)
         self._in_place_of_network = in_place_of_network
         self._idle: defaultdict[object, list[_Line]] = defaultdict(list)
         self._known_hosts: set[str] = set()
-        self._no_trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        """For plain HTTP, where httpx would load every authority for nothing."""
 
     @asynccontextmanager
     async def carry(self, exchange: Exchange, racing: bool) -> AsyncGenerator[None]:
@@ -245,12 +240,13 @@ class Connections:
         if call.proxy:
             host = call.proxy.origin.ascii_host
             trust = tls_context(None, None, None, False) if call.proxy.origin.scheme == "https" else None
-            proxy = httpx.Proxy(str(call.proxy.origin), auth=call.proxy.login, ssl_context=trust)
+            login = call.proxy.login and (call.proxy.login[0].encode(), call.proxy.login[1].encode())
+            proxy = httpcore2.Proxy(str(call.proxy.origin), auth=login, ssl_context=trust)
         if host not in self._known_hosts:
             await _look_up(host, call.timeout)
             self._known_hosts.add(host)
-        tls = tls_context(*call.trust, http2) if call.origin.scheme == "https" else self._no_trust
-        return _Line(httpx.AsyncHTTPTransport(verify=tls, trust_env=False, http2=http2, proxy=proxy), Tap())
+        tls = tls_context(*call.trust, http2) if call.origin.scheme == "https" else None
+        return _Line(OneConnection(tls, http2, proxy), Tap())
 
     async def close(self) -> None:
         for idle in list(self._idle.values()):

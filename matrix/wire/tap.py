@@ -63,7 +63,7 @@ class Tap:
         self._since_body, self._last = 0, b""
 
     def attach(self, stream: Any) -> None:
-        """To one of httpcore's network streams. TLS gives a new one, on top of the last."""
+        """To one of httpcore2's network streams. TLS gives a new one, on top of the last."""
         read, session = stream.read, stream.get_extra_info("ssl_object")
         self._stream = stream
         self._http2 = _HeaderBlocks() if session and session.selected_alpn_protocol() == "h2" else None

@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Final, cast
 
-import httpcore
+import httpcore2
 
 from matrix.language.errors import Inconclusive
 from matrix.language.values import BODY_LIMIT, show_duration
@@ -74,7 +74,7 @@ class Socket:
         self._tasks = [asyncio.create_task(self._read(stream)), asyncio.create_task(self._write(stream))]
 
     async def _read(self, stream: Any) -> None:
-        with suppress(httpcore.NetworkError, OSError):
+        with suppress(httpcore2.NetworkError, OSError):
             while self.is_open and (data := await stream.read(_PIECE)):
                 self._feed(data)
         if self.is_open and not self._closing:
@@ -84,7 +84,7 @@ class Socket:
     async def _write(self, stream: Any) -> None:
         try:
             while (data := await self._outgoing.get()) is not None:
-                with suppress(httpcore.NetworkError, OSError):  # the reading side says how it ended
+                with suppress(httpcore2.NetworkError, OSError):  # the reading side says how it ended
                     await stream.write(data)
         finally:
             await stream.aclose()
