@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -85,6 +86,7 @@ def drive(
     if shared.tape and not any(needed <= model.keys() for model in models):
         raise UsageError(f"--{shared.tape} needs an entry in `models` that has `{'` and `'.join(sorted(needed))}`")
     shared.folders.append(str(folder.path.absolute()))
+    gc.freeze()  # the plan lives to the end, so the collector need not go through it
     terminal = Terminal(args.debug)
     run = Run(shared, batches, [_Journal(folder, shared), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
     try:

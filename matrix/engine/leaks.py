@@ -158,11 +158,15 @@ class Leaks:
         try:
             self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
             self._spool.write(len(record).to_bytes(8) + record)
-            self._spool.flush()
         except OSError as error:
             self._lost = error.strerror
 
     def _kept(self) -> Iterator[Receipt]:
+        try:
+            if self._spool:
+                self._spool.flush()
+        except OSError as error:
+            self._lost = error.strerror
         if self._lost:
             why = f"what the steps received could not be kept ({self._lost})"
             raise Inconclusive(f"{why}, so it was not searched for the secrets that were captured later")

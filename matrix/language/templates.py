@@ -267,7 +267,7 @@ class Scope(Struct, eq=False):
         return isinstance(value, Template) and any(map(self.is_foreign, value.refs))
 
     def render(self, value: Any) -> Any:
-        if not isinstance(value, (Template, dict, list, tuple)):
+        if isinstance(value, (str, int)):
             return value
         if isinstance(value, Template):
             return value.render(self)
