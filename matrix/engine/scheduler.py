@@ -11,9 +11,8 @@ from matrix.language.types import Row
 from matrix.plan.order import ReadyQueue
 from matrix.results.format import RowResult
 
-_AT_ONCE: Final = 8
 _STAGGER: Final = 0.001
-"""Further jobs open this far apart. Rows that start together end together, and then queue for the one event loop."""
+"""Jobs open this far apart. Rows that start together end together, and then queue for the one event loop."""
 
 
 class Scheduler:
@@ -30,7 +29,7 @@ class Scheduler:
         self._parked: dict[str, deque[Row]] = {}
         """The rows that wait for each lock."""
         self._running: dict[asyncio.Task[RowResult], RowRun] = {}
-        self._open = min(jobs, _AT_ONCE)
+        self._open = 1
         """How many of the jobs may be used so far."""
         self._rated = any(row.rated for row in rows)
         self._lent = 0
