@@ -140,7 +140,8 @@ class Instruments(Struct):
             if len(self._requests) < _REQUEST_LIMIT or request["access"] == "through":
                 self._requests[tuple(request.items())] = request
         self._swept += outcome.swept
-        self._model = model_use([self._model, outcome.seen.model])
+        if outcome.seen.model:
+            self._model = model_use([self._model, outcome.seen.model])
         if attack := outcome.attack:
             first = self._attacks.setdefault(f"{step.label} {attack['attack']}", {**attack, "probes": 0})
             first["probes"], first["found"] = first["probes"] + attack["probes"], first["found"] or attack["found"]

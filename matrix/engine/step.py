@@ -104,9 +104,9 @@ class Performance:
             outcome.seconds = time.monotonic() - started
 
     async def _watched(self) -> None:
-        step, context = self._step, self._context
-        with self._setting.watching() if step.watched else nullcontext(()) as others:
-            watch = Watch(step.expect, self._setting.kinds, self._watcher, others) if step.watched else None
+        step, context, watched = self._step, self._context, self._step.watched
+        with self._setting.watching() if watched else nullcontext(()) as others:
+            watch = Watch(step.expect, self._setting.kinds, self._watcher, others) if watched else None
             if watch:
                 await until(context.deadline, context.late, watch.begin(self._outcome.seen))
             with self._visiting():

@@ -126,6 +126,8 @@ def _with_all_digits(value: Any, encode: Callable[[Any], str]) -> str:
 
 
 def to_json(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
     return _with_all_digits(value, _encode) if _holds_written_float(value) else _encode(value)
 
 

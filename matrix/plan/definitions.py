@@ -264,7 +264,7 @@ def digest(value: Any) -> str:
 def _ordered(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(key): _ordered(value[key]) for key in sorted(value, key=str)}
-    return [_ordered(item) for item in value] if isinstance(value, list | tuple) else value
+    return [_ordered(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
 def _overlaid(kind: str, section: Map, profile: Map) -> Map:

@@ -216,7 +216,9 @@ class Vault:
         parts = [_grown(data, start, *half) for start, _, half in self._halves.matches(data)]
         parts += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
         found = {value for _, _, value in self._respelled.matches(data)}
-        wholes = _occurrences(self._forms, data) + self._near_copies.matches(data) if parts else []
+        if not parts:
+            return found
+        wholes = _occurrences(self._forms, data) + self._near_copies.matches(data)
         shown: dict[str, set[bytes]] = {}
         for start, end, value in parts:
             if value in self.declared and not any(low < end and start < high for low, high, _ in wholes):

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from functools import lru_cache
 from typing import Final
 
 from msgspec import Struct
@@ -41,6 +42,7 @@ def _declared(body: bytes | bytearray, content_type: str) -> str | None:
     return next((found[1] for meta in _COMMENT_OR_META.findall(head) if (found := _IN_META.search(meta))), None)
 
 
+@lru_cache(64)
 def _codec(label: str) -> str | None:
     try:
         name = codecs.lookup(label).name

@@ -110,7 +110,7 @@ class Exchange:
         extensions = {
             "target": (call.url if call.proxy and origin.scheme == "http" else call.target).encode(),
             "sni_hostname": origin.ascii_host.removesuffix("."),
-            "timeout": httpx.Timeout(call.timeout).as_dict(),
+            "timeout": dict.fromkeys(("connect", "read", "write"), call.timeout),
             "trace": self._follow,
         }
         stream = httpx.ByteStream(call.content)  # as a stream, so that httpx adds no header
@@ -118,15 +118,16 @@ class Exchange:
 
     async def _follow(self, event: str, info: dict[str, Any]) -> None:
         """httpx calls this at each stage of a request."""
-        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            self.connected |= not self.call.proxy
-            self.tap.attach(info["return_value"])
-        elif event.endswith("connect_tcp.failed") and isinstance(info["exception"], Exception):
-            raise _not_connected(self.call, info["exception"].args[0])
-        elif event.endswith("start_tls.failed") and isinstance(info["exception"], Exception):
-            raise _no_tls(self.call.origin.host, next(iter(info["exception"].args), ""))
-        elif event.endswith("send_request_headers.started"):
-            await self._before_sending(info["request"])
+        match event.partition(".")[2]:
+            case "connect_tcp.complete" | "start_tls.complete":
+                self.connected |= not self.call.proxy
+                self.tap.attach(info["return_value"])
+            case "connect_tcp.failed" if isinstance(info["exception"], Exception):
+                raise _not_connected(self.call, info["exception"].args[0])
+            case "start_tls.failed" if isinstance(info["exception"], Exception):
+                raise _no_tls(self.call.origin.host, next(iter(info["exception"].args), ""))
+            case "send_request_headers.started":
+                await self._before_sending(info["request"])
 
     async def _before_sending(self, request: Any) -> None:
         if self.call.proxy and request.method == b"CONNECT":

@@ -56,13 +56,15 @@ def effect_of(request: Mapping[str, Any]) -> Effect:
         for key, value in part.items()
         if value is not None and OVERRIDE.fullmatch(str(key))
     ]
-    overrides += _OVERRIDE_IN_ADDRESS.findall(str(request.get("path", request.get("url"))))
+    address = str(request.get("path", request.get("url")))
+    overrides += _OVERRIDE_IN_ADDRESS.findall(address)
     method, parameters, asked = method_of(request), request.get("query"), graphql.asked_by(request)
     if asked and (not asked.only_reads or graphql.has_other_keys(request.get("json"))):
         return "write"
     reading = (*READING, "POST") if asked else READING
-    in_address = _QUERY_IN_ADDRESS.findall(str(request.get("path", request.get("url"))))
-    documents = [*map(unquote_plus, in_address), parameters.get("query") if isinstance(parameters, dict) else None]
+    documents = [unquote_plus(text) for text in _QUERY_IN_ADDRESS.findall(address)]
+    if isinstance(parameters, dict) and "query" in parameters:
+        documents.append(parameters["query"])
     reads = all(str(one).upper() in reading for one in (method, *overrides))
     return "read" if reads and not any(map(graphql.is_mutation, documents)) else "write"
 
