@@ -2,7 +2,8 @@ import sys
 
 import pytest
 
-from tests.support import reply
+from tests.net.test_ws import frame, sends
+from tests.support import TOKEN, reply
 
 PYTEST = (sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "matrix.yaml", "--matrix-out", "out")
 ROWS = """
@@ -37,6 +38,22 @@ def test_pytest_gives_the_run_folder_that_matrix_run_does(project, arguments):
         "junit.xml",
         "journal.jsonl",
     }
+
+
+def test_captured_logs_hold_no_secret(project):
+    project.server.routes["/echo"] = f"HTTP/1.1 500 X\r\nX-Echo: {TOKEN}\r\nContent-Length: 0\r\n\r\n".encode()
+    project.server.routes["/socket"] = sends(frame(TOKEN))
+    project.write("test_own.py", "import logging\ndef test_own():\n    logging.warning('our own line')\n    assert 0\n")
+    project.declare("""
+        servers: {tools: {url: "${{ env.URL }}/echo?k=${{ secrets.token }}"}}
+        tests:
+          - {id: plain, http: {target: api, path: /echo}}
+          - {id: tools, mcp: {server: tools, list: tools}}
+          - {id: socket, ws: {target: api, path: /socket, receive: 1}}
+    """)
+    outcome = project.call(*PYTEST, "test_own.py", "--log-level=DEBUG")
+    assert "4 failed" in outcome.stdout and len(project.server.sent("/echo")) >= 2, outcome.text
+    assert TOKEN not in outcome.text and "test_own.py:3 our own line" in outcome.stdout
 
 
 @pytest.mark.heavy

@@ -1,6 +1,7 @@
 """The engine for a caller that takes rows one at a time."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -30,6 +31,9 @@ class Engine(Listener):
             self._run.halt(str(problem))
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """pytest would show what libraries log meanwhile, and that is not redacted."""
+        disabled = logging.root.manager.disable
+        logging.disable()
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()
@@ -38,6 +42,8 @@ class Engine(Listener):
                 self._loop.call_soon_threadsafe(self._run.halt, "cut off: pytest was interrupted")
                 future.result()
             raise
+        finally:
+            logging.disable(disabled)
 
     def row_ended(self, result: RowResult) -> None:
         self._ended[result["id"]] = result

@@ -26,9 +26,8 @@ from matrix.wire.events import EventParser
 from matrix.wire.origins import split_url
 from matrix.wire.process import Output
 
-logging.getLogger("mcp").addHandler(logging.NullHandler())  # its log lines would not be redacted
-logging.getLogger("mcp").propagate = False
-logging.getLogger("client").disabled = True
+for _library in ("mcp", "client", "httpx2"):  # their log lines would not be redacted
+    logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
 
 _NOT_UNDERSTOOD: Final = (mcp_types.PARSE_ERROR, mcp_types.INVALID_REQUEST, mcp_types.METHOD_NOT_FOUND)
 
