@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from matrix.language.errors import Inconclusive
+from matrix.wire import core
 from matrix.wire.calls import build_call
 from matrix.wire.client import Client, Reply
 from matrix.wire.connections import Unreachable
@@ -67,6 +68,46 @@ def test_a_connection_is_kept_unless_it_was_closed_or_sent_too_much():
     connections = []
     asyncio.run(main())
     assert len(connections) == 3
+
+
+def test_a_connection_that_has_ended_or_lain_idle_is_replaced(monkeypatch):
+    async def serve(reader, writer):
+        while line := await reader.readline():
+            if line.startswith(b"GET"):
+                served.append(writer)
+                writer.write(b"HTTP/1.1 204 X\r\n%s\r\n" % (b"Connection: close\r\n" if b"last" in line else b""))
+        writer.close()
+
+    async def main():
+        async with await asyncio.start_server(serve, "127.0.0.1", 0) as server, asyncio.timeout(60):
+            url, client = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", Client()
+            for path in ("/ok", "/last", "/ok"):
+                await send(client, url + path)
+            served[-1].write(b"HTTP/1.1 408 Late\r\nContent-Length: 0\r\n\r\n")  # it answers no request
+            monkeypatch.setattr(core, "_IDLE_SECONDS", -1)
+            assert [(await send(client, url + "/ok")).status for _ in range(2)] == [204, 204]
+            await client.close()
+
+    served = []
+    asyncio.run(main())
+    assert [served.index(writer) for writer in served] == [0, 0, 2, 3, 4]
+
+
+def test_a_proxy_is_asked_for_an_ipv6_address_in_brackets():
+    async def refuse(reader, writer):
+        asked.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 403 X\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async def main():
+        async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
+            target = {"url": "https://[::1]:9/a", "proxy": f"http://é:b@127.0.0.1:{server.sockets[0].getsockname()[1]}"}
+            with pytest.raises(Inconclusive, match="answered 403"):
+                await Client().send(build_call({}, target, Path()), Reply(), lambda *_: None)
+
+    asked = []
+    asyncio.run(main())
+    assert asked[0].startswith(b"CONNECT [::1]:9 HTTP/1.1\r\n") and b"Proxy-Authorization: Basic w6k6Yg==" in asked[0]
 
 
 def test_http_2_with_nginx(project, program):
