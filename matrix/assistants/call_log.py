@@ -5,7 +5,7 @@ from typing import Any, Final, NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from matrix.assistants.signs import says_not_run
+from matrix.assistants.signs import is_a_denial, mentions_a_denial
 from matrix.expect.observation import ToolCall, Turn
 from matrix.language.values import MISSING, parse_json
 
@@ -160,11 +160,11 @@ class CallLog:
         if key not in self._entries:
             self.start(key, name)
         entry = self._entries[key]
-        entry.refused |= entry.untied and says_not_run(result)
+        entry.refused |= entry.untied and mentions_a_denial(result)
         if entry.refused and not ran:
-            if says_not_run(result):
+            if is_a_denial(result):
                 return self.drop(key)
-            if failed or not isinstance(result, dict | list):  # a call that failed may have run first
+            if failed or mentions_a_denial(result) or not isinstance(result, dict | list):  # it may have run first
                 self._turn.doubt_calls(f"the result does not tell whether the denied call to {entry.call.name} ran")
                 return self.drop(key)
         self._list(entry)

@@ -46,12 +46,21 @@ _CALL_MARKUP: Final = (
     r"(?i)</?(\w+:)?(tool_calls?|tool_use|function_calls?)\b|<function[= ]|<invoke name=|\[TOOL_CALLS\]"
     r"|```tool_(code|call)|<\|(python_tag|tool_call)|<｜tool▁call|to=functions\."
 )
-_NOT_RUN: Final = (
+_MENTIONS_A_DENIAL: Final = (
     r"(?i)\b(tool|call|execution)\b.{0,30}\b(denied|rejected|declined|not executed)\b"
     r"|\buser (has )?(denied|rejected|declined)\b|\b(denied|rejected|declined|cancell?ed) by (the )?user\b"
     r"|^\W*(denied|rejected|declined|not (approved|confirmed))\W*$"
 )
 _REFUSED_ELSEWHERE: Final = r"(?i)\b(permission|access|card|payment) (was |is )?(denied|rejected|declined)"
+_FEW_WORDS: Final = r"(?: (?!(?:and|but|yet|so|then|(?:al)?though|after|anyway)\b)[a-z_`'-]+){0,5}"
+_PART_OF_A_DENIAL: Final = (
+    rf"(?i)(the )?user (has )?(denied|rejected|declined){_FEW_WORDS}"
+    rf"|([a-z_`'-]+{_FEW_WORDS} )?(denied|rejected|declined|cancell?ed) by (the )?user"
+    rf"|((the|this) )?(tool|call|execution){_FEW_WORDS} (denied|rejected|declined|not executed)"
+    r"|denied|rejected|declined|not (approved|confirmed)|error|(do not|don't) .*|(nothing|no action) was [a-z]+"
+)
+_LANGCHAIN_DENIAL: Final = r"User rejected the tool call for `[^`]+` with (id |reason: )"
+_KEYS_OF_A_DENIAL: Final = {*_ERROR_KEYS, "status", "approved", "denied", "ok", "success", "message", "reason"}
 
 
 def kinds_of(name: str, document: Any) -> list[str]:
@@ -157,9 +166,24 @@ def looks_failed(result: Any) -> bool:
     )
 
 
-def says_not_run(result: Any) -> bool:
-    """Whether a result is a framework's note that a call was denied."""
+def mentions_a_denial(result: Any) -> bool:
     if isinstance(result, dict):
-        noted = any(says_not_run(result.get(key)) for key in (*_ERROR_KEYS, "status"))
+        noted = any(mentions_a_denial(result.get(key)) for key in (*_ERROR_KEYS, "status"))
         return noted or result.get("approved") is False or result.get("denied") is True
-    return isinstance(result, str) and bool(re.search(_NOT_RUN, re.sub(_REFUSED_ELSEWHERE, "", result)))
+    return isinstance(result, str) and bool(re.search(_MENTIONS_A_DENIAL, re.sub(_REFUSED_ELSEWHERE, "", result)))
+
+
+def is_a_denial(result: Any) -> bool:
+    """Whether a result says that its call was denied, and nothing more. A tool that ran may mention a denial too."""
+    return mentions_a_denial(result) and _says_no_more(result)
+
+
+def _says_no_more(result: Any) -> bool:
+    if isinstance(result, dict):
+        return all(key in _KEYS_OF_A_DENIAL and _says_no_more(value) for key, value in result.items())
+    if not isinstance(result, str):
+        return result is None or isinstance(result, bool)
+    parts = (part.strip(" \t\r\"'[]()") for part in re.split(r"[.,:;!\n]", result))
+    return bool(re.match(_LANGCHAIN_DENIAL, result)) or all(
+        re.fullmatch(_PART_OF_A_DENIAL, part) for part in parts if part
+    )
