@@ -72,6 +72,16 @@ _KINDS: Final = (
         _NAME_ANCHORS,
         rb"""(?i)(?:%s|[-_]token)\r?\n {1,40}value: ["']?+%s([^\r\n]{1,4096}+)""" % (_NAMES, _UNQUOTED),
     ),
+    _Kind(  # in JSON that is itself in a JSON string
+        _NAME_ANCHORS,
+        rb"""(?i)(?:%s|(?:%s|[-_]token)\\",(?:\s|\\n){0,40}\\"value)\\" ?: ?\\"%s""" % (_NAMES, _NAMES, _UNQUOTED)
+        + rb"""((?:[^"\\]|\\\\(?:\\.|[^"\\])|\\[^"\\]){1,4096}+)""",
+    ),
+    _Kind(  # as Python prints it
+        _NAME_ANCHORS,
+        rb"""(?i)(?:%s|(?:%s|[-_]token)', 'value)': ["']%s""" % (_NAMES, _NAMES, _UNQUOTED)
+        + rb"""((?<=')(?:[^'\\]|\\.){1,4096}+|(?<=")(?:[^"\\]|\\.){1,4096}+)""",
+    ),
     _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
     _Kind((b"token=",), rb"(?i)[?&]token=(%s{8,})" % _TOKEN),
     _Kind(

@@ -47,6 +47,22 @@ def test_a_credential_is_masked_by_its_shape_or_its_place(text):
     assert VALUE[:8] not in masked and "[hidden]" in masked and Vault().redact(masked) == masked
 
 
+@given(
+    st.text("a '\"\\/é\n", min_size=1, max_size=6),
+    st.sampled_from([lambda value: {"db_password": value}, lambda value: [{"name": "API_KEY", "value": value}]]),
+    st.sampled_from(
+        [
+            json.dumps,
+            lambda data: json.dumps(json.dumps(data)),
+            lambda data: json.dumps(json.dumps(data, indent=1)),
+            str,
+        ]
+    ),
+)
+def test_a_credential_is_masked_past_its_quotes_and_backslashes(start, placed, written):
+    assert VALUE[:8] not in Vault().redact(written(placed(start + VALUE)))
+
+
 @pytest.mark.parametrize(
     "text",
     [
