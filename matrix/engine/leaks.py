@@ -157,7 +157,7 @@ class Leaks:
         record = msgspec.msgpack.encode(receipt)
         try:
             self._spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
-            self._spool.write(len(record).to_bytes(8) + record)
+            self._spool.writelines((len(record).to_bytes(8), record))
         except OSError as error:
             self._lost = error.strerror
 
