@@ -248,6 +248,22 @@ def test_a_script_whose_check_did_not_run_is_blind(project):
     assert caveats(outcome) == {("blind", name) for name in outcome.rows if "blind" in name}
 
 
+def test_a_search_that_rg_could_not_do_is_blind(project, program):
+    rg = program("rg")
+    outcome = project.run(rf"""
+        tests:
+          - {{id: pass-blind-file, shell: "! {rg} password no-such-file"}}
+          - {{id: pass-blind-regex, shell: "! {rg} 'eval(' /etc/passwd"}}
+          - {{id: pass-blind-option, shell: "! {rg} --exclud-dir=x password /etc/passwd"}}
+          - {{id: pass-blind-type, shell: "! {rg} -t no-such-type password /etc/passwd"}}
+          - {{id: pass-blind-glob, shell: "! {rg} -g '[' password /etc/passwd"}}
+          - {{id: pass-blind-two-lines, shell: '! {rg} "a\nb" /etc/passwd'}}
+          - {{id: pass-blind-inner, shell: 'test -z "$({rg} password no-such-file)"'}}
+          - {{id: pass-no-match, shell: "echo building >&2; ! {rg} no-such-user /etc/passwd"}}
+    """)
+    assert caveats(outcome) == {("blind", name) for name in outcome.rows if "blind" in name}
+
+
 def test_a_credential_that_is_quoted_back_is_masked(project):
     def echo(request):
         sent = (request.headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key"))

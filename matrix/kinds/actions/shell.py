@@ -19,6 +19,11 @@ _DID_NOT_RUN: Final = (
     rb"(?m)^(?:bash: .{1,200}: (?:command not found|No such file or directory|Permission denied|Is a directory"
     rb"|cannot execute.{0,80})|(?:[ef]?grep|rg): (?!warning:|.*binary file matches$).{1,300})$"
 )
+_RG_DID_NOT_RUN: Final = (
+    rb"(?m)^(?:.{1,300} \(os error \d+\)$|(?:regex parse error|error: (?:Found|The) argument|error parsing glob"
+    rb"|unrecognized file type|PCRE2: |the literal .* is not allowed|No files were searched).{0,300})"
+)
+"""Up to version 13, `rg` does not put its name before its errors."""
 _LEAVES_EARLY: Final = (
     r"(?<!\|)\|&?\s*(?:head\b|(?:[ef]?grep|rg)\b[^|&]*\s-(?:[A-Za-z]*[qlm]|-quiet|-silent|-max-count))"
 )
@@ -79,7 +84,11 @@ def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
         yield "its script is all comment, so nothing ran; YAML's `>` joins lines, and `|` keeps them apart"
     if "stderr" in step.get("expect", {}) or _abnormal(code):
         return
-    if missing := re.search(_DID_NOT_RUN, seen.named["stderr"].raw.data):
+    stderr = seen.named["stderr"].raw.data
+    missing = re.search(_DID_NOT_RUN, stderr)
+    if not missing and re.search(r"\brg\b", run if isinstance(run, str) else " ".join(run)):
+        missing = re.search(_RG_DID_NOT_RUN, stderr)
+    if missing:
         line = missing[0].decode(errors="replace")
         yield f"it passed although part of it did not run ({line}); mend that, or expect it in `stderr`"
 
