@@ -90,6 +90,10 @@ def _document(outcome: Outcome) -> Any:
     return absence.merged([page.value("json") for page in (outcome.seen, *outcome.seen.pages)])
 
 
+def _beyond_the_proxy(request: RequestResult) -> Instrument:
+    return {"kind": "address", "name": f"{request['origin']} through a proxy"}
+
+
 def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
     request, expect = outcome.request, outcome.step.expect
     yield from outcome.seen.relies_on
@@ -100,6 +104,11 @@ def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
         return
     if request and _turned_away(request):
         yield {"kind": "route", "name": "", "request": request}
+    if request and request["status"] >= 400 and outcome.seen.sent and outcome.seen.sent.forwarded:
+        text = (
+            f"the {request['status']} may be the proxy's own, since no request through it to {request['origin']} worked"
+        )
+        yield {**_beyond_the_proxy(request), "text": f"{text}; add a step that works, or say why not in `no_control`"}
     if (name := outcome.step.spec.get("read")) in context.resources.tripwires and not outcome.seen.value("json"):
         yield {"kind": "witness", "name": name}
     if "json" in expect and "json" in outcome.seen.named:
@@ -139,6 +148,8 @@ class Instruments(Struct):
                 request["access"] = "unclear"
             if len(self._requests) < _REQUEST_LIMIT or request["access"] == "through":
                 self._requests[tuple(request.items())] = request
+            if request["status"] < 400 and outcome.seen.sent and outcome.seen.sent.forwarded:
+                self._register(_beyond_the_proxy(request))
         self._swept += outcome.swept
         if outcome.seen.model:
             self._model = model_use([self._model, outcome.seen.model])

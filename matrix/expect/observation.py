@@ -142,6 +142,8 @@ class Sent(Struct, frozen=True):
     credentialed: bool
     """Something in it says who sent it."""
     graphql: Asked | None = None
+    forwarded: bool = False
+    """A proxy read it, and may have answered it itself."""
 
     @property
     def text(self) -> str:

@@ -162,6 +162,8 @@ class Context(Struct, eq=False):
     turns: list[Turn] = field(default_factory=list)
     may_write: bool = True
     """False under a `read_only` profile, unless the step or its row says `writes: false`."""
+    marked_writes: bool = False
+    """The step or its row says `writes: true`."""
     began: float = field(default_factory=time.monotonic)
     visit: Visit | None = None
     traces: list[str] = field(default_factory=list)

@@ -73,6 +73,8 @@ class Call(Struct):
     upgrade: Callable[[Any], None] | None = None
     """Takes over the connection, as httpcore2's network stream, if the answer is 101."""
     effect: Effect = "write"
+    marked_writes: bool = False
+    """Its step or row says that it writes, whatever it looks like."""
     asked: graphql.Asked | None = None
     """If it is GraphQL."""
 
@@ -83,6 +85,11 @@ class Call(Struct):
         if to is None or to.origin.ascii_host != self.origin.ascii_host:
             return None
         return to.host, to.port if self.origin.port == to.origin.port else self.origin.port
+
+    @property
+    def forwarded(self) -> bool:
+        """Whether a proxy reads the request, and so may answer it itself."""
+        return self.proxy is not None and self.origin.scheme == "http"
 
     @property
     def address(self) -> tuple[str, int]:

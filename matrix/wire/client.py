@@ -131,7 +131,7 @@ class Client:
             allow(call.origin.host, call.origin.port)
             if call.connect_to:
                 allow(*call.address)
-            if call.proxy and call.origin.scheme == "http":  # the proxy reads the whole request
+            if call.proxy and call.forwarded:
                 allow(call.proxy.origin.host, call.proxy.origin.port)
             if call.spacing and not racing:
                 await self._paces[call.origin, call.spacing].wait(call.spacing, reply, limit)

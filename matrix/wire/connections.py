@@ -23,13 +23,14 @@ from msgspec import Struct
 
 from matrix.language.errors import Inconclusive
 from matrix.language.values import show_duration
-from matrix.wire.calls import Call, tls_context
+from matrix.wire.calls import READING, Call, tls_context
 from matrix.wire.core import OneConnection
 from matrix.wire.origins import authority
 from matrix.wire.tap import Tap
 
-_SAFE: Final = ("GET", "HEAD", "OPTIONS")
 _NOT_IN_HTTP2: Final = ("connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade")
+_FIRST_WINDOW: Final = 65535
+"""HTTP/2 waits to send a longer body, and httpcore2 would miss a refusal that comes meanwhile, such as a 413."""
 _IDLE_LIMIT: Final = 256
 _TLS_HINT: Final = "Check the scheme, `ca` and `client_cert`"
 _FAILURES: Final = (httpx.TransportError, OSError, h11.ProtocolError, h2.exceptions.H2Error)
@@ -42,6 +43,10 @@ class Unreachable(Inconclusive):
 
 class TlsFailure(Inconclusive):
     """The peer was reached, but TLS with it failed."""
+
+
+class _OnlyHttp2(TlsFailure):
+    """The peer refused HTTP/1.1 in the handshake."""
 
 
 class Tls(Struct, frozen=True):
@@ -93,6 +98,8 @@ class Exchange:
         self.response = await line.transport.handle_async_request(self._request())
         self.answered = True
         self.tap.pass_head()
+        if self.call.forwarded and self.response.status_code == 407:
+            raise httpx.ProxyError("407")
 
     @property
     def met_a_closed_connection(self) -> bool:
@@ -104,11 +111,11 @@ class Exchange:
 
     def _request(self) -> httpx.Request:
         call, origin = self.call, self.call.origin
-        if call.proxy and call.diverted and origin.scheme == "http":
+        if call.forwarded and call.diverted:
             raise Inconclusive("`connect_to` goes through a `proxy` only for an https:// URL")
         url = f"{origin.scheme}://{self._address}/"
         extensions = {
-            "target": (call.url if call.proxy and origin.scheme == "http" else call.target).encode(),
+            "target": (call.url if call.forwarded else call.target).encode(),
             "sni_hostname": origin.ascii_host.removesuffix("."),
             "timeout": dict.fromkeys(("connect", "read", "write"), call.timeout),
             "trace": self._follow,
@@ -189,7 +196,8 @@ def _no_tls(host: str, error: object) -> TlsFailure:
             "To trust a private authority, name its PEM file as the target's `ca`"
         )
     silence = "it timed out" if isinstance(error, TimeoutError) else "the connection closed"
-    return TlsFailure(f"TLS with {host} failed: {str(error) or silence}. {_TLS_HINT}")
+    failure = _OnlyHttp2 if "no application protocol" in str(error) else TlsFailure
+    return failure(f"TLS with {host} failed: {str(error) or silence}. {_TLS_HINT}")
 
 
 class Connections:
@@ -205,17 +213,21 @@ class Connections:
         """Send the request. The reply can be read inside."""
         call = exchange.call
         http2 = call.origin.scheme == "https" and call.headers.keys().isdisjoint(_NOT_IN_HTTP2)
-        idle = self._idle[call.origin, call.trust, call.proxy, call.diverted, http2]
+        idle, large = (
+            self._idle[call.origin, call.trust, call.proxy, call.diverted, http2],
+            len(call.content) > _FIRST_WINDOW,
+        )
         # A kept connection may have been closed by the server, and then the request has to be sent again. That is
-        # harmless only for a safe method, so any other gets a connection of its own.
-        safe = call.method in _SAFE
-        kept = safe and not racing and bool(idle)
-        line = idle.pop() if kept else await self._open(call, http2)
+        # harmless only for a read, so any other gets a connection of its own.
+        shares = call.method in READING and call.effect == "read" and not (call.marked_writes or large)
+        kept = shares and not racing and bool(idle)
+        line = idle.pop() if kept else await self._open(call, http2 and not large)
         try:
             try:
                 await exchange.ask(line)
-            except _FAILURES as error:
-                if not (kept and exchange.met_a_closed_connection) or isinstance(error, httpx.TimeoutException):
+            except (*_FAILURES, _OnlyHttp2) as error:
+                stale = kept and exchange.met_a_closed_connection and not isinstance(error, httpx.TimeoutException)
+                if not (stale or (http2 and large and isinstance(error, _OnlyHttp2))):
                     raise
                 await line.transport.aclose()
                 exchange.connected, line = False, await self._open(call, http2)
@@ -225,7 +237,7 @@ class Connections:
             raise exchange.explain(error) from None
         finally:
             exchange.asides, exchange.overrun = line.tap.asides, line.tap.overrun
-            if exchange.whole and safe and not exchange.overrun and len(idle) < _IDLE_LIMIT:
+            if exchange.whole and shares and not (exchange.overrun or line.tap.going_away) and len(idle) < _IDLE_LIMIT:
                 idle.append(line)
             elif exchange.answered and exchange.response.status_code == 101 and call.upgrade:
                 line.tap.release()

@@ -24,13 +24,16 @@ http {
     location /trailer {add_trailer X-Debug $http_authorization; return 200 fine;}
     location /count {return 200 $connection_requests;}
     location /drop {return 444;}
+    keepalive_requests 3;
   }
 }
 """
 
 
 async def send(client, url, timeout=30):
-    await client.send(build_call({}, {"url": url, "timeout": timeout}, Path()), answer := Reply(), lambda *_: None)
+    call = build_call({}, {"url": url, "timeout": timeout}, Path())
+    call.effect = "read"
+    await client.send(call, answer := Reply(), lambda *_: None)
     return answer
 
 
@@ -113,6 +116,7 @@ def test_a_proxy_is_asked_for_an_ipv6_address_in_brackets():
 def test_http_2_with_nginx(project, program):
     secure_server(project).server_close()  # for its certificate
     project.write("template.conf", NGINX)
+    project.write("large.bin", "x" * 3_000_000)
     outcome = project.run(
         """
         targets:
@@ -132,6 +136,9 @@ def test_http_2_with_nginx(project, program):
             http: {target: named, path: /a/../b%2e}
             expect: {body: HTTP/2.0 GET /a/../b%2e shop.test shop.test, tls: {valid_for: 1d}}
           - {id: pass-kept, http: {target: named, path: /count}, expect: {body: "2"}}
+          - {id: pass-going-away, http: {target: named, path: /count}, expect: {body: "3"}}
+          - {id: pass-gone, http: {target: named, path: /count}, expect: {body: "1"}}
+          - {id: pass-too-large, http: {target: site, files: {f: large.bin}}, expect: {status: 413}}
           - {id: pass-post, http: {target: site, json: {a: 1}}, expect: {body: {contains: HTTP/2.0 POST}}}
           - {id: pass-race, http: {target: site, json: 1, race: 5}, expect: {statuses: {200: 5}}}
           - {id: pass-older, http: {target: site, headers: {Connection: close}}, expect: {body: {contains: HTTP/1.1}}}
@@ -141,6 +148,83 @@ def test_http_2_with_nginx(project, program):
         NGINX=program("nginx"),
     )
     assert "leaked" in outcome.rows["fail-trailer"]["reason"]
+
+
+def test_a_server_with_only_http_2(project, program):
+    secure_server(project).server_close()
+    project.write("large.bin", "x" * 300_000)
+    project.write(
+        "serve.js",
+        """
+        const read = require("fs").readFileSync;
+        require("http2").createSecureServer({key: read("key.pem"), cert: read("cert.pem")}, (request, reply) => {
+          if (request.url == "/last") request.stream.session.close();
+          request.resume().on("end", () => setTimeout(() => reply.end(request.httpVersion), 50));
+        }).listen(process.argv[2], "127.0.0.1");
+        """,
+    )
+    project.run(
+        """
+        targets: {site: {url: "https://127.0.0.1:${{ ports.site }}", ca: cert.pem}}
+        services: {node: {run: ["${{ env.NODE }}", serve.js, "${{ ports.site }}"], ready: {http: {target: site}}}}
+        tests:
+          - {id: pass-large, http: {target: site, files: {f: large.bin}}, expect: {body: "2.0"}}
+          - {id: pass-going-away, http: {target: site, path: /last, json: 1}, expect: {body: "2.0"}}
+        """,
+        NODE=program("node"),
+    )
+
+
+def test_a_get_that_may_write_is_not_sent_again(project):
+    async def serve(reader, writer):
+        while line := await reader.readline():
+            if line.startswith(b"GET /ok"):
+                writer.write(b"HTTP/1.1 204 X\r\n\r\n")
+            elif line.startswith(b"GET"):
+                dropped.append(line.split()[1].decode())
+                break
+        writer.close()
+
+    async def main():
+        async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+            await asyncio.to_thread(project.run, rows, OWN=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+
+    dropped = []
+    rows = """
+        targets: {own: {url: "${{ env.OWN }}"}}
+        jobs: 1
+        x-ok: &ok {http: {target: own, path: /ok}}
+        tests:
+          - {id: error-read, steps: [*ok, {http: {target: own, path: /read}}]}
+          - {id: error-header, steps: [*ok, {http: {target: own, path: /header, headers: {X-HTTP-Method: DELETE}}}]}
+          - {id: error-query, steps: [*ok, {http: {target: own, path: "/query?_method=DELETE"}}]}
+          - {id: error-step, steps: [*ok, {writes: true, http: {target: own, path: /step}}]}
+          - {id: error-row, writes: true, steps: [*ok, {http: {target: own, path: /row}}]}
+    """
+    asyncio.run(main())
+    assert dropped == ["/read", "/read", "/header", "/query?_method=DELETE", "/step", "/row"]
+
+
+def test_a_proxy_does_not_answer_for_the_target(project):
+    project.server.routes |= {
+        "http://up.test/ok": reply("fine"),
+        "http://up.test/gone": reply("", 410),
+        "http://up.test/login": reply("", 407),
+        "http://down.test/gone": reply("", 502),
+    }
+    outcome = project.run("""
+        targets:
+          up: {url: "http://up.test", proxy: "${{ env.URL }}"}
+          down: {url: "http://down.test", proxy: "${{ env.URL }}"}
+        x-refused: &refused {status: {ge: 400, lt: 600}}
+        tests:
+          - {id: pass-control, http: {target: up, path: /ok}}
+          - {id: pass-up, http: {target: up, path: /gone}, expect: *refused}
+          - {id: error-login, http: {target: up, path: /login}, expect: *refused}
+          - {id: pass-down, http: {target: down, path: /gone}, expect: *refused}
+    """)
+    assert [(one["kind"], one["row"]) for one in outcome.results["caveats"]] == [("blind", "pass-down")]
+    assert outcome.rows["error-login"]["reason"].endswith("answered 407")
 
 
 def test_odd_headers(project):

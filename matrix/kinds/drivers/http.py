@@ -84,6 +84,7 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
     if "basic" in request:
         credentials.sign_with(call, request["basic"])
     call.effect, call.asked, identity = effect_of(request), graphql.asked_by(request), context.identity
+    call.marked_writes = context.marked_writes
     if identity.name:
         if target:
             context.resources.origins.add(split_url(target["url"])[0])
@@ -145,7 +146,19 @@ def _as_sent(call: Call, jar: Jar | None, context: Context) -> Sent:
         headers["cookie"] = header_of(cookies)
     credentialed = credentials.is_credentialed(call, headers, context)
     body, (scheme, host, _, port, _) = call.content.decode(errors="replace"), call.origin
-    return Sent(scheme, host, port, call.method, call.target, body, headers, call.effect, credentialed, call.asked)
+    return Sent(
+        scheme,
+        host,
+        port,
+        call.method,
+        call.target,
+        body,
+        headers,
+        call.effect,
+        credentialed,
+        call.asked,
+        call.forwarded,
+    )
 
 
 def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
