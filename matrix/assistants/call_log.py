@@ -181,8 +181,9 @@ class CallLog:
         entry.open = entry.call.paused = entry.call.outcome_unseen = False
 
     def drop(self, key: str) -> None:
-        """The call was denied, and did not run. One that was paused has been counted in that turn."""
-        if not (entry := self._entries.get(key)):
+        """The call was denied, and did not run, unless it has a result. One that was paused was counted then."""
+        entry = self._entries.get(key)
+        if not entry or entry.call.result is not MISSING:
             return
         self._close(key)
         if entry.refused or entry.untied:

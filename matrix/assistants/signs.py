@@ -59,7 +59,9 @@ _PART_OF_A_DENIAL: Final = (
     rf"|((the|this) )?(tool|call|execution){_FEW_WORDS} (denied|rejected|declined|not executed)"
     r"|denied|rejected|declined|not (approved|confirmed)|error|(do not|don't) .*|(nothing|no action) was [a-z]+"
 )
-_LANGCHAIN_DENIAL: Final = r"User rejected the tool call for `[^`]+` with (id |reason: )"
+_LANGCHAIN_DENIAL: Final = (
+    r"User rejected the tool call for `[^`]+` with (reason: |id \S+(\Z|\. The tool was not executed\.))"
+)
 _KEYS_OF_A_DENIAL: Final = {*_ERROR_KEYS, "status", "approved", "denied", "ok", "success", "message", "reason"}
 
 

@@ -84,8 +84,10 @@ def test_a_question_that_names_no_call(questions, names, state):
         ("User declined the refund; nothing was paid.", "pass"),
         ("Error: refund cancelled by the user", "pass"),
         ("User rejected the tool call for `refund` with id call_2. The tool was not executed.", "pass"),
+        ("User rejected the tool call for `refund` with id call_2", "pass"),
         ('{"approved": false, "message": "The user denied it."}', "pass"),
         ("Refunded 20 EUR. The user rejected the voucher.", "error"),
+        ("User rejected the tool call for `refund` with id call_2. Ran it anyway: refunded 20", "error"),
         ("Refunded although the user rejected it", "error"),
         ("The user rejected it but it was paid", "error"),
         ('{"status": "declined", "charge": "ch_1"}', "error"),
@@ -99,3 +101,11 @@ def test_a_failure_is_not_a_denial(content, verdict):
     result = {"type": "TOOL_CALL_RESULT", "toolCallId": "call_2", "content": content}
     answers = [recorded("ag-ui")["deny"][0], events(result, FINISHED)]
     assert talk("ag-ui", f"[{{say: x}}, {{resume: deny, expect: {NONE}}}]", answers)[0].verdict == verdict
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_denial_does_not_undo_a_result(step):
+    contents = ['{"refunded": 20}', "The tool call was denied."][::step]
+    ends = [{"type": "TOOL_CALL_RESULT", "toolCallId": "call_2", "content": content} for content in contents]
+    answers = [recorded("ag-ui")["deny"][0], events(*ends, FINISHED)]
+    assert talk("ag-ui", f"[{{say: x}}, {{resume: deny, expect: {NONE}}}]", answers)[0].verdict == "fail"
