@@ -74,9 +74,15 @@ _KINDS: Final = (
     ),
     _Kind(  # in JSON that is itself in a JSON string
         _NAME_ANCHORS,
-        rb"""(?i)(?:%s|(?:%s|[-_]token)\\",(?:\s|\\n){0,40}\\"value)\\" ?: ?\\"%s""" % (_NAMES, _NAMES, _UNQUOTED)
+        rb"""(?i)(?:%s|(?:%s|[-_]token)\\",(?:\s|\\n){0,40}\\"value)\\" ?: ?\[?\\"%s""" % (_NAMES, _NAMES, _UNQUOTED)
         + rb"""((?:[^"\\]|\\\\(?:\\.|[^"\\])|\\[^"\\]){1,4096}+)""",
     ),
+    _Kind(  # the same, as .NET writes it
+        _NAME_ANCHORS,
+        rb"""(?i)(?:%s|(?:%s|[-_]token)\\u0022,\\u0022value)\\u0022 ?: ?\[?\\u0022%s""" % (_NAMES, _NAMES, _UNQUOTED)
+        + rb"""((?:[^"\\]|\\\\(?:\\.|[^"\\])|\\(?!u0022)[^"\\]){1,4096}+)""",
+    ),
+    _Kind((b"passw", b"secret"), rb"(?i)(?:passw(?:or)?d|secret)%s ?: ?(\d{4,100})(?![\w.])" % _QUOTE),
     _Kind(  # as Python prints it
         _NAME_ANCHORS,
         rb"""(?i)(?:%s|(?:%s|[-_]token)', 'value)': ["']%s""" % (_NAMES, _NAMES, _UNQUOTED)
@@ -85,8 +91,8 @@ _KINDS: Final = (
     _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
     _Kind((b"token=",), rb"(?i)[?&]token=(%s{8,})" % _TOKEN),
     _Kind(
-        (b"://", b":\\/\\/"),
-        rb""":\\?/\\?/[^\s/:@\[]{0,200}(?:@[\w.-]{1,200})?:%s([^\s/@]{1,200}(?:@[^\s/@"'\\?#,]{1,200})*)@"""
+        (b"://", b"/\\/", b"/\\\\"),
+        rb""":\\{0,3}/\\{0,3}/[^\s/:@\[]{0,200}(?:@[\w.-]{1,200})?:%s([^\s/@]{1,200}(?:@[^\s/@"'\\?#,]{1,200})*)@"""
         % _UNQUOTED,
     ),
     _Kind((b"eyj",), rb"(eyJ[\w-]{8,2048}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)", by_place=False),

@@ -31,7 +31,10 @@ HEX = st.binary(min_size=8, max_size=20).filter(lambda raw: len(set(raw)) > 6).m
         f"postgresql://app:p@{VALUE}@db/app",
         f"smtp://me@example.org:{VALUE}@mail:587",
         rf"https:\/\/app:{VALUE}@db\/",
+        json.dumps(rf"https:\/\/app:{VALUE}@db\/"),
+        json.dumps(rf"https:\/\/app:{VALUE}@db\/").replace("/", r"\/"),
         json.dumps({"Password": [VALUE]}),
+        json.dumps(json.dumps({"Password": [VALUE]})),
         json.dumps([{"name": "DB_PASSWORD", "value": VALUE}], indent=2),
         json.dumps({"name": "DB_PASSWORD", "value": f'it\'s "a" {VALUE}'}),
         f"- name: DB_PASSWORD\n  value: it's a {VALUE}",
@@ -47,6 +50,10 @@ def test_a_credential_is_masked_by_its_shape_or_its_place(text):
     assert VALUE[:8] not in masked and "[hidden]" in masked and Vault().redact(masked) == masked
 
 
+def test_a_password_that_is_a_number_is_masked():
+    assert Vault().redact('{"password": 88765432, "id": 88765433}') == '{"password": [hidden], "id": 88765433}'
+
+
 @given(
     st.text("a '\"\\/é\n", min_size=1, max_size=6),
     st.sampled_from([lambda value: {"db_password": value}, lambda value: [{"name": "API_KEY", "value": value}]]),
@@ -55,6 +62,7 @@ def test_a_credential_is_masked_by_its_shape_or_its_place(text):
             json.dumps,
             lambda data: json.dumps(json.dumps(data)),
             lambda data: json.dumps(json.dumps(data, indent=1)),
+            lambda data: json.dumps(json.dumps(data, separators=(",", ":"))).replace('\\"', "\\u0022"),
             str,
         ]
     ),
