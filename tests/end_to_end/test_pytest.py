@@ -1,4 +1,5 @@
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -38,6 +39,24 @@ def test_pytest_gives_the_run_folder_that_matrix_run_does(project, arguments):
         "junit.xml",
         "journal.jsonl",
     }
+
+
+@pytest.mark.parametrize("arguments", [[], pytest.param(["-n", "1"], marks=pytest.mark.heavy)])
+def test_a_secret_that_is_captured_later_changes_what_pytest_reports(project, arguments):
+    project.write("value.txt", "LateValue22eeFFggHH")
+    project.declare("""
+        tests:
+          - {id: was-green, shell: [cat, value.txt]}
+          - {id: was-red, shell: [cat, value.txt], expect: {stdout: other}}
+          - {id: known, shell: [cat, value.txt], expect: {stdout: other}, waiver: {reason: known, until: 2999-01-01}}
+          - {id: captures, shell: [cat, value.txt], capture: {late: {regex: '(\\w+)', secret: true}}}
+    """)
+    outcome = project.call(*PYTEST, *arguments, "--junitxml=own.xml")
+    assert "1 failed, 2 passed, 1 xfailed, 2 errors" in outcome.stdout and "leaked" in outcome.stdout, outcome.text
+    stored = (project.path / "own.xml").read_text()
+    assert "LateValue" not in stored + outcome.text
+    suite = ElementTree.fromstring(stored)[0]
+    assert suite.get("failures") == "3" and [len(case) for case in suite] == [1, 1, 1, 0]
 
 
 def test_captured_logs_hold_no_secret(project):

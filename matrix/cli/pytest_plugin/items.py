@@ -25,6 +25,14 @@ def marker_name(tag: str) -> str:
     return f"tag_{name}" if name in _RESERVED or not name[:1].isalpha() else name
 
 
+def failure_of(result: RowResult) -> str:
+    """What pytest shows of a red row. For any other it is empty."""
+    if result["verdict"] in ("pass", "skipped", "waived"):
+        return ""
+    heading = f"{LABELS[result['verdict']]} {result['id']} {result['title']}".rstrip()
+    return f"{heading}  ({result['source']})\n{explanation(result, 2000)}"
+
+
 class RowItem(pytest.Item):
     def __init__(self, *, row: Row, rows: "Rows", **more: Any) -> None:
         super().__init__(**more)
@@ -38,10 +46,9 @@ class RowItem(pytest.Item):
         if result["verdict"] == "skipped":
             pytest.skip(result["reason"])
         if result["verdict"] == "waived":
-            pytest.xfail(result["reason"])
+            pytest.xfail(result["waiver"]["reason"])  # the row's own reason may quote what is captured later
         if result["verdict"] != "pass":
-            heading = f"{LABELS[result['verdict']]} {result['id']} {result['title']}".rstrip()
-            pytest.fail(f"{heading}  ({result['source']})\n{explanation(result, 2000)}", pytrace=False)
+            pytest.fail(failure_of(result), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self._rows.plan.root / self.row.place.file, self.row.place.line - 1, self.row.id

@@ -8,7 +8,8 @@ from typing import Any
 import pytest
 
 from matrix.cli import options
-from matrix.cli.pytest_plugin.items import Rows
+from matrix.cli.pytest_plugin.items import Rows, failure_of
+from matrix.cli.pytest_plugin.revisions import revise
 from matrix.engine.door import Door
 from matrix.engine.run import Batch, describe_run, new_run_id, timestamp
 from matrix.engine.session import Shared
@@ -73,6 +74,7 @@ class Gatherer:
         self._rows, self._plan, self._id, self._folder = rows, plan, run_id, folder
         self._draft: Results | None = None
         self._ended: dict[str, RowResult] = {}
+        self._reports: dict[str, pytest.TestReport] = {}
         self._parts: list[Results] = []
         self._problems: list[str] = []
         self._results: Results | None = None
@@ -102,7 +104,9 @@ class Gatherer:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if stored := report.__dict__.get("matrix_row"):
-            self._record(json.loads(stored))
+            result = json.loads(stored)
+            self._reports[result["id"]] = report
+            self._record(result)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -142,6 +146,11 @@ class Gatherer:
         draft["run"]["finished"] = timestamp()
         self._results = join([draft, *parts], self._id)
         self._folder.finish(self._results, for_folder(self._results))
+        told = [(self._reports[row["id"]], row) for row in self._results["tests"] if row["id"] in self._reports]
+        revise(
+            session.config,
+            [(report, row) for report, row in told if failure_of(row) != failure_of(self._ended[row["id"]])],
+        )
         if self._results["verdict"] != "pass" and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
