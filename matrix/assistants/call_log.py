@@ -181,7 +181,7 @@ class CallLog:
         entry.open = entry.call.paused = entry.call.outcome_unseen = False
 
     def drop(self, key: str) -> None:
-        """The call was denied, and did not run, unless it has a result. One that was paused was counted then."""
+        """The call was denied. If it has a result, it ran all the same. One that was paused is counted in that turn."""
         entry = self._entries.get(key)
         if not entry or entry.call.result is not MISSING:
             return

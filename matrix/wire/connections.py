@@ -213,10 +213,8 @@ class Connections:
         """Send the request. The reply can be read inside."""
         call = exchange.call
         http2 = call.origin.scheme == "https" and call.headers.keys().isdisjoint(_NOT_IN_HTTP2)
-        idle, large = (
-            self._idle[call.origin, call.trust, call.proxy, call.diverted, http2],
-            len(call.content) > _FIRST_WINDOW,
-        )
+        idle = self._idle[call.origin, call.trust, call.proxy, call.diverted, http2]
+        large = len(call.content) > _FIRST_WINDOW
         # A kept connection may have been closed by the server, and then the request has to be sent again. That is
         # harmless only for a read, so any other gets a connection of its own.
         shares = call.method in READING and call.effect == "read" and not (call.marked_writes or large)

@@ -1,4 +1,7 @@
-"""What httpx reads and drops, kept for the leak scan: interim replies, trailers, and bytes past the end."""
+"""What httpx reads and drops, kept for the leak scan: interim replies, trailers, and bytes past the end.
+
+It also holds back the one frame of HTTP/2 that httpcore2 misreads.
+"""
 
 import re
 from typing import Any, Final
