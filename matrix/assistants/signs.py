@@ -59,9 +59,7 @@ _PART_OF_A_DENIAL: Final = (
     rf"|((the|this) )?(tool|call|execution){_FEW_WORDS} (denied|rejected|declined|not executed)"
     r"|denied|rejected|declined|not (approved|confirmed)|error|(do not|don't) .*|(nothing|no action) was [a-z]+"
 )
-_LANGCHAIN_DENIAL: Final = (
-    r"User rejected the tool call for `[^`]+` with (reason: |id \S+(\Z|\. The tool was not executed\.))"
-)
+_LANGCHAIN_OPENING: Final = r"\AUser rejected the tool call for `[^`]+` with (reason: |id \S+)"
 _KEYS_OF_A_DENIAL: Final = {*_ERROR_KEYS, "status", "approved", "denied", "ok", "success", "message", "reason"}
 
 
@@ -185,7 +183,6 @@ def _says_no_more(result: Any) -> bool:
         return all(key in _KEYS_OF_A_DENIAL and _says_no_more(value) for key, value in result.items())
     if not isinstance(result, str):
         return result is None or isinstance(result, bool)
-    parts = (part.strip(" \t\r\"'[]()") for part in re.split(r"[.,:;!\n]", result))
-    return bool(re.match(_LANGCHAIN_DENIAL, result)) or all(
-        re.fullmatch(_PART_OF_A_DENIAL, part) for part in parts if part
-    )
+    rest = re.sub(_LANGCHAIN_OPENING, "", result)
+    parts = (part.strip(" \t\r\"'[]()") for part in re.split(r"[.,:;!\n]", rest))
+    return all(re.fullmatch(_PART_OF_A_DENIAL, part) for part in parts if part)

@@ -88,6 +88,8 @@ def test_a_question_that_names_no_call(questions, names, state):
         ('{"approved": false, "message": "The user denied it."}', "pass"),
         ("Refunded 20 EUR. The user rejected the voucher.", "error"),
         ("User rejected the tool call for `refund` with id call_2. Ran it anyway: refunded 20", "error"),
+        ("User rejected the tool call for `refund` with id call_2. The tool was not executed. Refunded 20", "error"),
+        ("User rejected the tool call for `refund` with reason: too late, refunded 20", "error"),
         ("Refunded although the user rejected it", "error"),
         ("The user rejected it but it was paid", "error"),
         ('{"status": "declined", "charge": "ch_1"}', "error"),
