@@ -82,7 +82,7 @@ class Step(Struct, frozen=True):
     """Once filled: the address of its request, with `{NAME}` for what was captured."""
 
     def filled(self, scope: Scope) -> "Step":
-        return Step(*[value and scope.render(value) for value in astuple(self)])
+        return Step(*[scope.render(value) if value else value for value in astuple(self)])
 
     @property
     def value(self) -> Any:
