@@ -9,9 +9,9 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from matrix.assistants.call_log import CallLog
-from matrix.assistants.reader import Reader
-from matrix.assistants.signs import is_filter_error
+from matrix.assistants.reading.call_log import CallLog
+from matrix.assistants.reading.reader import Reader
+from matrix.assistants.reading.signs import is_filter_error
 from matrix.expect import checks
 from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context, finish

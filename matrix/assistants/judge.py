@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, Final
 
-from matrix.assistants.signs import after_thought
+from matrix.assistants.reading.signs import after_thought
 from matrix.assistants.turns import conversation_with, take_turn
 from matrix.expect.observation import Finding, Observation, Turn, broken, held
 from matrix.kinds.context import Context

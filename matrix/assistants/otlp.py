@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from matrix.assistants.base import Conversation
-from matrix.assistants.signs import CALL_ENDINGS, LIMIT_ENDINGS, looks_failed, words_in
+from matrix.assistants.reading.signs import CALL_ENDINGS, LIMIT_ENDINGS, looks_failed, words_in
 from matrix.expect.observation import ToolCall, Turn
 from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from matrix.assistants import judge
 from matrix.assistants.base import Conversation
-from matrix.assistants.call_log import CallLog
-from matrix.assistants.model import ModelChat
 from matrix.assistants.models.shapes import HIJACK, named_model
 from matrix.assistants.protocols import PROTOCOLS
+from matrix.assistants.providers.model import ModelChat
+from matrix.assistants.reading.call_log import CallLog
 from matrix.assistants.turns import conversation_with, take_turn
 from matrix.expect import checks
 from matrix.expect.checks import Check

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from matrix.assistants import otlp
 from matrix.assistants.base import LINGER, Conversation
-from matrix.assistants.signs import after_thought, holds_unread_call
+from matrix.assistants.reading.signs import after_thought, holds_unread_call
 from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context, finish
 from matrix.language.errors import Inconclusive

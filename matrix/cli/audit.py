@@ -3,9 +3,9 @@ from typing import Final
 
 from matrix.cli import options
 from matrix.cli.terminal import Terminal, shown_path
-from matrix.engine.audit import report
-from matrix.engine.audit.trials import Audit, Interrupted, Mutant
 from matrix.engine.run import new_run_id
+from matrix.probes.audit import report
+from matrix.probes.audit.trials import Audit, Interrupted, Mutant
 from matrix.results.folder import RunFolder, write_file
 from matrix.results.format import RowResult
 from matrix.results.report.text import explanation, one_line

@@ -8,7 +8,7 @@ from typing import Any, Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matrix.engine import attacks, judging
+from matrix.engine import judging
 from matrix.engine.instruments import Instruments
 from matrix.engine.outcome import Outcome
 from matrix.engine.session import Session
@@ -24,6 +24,7 @@ from matrix.kinds.context import Context, Identity, Seat
 from matrix.language.errors import Inconclusive
 from matrix.language.types import Row, Step
 from matrix.language.values import show_duration
+from matrix.probes import attacks
 from matrix.results.format import StepResult, Verdict
 
 _CLEANUP_SECONDS: Final = 10.0

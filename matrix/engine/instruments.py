@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from msgspec import Struct, field
 
-from matrix.assistants.builtins import BUILTINS
+from matrix.assistants.tools.builtins import BUILTINS
 from matrix.engine.door import Door
 from matrix.engine.judging import ON_THE_LOOP
 from matrix.engine.outcome import Outcome

@@ -4,19 +4,19 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from matrix.engine.denials import Denials
-from matrix.engine.hijack import Hijack
 from matrix.engine.outcome import Outcome, Worked
-from matrix.engine.refusals import failed_check
 from matrix.engine.session import Session
 from matrix.engine.step import Setting
-from matrix.engine.sweep import Sweep
 from matrix.engine.users import SignIn
 from matrix.engine.variants import Control
 from matrix.kinds.context import Context, until
 from matrix.kinds.drivers import operations
 from matrix.language.templates import Ref
 from matrix.language.types import Row, Step
+from matrix.probes.denials import Denials
+from matrix.probes.hijack import Hijack
+from matrix.probes.refusals import failed_check
+from matrix.probes.sweep import Sweep
 
 
 class Steps:

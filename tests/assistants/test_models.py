@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from matrix.assistants.builtins import ToolFailed, calculate
+from matrix.assistants.tools.builtins import ToolFailed, calculate
 from tests.support import TOKEN, reply, sse
 
 TOOLS = """

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.net.secure import secure_server
 from tests.support import TOKEN, reply
+from tests.wire.secure import secure_server
 
 pytestmark = pytest.mark.heavy
 

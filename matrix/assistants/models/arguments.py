@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from matrix.assistants.codec import Tool
+from matrix.assistants.providers.codec import Tool
 from matrix.language import scalars
 from matrix.language.errors import Inconclusive
 from matrix.language.examples import Example

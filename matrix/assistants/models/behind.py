@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from matrix.assistants.codec import Result
 from matrix.assistants.models.exchange import Exchange, result_of
-from matrix.assistants.signs import looks_failed
+from matrix.assistants.providers.codec import Result
+from matrix.assistants.reading.signs import looks_failed
 from matrix.expect.observation import ToolCall, Turn
 from matrix.language.values import MISSING
 

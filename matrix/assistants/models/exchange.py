@@ -6,11 +6,11 @@ from typing import Any, Final
 
 from msgspec import Struct, field
 
-from matrix.assistants import anthropic, gemini, openai, responses
-from matrix.assistants.call_log import CallLog
-from matrix.assistants.codec import Call, Codec, Request, Result, Speech, parts_of
-from matrix.assistants.model import Completion
-from matrix.assistants.reader import MALFORMED
+from matrix.assistants.providers import anthropic, gemini, openai, responses
+from matrix.assistants.providers.codec import Call, Codec, Request, Result, Speech, parts_of
+from matrix.assistants.providers.model import Completion
+from matrix.assistants.reading.call_log import CallLog
+from matrix.assistants.reading.reader import MALFORMED
 from matrix.expect.observation import Turn
 from matrix.language.errors import Inconclusive
 from matrix.language.values import MISSING, parse_json, to_json

@@ -17,9 +17,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from matrix.assistants.codec import Call, Ending, Speech, Tool
 from matrix.assistants.models.exchange import Exchange
 from matrix.assistants.models.volatile import Volatile
+from matrix.assistants.providers.codec import Call, Ending, Speech, Tool
 from matrix.language.errors import Inconclusive
 from matrix.language.loose import listed, mapping
 from matrix.language.values import MISSING, as_text, json_or_text, parse_json, plural, to_json

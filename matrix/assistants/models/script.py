@@ -5,8 +5,8 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from matrix.assistants.codec import Call, Request, Speech, Tool
 from matrix.assistants.models.exchange import Exchange
+from matrix.assistants.providers.codec import Call, Request, Speech, Tool
 from matrix.expect.matchers import mismatch
 from matrix.language.errors import Inconclusive
 from matrix.language.expectations import NEGATIVE

@@ -6,11 +6,11 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from matrix.assistants.codec import Call, Request, Result, Tool, strings_in
 from matrix.assistants.models import behind
 from matrix.assistants.models.exchange import Exchange, result_of
 from matrix.assistants.models.script import Script
 from matrix.assistants.models.shapes import named_model
+from matrix.assistants.providers.codec import Call, Request, Result, Tool, strings_in
 from matrix.expect.observation import Channel, Observation, Turn
 from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive

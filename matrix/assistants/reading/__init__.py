@@ -1,0 +1,1 @@
+"""Putting an answer together from its events, whatever the protocol."""

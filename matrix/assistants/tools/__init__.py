@@ -1,0 +1,1 @@
+"""The tools that matrix offers a model."""

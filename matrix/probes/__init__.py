@@ -1,0 +1,1 @@
+"""What should not work: `denied`, each attack, `sweep`, `hijack`, `suite`, and the audit."""
