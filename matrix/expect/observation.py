@@ -218,9 +218,16 @@ class Observation(Struct):
         self.issued |= other.issued
         self.registered += other.registered
 
-    def doubt(self, why: str) -> None:
-        """Say why a pass would not show that the check ran. It is then blind."""
-        self.relies_on.append({"kind": "step", "name": why})
+    def doubt(self, why: str, subject: str = "") -> None:
+        """Say why a pass would not show that the check ran. It is then blind.
+
+        `subject` names the gap for `matrix accept`, so it is the same in every run: a route, a field, a tool or a user.
+        """
+        self.relies_on.append({"kind": "step", "name": why, "subject": subject})
+
+    def leave_open(self, why: str, subject: str) -> None:
+        """Say that something was allowed, and that only a person can tell whether it is meant."""
+        self.relies_on.append({"kind": "open", "name": why, "subject": subject})
 
     def show_nothing(self) -> None:
         """Leave what has arrived so far out of the evidence."""

@@ -147,7 +147,7 @@ def _caveats(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> I
     for row in relying:
         for instrument in row["relies_on"]:
             if text := registered.blindness(instrument):
-                yield "blind", row["id"], text
+                yield "open" if instrument["kind"] == "open" else "blind", row["id"], text
     for row in (*run.get("routines", ()), *tests):
         if row.get("model") == "replayed":
             text = "its model's replies came from a recording, so it does not show what the model says today"

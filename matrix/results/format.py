@@ -9,7 +9,7 @@ Verdict = Literal["pass", "fail", "error", "not_run", "skipped", "waived"]
 Outcome = Literal["pass", "fail", "incomplete"]
 WORST_FIRST: Final[tuple[Verdict, ...]] = ("fail", "error", "not_run", "skipped", "waived", "pass")
 EXIT_CODES: Final[dict[Outcome, int]] = {"pass": 0, "fail": 1, "incomplete": 3}
-CAVEATS: Final = ("blind", "log", "override", "unstaged", "checkout", "untested", "replayed")
+CAVEATS: Final = ("blind", "log", "override", "unstaged", "checkout", "untested", "replayed", "open")
 ModelUse = Literal["replayed", "live", "scripted"]
 
 
@@ -128,9 +128,13 @@ class AttackResult(TypedDict):
 class Instrument(TypedDict):
     """Something that a check relies on to register what must not happen."""
 
-    kind: Literal["witness", "route", "calls", "tool", "user", "step", "path", "query", "address", "private", "result"]
+    kind: Literal[
+        "witness", "route", "calls", "tool", "user", "step", "open", "path", "query", "address", "private", "result"
+    ]
     name: str
-    """Of the witness, tool, user and so on. For `route` it is empty, and for `step` it is what did not show."""
+    """Of the witness, tool, user and so on. For `route` it is empty, and for `step` and `open` it is the caveat."""
+    subject: NotRequired[str]
+    """What its gap is about, in words that are the same in every run."""
     text: NotRequired[str]
     """The caveat, should nothing register it."""
     request: NotRequired[RequestResult]
