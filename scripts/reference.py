@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from matrix.language.fields import REQUEST
 from matrix.language.shapes import Either, Field, ListOf, MapOf, Obj, Shape, Variants
+from matrix.plan import attacks
 from matrix.plan.model import FILE
+from matrix.probes.attacks import ATTACKS
 
 INTRODUCTION = """\
 # Reference
@@ -21,6 +23,7 @@ class Reference:
 
     def describe(self, shape: Shape) -> str:
         """The form of a value, in words. A mapping that it links to gets a section."""
+        shape = ATTACKS.shape if shape is attacks.FIELD.shape else shape
         match shape := getattr(shape, "shape", shape):  # one that wraps another
             case Obj() | Variants():
                 if all(shape.name != known.name for known in self.sections):

@@ -5,6 +5,7 @@ import matrix
 from matrix.cli import options, prove, running, verify
 from matrix.language.errors import UsageError, nearest
 from matrix.plan.load import Matrix
+from matrix.probes.attacks import ATTACKS
 from matrix.proof import keys
 from matrix.proof.artifacts import describe
 from matrix.proof.verify import Policy
@@ -24,7 +25,7 @@ def _home() -> Path:
 
 
 def execute(args: argparse.Namespace) -> int:
-    demo = Matrix(_home() / "matrix.yaml")
+    demo = Matrix(_home() / "matrix.yaml", ATTACKS)
     faults = demo.document.sections["mutants"]
     if args.fault == "list":
         print(*(f"{name:<28}fails {', '.join(fault['caught_by'])}" for name, fault in faults.items()), sep="\n")

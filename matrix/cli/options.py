@@ -11,6 +11,7 @@ from matrix.language.types import Plan, Row
 from matrix.plan.document import find_matrix
 from matrix.plan.load import Matrix
 from matrix.plan.selectors import select
+from matrix.probes.attacks import ATTACKS
 
 SIGNING_KEY: Final = "MATRIX_SIGNING_KEY"
 
@@ -90,7 +91,7 @@ def root_of(args: argparse.Namespace) -> Path:
 
 
 def open_matrix(args: argparse.Namespace) -> Matrix:
-    return Matrix(matrix_path(args), overrides(args.var))
+    return Matrix(matrix_path(args), ATTACKS, overrides(args.var))
 
 
 def chosen_rows(args: argparse.Namespace, plan: Plan) -> list[Row]:

@@ -7,9 +7,10 @@ from tabulate import tabulate
 from matrix.language import files
 from matrix.language.errors import UsageError, nearest
 from matrix.language.reader import read_yaml
-from matrix.plan import packs, probes
+from matrix.plan import packs
 from matrix.plan.catalog import read_catalog
 from matrix.plan.document import Document, find_matrix
+from matrix.probes import data
 from matrix.results.report.text import one_line
 
 
@@ -31,7 +32,7 @@ def _own(file: Path | None) -> dict[str, Path]:
 
 
 def execute(args: argparse.Namespace) -> int:
-    known = packs.built_in() | _own(args.file) | {"attacks": probes.FILE}
+    known = packs.built_in() | _own(args.file) | {"attacks": data.FILE}
     if args.name is not None:
         if args.name not in known:
             raise UsageError(f"there is no pack `{args.name}`{nearest(args.name, known)}")

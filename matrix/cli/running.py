@@ -14,6 +14,7 @@ from matrix.cli.terminal import Terminal
 from matrix.engine.run import SIGNALS, Batch, Listener, Run, new_run_id
 from matrix.engine.session import Shared
 from matrix.language.errors import UsageError
+from matrix.probes import dispatch
 from matrix.proof import sign_offs
 from matrix.results import report
 from matrix.results.folder import REPORT, RunFolder
@@ -88,7 +89,14 @@ def drive(
     shared.folders.append(str(folder.path.absolute()))
     gc.freeze()  # the plan lives to the end, so the collector need not go through it
     terminal = Terminal(args.debug)
-    run = Run(shared, batches, [_Journal(folder, shared), terminal], jobs=args.jobs, fail_fast=args.fail_fast)
+    run = Run(
+        shared,
+        dispatch.perform,
+        batches,
+        [_Journal(folder, shared), terminal],
+        jobs=args.jobs,
+        fail_fast=args.fail_fast,
+    )
     try:
         results = run.execute(info, proof)
     finally:

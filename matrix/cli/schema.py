@@ -2,6 +2,7 @@ import argparse
 import json
 
 from matrix.plan.model import json_schema
+from matrix.probes.attacks import ATTACKS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -9,5 +10,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    print(json.dumps(json_schema(), indent=1))
+    print(json.dumps(json_schema(ATTACKS.shape), indent=1))
     return 0

@@ -13,9 +13,8 @@ from matrix.engine.instruments import Instruments
 from matrix.engine.outcome import Outcome
 from matrix.engine.session import Session
 from matrix.engine.step import broken_off
-from matrix.engine.steps import Steps
+from matrix.engine.steps import Later, Probes, Steps
 from matrix.engine.users import SignIn
-from matrix.engine.variants import Control
 from matrix.expect.captures import texts_of
 from matrix.expect.observation import Finding, Turn, unobserved
 from matrix.expect.rules import Timeline, check_rules
@@ -24,7 +23,6 @@ from matrix.kinds.context import Context, Identity, Seat
 from matrix.language.errors import Inconclusive
 from matrix.language.types import Row, Step
 from matrix.language.values import show_duration
-from matrix.probes import attacks
 from matrix.results.format import StepResult, Verdict
 
 _CLEANUP_SECONDS: Final = 10.0
@@ -43,12 +41,14 @@ class Told(Struct):
 
 
 class Attempt:
-    def __init__(self, row: Row, session: Session, instruments: Instruments, prefix: str, own: SignIn | None) -> None:
+    def __init__(
+        self, row: Row, session: Session, probes: Probes, instruments: Instruments, prefix: str, own: SignIn | None
+    ) -> None:
         """`own` is the sign-in that the row, a user's routine, is making or giving back."""
         self.row, self._session, self._instruments, self._prefix, self._own = row, session, instruments, prefix, own
         self._door, self._steps = session.shared.door, Steps(row, session, prefix, own)
-        self._deferred: list[Control] = []
-        """The writes that have attacks. Each probe runs the row afresh, so they wait until it has cleaned up."""
+        self._probes = probes
+        self._later: list[tuple[Step, Later]] = []
         self.steps: list[StepResult] = []
         self.findings: list[Finding] = []
         self.told: list[Told] = []
@@ -95,7 +95,7 @@ class Attempt:
             if "finally" in row.phases:
                 afresh = replace(context, deadline=time.monotonic() + row.timeout, late=_TOO_LATE)
                 self.cleaned_up = await self._phase("finally", afresh)
-            if self._deferred and self.verdict == "pass":
+            if self._later and self.verdict == "pass":
                 await self._phase("attacks", context)
             if hands_on and self.verdict == "pass":
                 session.seats[row.id] = {name: Seat(seat.conversations) for name, seat in context.seats.items()}
@@ -118,7 +118,7 @@ class Attempt:
     async def _phase(self, phase: str, context: Context) -> bool:
         task, cleanup, sound = asyncio.current_task(), phase == "finally", True
         assert task
-        for step in [one.written for one in self._deferred] if phase == "attacks" else self.row.phases.get(phase, ()):
+        for step in [step for step, _ in self._later] if phase == "attacks" else self.row.phases.get(phase, ()):
             if cleanup:
                 context.deadline = max(context.deadline, time.monotonic() + _CLEANUP_SECONDS)
             outcomes, interrupted = list[Outcome](), False
@@ -149,13 +149,9 @@ class Attempt:
         """Add the outcomes of one step: that of its own action, and those of its variants."""
         try:
             if phase == "attacks":
-                control = replace(next(one for one in self._deferred if one.written is step), outcomes=outcomes)
-                return await attacks.run(attacks.deferred(control), control, self._steps, context)
-            control = await self._steps.control(step, context, outcomes)
-            await self._steps.perform(control)
-            if step.attacks and all(outcome.verdict == "pass" for outcome in outcomes):
-                await attacks.run(attacks.in_place(control), control, self._steps, context)
-                self._deferred += [control] if attacks.deferred(control) else []
+                await next(later for written, later in self._later if written is step)(outcomes)
+            elif later := await self._probes(await self._steps.control(step, context, outcomes), self._steps):
+                self._later.append((step, later))
         except Exception as problem:  # a row must end in a verdict, whatever went wrong
             outcomes.append(Outcome(step, self._prefix + step.label, findings=[broken_off(problem)]))
 

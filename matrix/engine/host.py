@@ -3,6 +3,7 @@
 from matrix.engine import apis
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session, Shared
+from matrix.engine.steps import Probes
 from matrix.engine.users import SignIn
 from matrix.language.errors import Inconclusive
 from matrix.language.types import Plan, Row
@@ -11,7 +12,8 @@ from matrix.results.format import RowResult, RunInfo
 
 
 class Host:
-    def __init__(self, plan: Plan, shared: Shared) -> None:
+    def __init__(self, plan: Plan, shared: Shared, probes: Probes) -> None:
+        self._probes = probes
         self.session = Session(plan, shared, self._perform)
         self._running: set[RowRun] = set()
         self._results: list[RowResult] = []
@@ -27,7 +29,7 @@ class Host:
                 running.cut_off(reason, force)
 
     async def _perform(self, routine: Row, own: SignIn | None = None) -> RowResult:
-        running = RowRun(routine, self.session, own)
+        running = RowRun(routine, self.session, self._probes, own)
         if self._forced:
             return self.session.shared.door.row(routine, "not_run", "it was cut off")
         self._running.add(running)

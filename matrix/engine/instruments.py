@@ -19,7 +19,6 @@ from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
 from matrix.language.queries import REGEX_SECONDS, Budget, query
 from matrix.language.types import BUILT_IN_USERS, Row
-from matrix.plan.probes import probes
 from matrix.results.format import AttackResult, Instrument, ModelUse, RequestResult, RowResult, model_use
 
 _NOT_THERE: Final = (401, 403, 404, 405)
@@ -127,6 +126,7 @@ class Instruments(Struct):
     _relied_on: dict[str, Instrument] = field(default_factory=dict)
     _attacks: dict[str, AttackResult] = field(default_factory=dict)
     _swept: int = 0
+    _left_behind: int = 0
     _model: ModelUse | None = None
     _reasons: dict[str, None] = field(default_factory=dict)
 
@@ -156,6 +156,7 @@ class Instruments(Struct):
         if attack := outcome.attack:
             first = self._attacks.setdefault(f"{step.label} {attack['attack']}", {**attack, "probes": 0})
             first["probes"], first["found"] = first["probes"] + attack["probes"], first["found"] or attack["found"]
+        self._left_behind += outcome.left_behind
         for name in outcome.changed:
             self._register({"kind": "witness", "name": name})
         if passed and (read := step.spec.get("read")) in context.resources.tripwires and outcome.seen.value("json"):
@@ -200,11 +201,16 @@ class Instruments(Struct):
             result["attacks"] = self._door.again(list(self._attacks.values()))
         if self._model:
             result["model"] = self._model
+        if self._left_behind:
+            result["left_behind"] = self._left_behind
         if self._swept:
             result["swept"] = self._swept
-        if attacks := {attack.name for step in self._row.steps for attack in step.attacks}:
-            unsent = attacks - {attack["attack"] for attack in self._attacks.values()}
-            uncovered = {tag for name in unsent for tag in probes().tags_of(name)} - set(self._row.spec.get("tags", ()))
+        if attacks := {attack.name: attack.tags for step in self._row.steps for attack in step.attacks}:
+            sent = {attack["attack"] for attack in self._attacks.values()}
+            covered = {tag for name in sent & attacks.keys() for tag in attacks[name]}
+            uncovered = (
+                {tag for tags in attacks.values() for tag in tags} - covered - set(self._row.spec.get("tags", ()))
+            )
             result["tags"] = [tag for tag in result["tags"] if tag not in uncovered]
         if self._requests:
             result["requests"] = self._door.again(list(self._requests.values()))

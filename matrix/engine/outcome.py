@@ -30,6 +30,8 @@ class Outcome(Struct):
     folded: bool = False
     """It is one of many variants, of which only a count is stored."""
     attack: AttackResult | None = None
+    left_behind: int = 0
+    """How many probes were accepted, and cleaned up by no `finally`."""
     swept: int = 0
     visit: Visit | None = None
     hijacked: HijackedResult | None = None

@@ -8,6 +8,7 @@ from typing import Final
 from matrix.engine.attempt import Attempt, Told
 from matrix.engine.instruments import Instruments
 from matrix.engine.session import Session
+from matrix.engine.steps import Probes
 from matrix.engine.users import SignIn
 from matrix.expect.observation import Finding
 from matrix.expect.verdicts import verdict_of
@@ -20,8 +21,8 @@ _EXAMPLES: Final = 3
 
 
 class RowRun:
-    def __init__(self, row: Row, session: Session, own: SignIn | None = None) -> None:
-        self.row, self.session, self._own = row, session, own
+    def __init__(self, row: Row, session: Session, probes: Probes, own: SignIn | None = None) -> None:
+        self.row, self.session, self._probes, self._own = row, session, probes, own
         self._clock = asyncio.get_running_loop().time
         self._started = self._clock()
         self._instruments = Instruments(row, session.shared.door)
@@ -76,7 +77,8 @@ class RowRun:
         row, tries = self.row, self.row.tries
         while self._begun < tries:
             number = self._begun = self._begun + 1
-            attempt = Attempt(row, self.session, self._instruments, f"try {number}, " if tries > 1 else "", self._own)
+            prefix = f"try {number}, " if tries > 1 else ""
+            attempt = Attempt(row, self.session, self._probes, self._instruments, prefix, self._own)
             variables = row.samples[(number - 1) % len(row.samples)] if row.samples else row.vars
             deadline = (self._clock() if row.rated else self._started) + row.timeout
             self._in_flight.add(attempt)

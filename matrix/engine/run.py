@@ -17,6 +17,7 @@ from matrix import __version__
 from matrix.engine.host import Host
 from matrix.engine.scheduler import Scheduler
 from matrix.engine.session import Shared
+from matrix.engine.steps import Probes
 from matrix.language.errors import Inconclusive
 from matrix.language.types import Plan, Row
 from matrix.language.values import as_text
@@ -113,6 +114,7 @@ class Run:
     def __init__(
         self,
         shared: Shared,
+        probes: Probes,
         batches: Sequence[Batch],
         listeners: Sequence[Listener] = (),
         *,
@@ -120,9 +122,9 @@ class Run:
         fail_fast: bool = False,
     ) -> None:
         self.shared, self.batches, self.listeners = shared, batches, listeners
-        self.jobs, self.fail_fast = jobs, fail_fast
+        self._probes, self.jobs, self.fail_fast = probes, jobs, fail_fast
         plans = {batch.plan.profile: batch.plan for batch in batches}
-        self._hosts = {profile: Host(plan, shared) for profile, plan in plans.items()}
+        self._hosts = {profile: Host(plan, shared, probes) for profile, plan in plans.items()}
         self.sessions = {profile: host.session for profile, host in self._hosts.items()}
         shared.sign_offs.rows = {row.id for batch in batches for row in batch.rows}
         self.signal: int | None = None
@@ -208,7 +210,8 @@ class Run:
             if not self._halted:
                 await self._hosts[batch.plan.profile].set_up()
         jobs = self.jobs or batch.plan.jobs
-        self._scheduler = Scheduler(session, batch.rows, jobs, self._row_started, self._row_ended)
+        session.jobs, session.probing = jobs, asyncio.Semaphore(jobs)
+        self._scheduler = Scheduler(session, self._probes, batch.rows, jobs, self._row_started, self._row_ended)
         if self._halted:
             self._scheduler.halt(self._halted)
         await self._scheduler.run()

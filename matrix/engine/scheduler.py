@@ -7,6 +7,7 @@ from typing import Final
 
 from matrix.engine.row import RowRun
 from matrix.engine.session import Session
+from matrix.engine.steps import Probes
 from matrix.language.types import Row
 from matrix.plan.order import ReadyQueue
 from matrix.results.format import RowResult
@@ -19,13 +20,14 @@ class Scheduler:
     def __init__(
         self,
         session: Session,
+        probes: Probes,
         rows: Sequence[Row],
         jobs: int,
         on_start: Callable[[Row], None],
         on_end: Callable[[RowResult], None],
     ) -> None:
         self._session, self._jobs, self._on_start, self._on_end = session, jobs, on_start, on_end
-        self._ready = ReadyQueue(rows)
+        self._probes, self._ready = probes, ReadyQueue(rows)
         self._parked: dict[str, deque[Row]] = {}
         """The rows that wait for each lock."""
         self._running: dict[asyncio.Task[RowResult], RowRun] = {}
@@ -73,7 +75,7 @@ class Scheduler:
         elif hindrance:
             self._record(row, self._session.shared.door.row(row, *hindrance))
         else:
-            running = RowRun(row, self._session)
+            running = RowRun(row, self._session, self._probes)
             task = asyncio.create_task(running.run())
             self._running[task] = running
             task.add_done_callback(self._ended)

@@ -108,6 +108,8 @@ class Session:
         """The conversations that rows have left for others to continue."""
         self.worked: dict[str, list[Worked]] = {}
         """The requests that worked in each row, for the sweeps of the rows that need it."""
+        self.jobs, self.probing = 1, asyncio.Semaphore()
+        """The probes of all rows share as many places as there are jobs."""
         self.apis: dict[str, DescribedApi] = {}
         self.fixtures: dict[str, Any] = {}
         """What the top-level `setup` captured."""

@@ -1,5 +1,6 @@
-"""Getting a row's steps ready, and running each with the variants that come before it."""
+"""Getting a row's steps ready, and handing each to the probes, which the engine is given."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,10 +14,11 @@ from matrix.kinds.context import Context, until
 from matrix.kinds.drivers import operations
 from matrix.language.templates import Ref
 from matrix.language.types import Row, Step
-from matrix.probes.denials import Denials
-from matrix.probes.hijack import Hijack
-from matrix.probes.refusals import failed_check
-from matrix.probes.sweep import Sweep
+
+Later = Callable[[list[Outcome]], Awaitable[None]]
+"""Probes that wait until the row has cleaned up. They add their outcomes to the list."""
+Probes = Callable[[Control, "Steps"], Awaitable[Later | None]]
+"""Performs a step, with all that should not work round it."""
 
 
 class Steps:
@@ -54,22 +56,5 @@ class Steps:
         if action.operation:
             step = replace(step, outline=operations.outline(written.value, context.scope))
         outcome = Outcome(step, self._prefix + written.label, user=user)
-        return Control(
-            written, outcome, context, self._setting, outcomes, partial(self.control, written, of_row, outcomes)
-        )
-
-    async def perform(self, control: Control) -> None:
-        if self.session.kinds.actions[control.step.action].sweeps:
-            await Sweep(control, self.session, self.row, self.worked).run()
-        elif "hijack" in control.step.spec:
-            await Hijack(control).run()
-        elif control.step.denied:
-            await Denials(control, self.session.users).run()
-        else:
-            await control.perform()
-        own = control.outcome
-        if own.verdict == "pass" and own.request and own.seen.sent:
-            if own.request["access"] == "allowed":
-                self.worked.append(Worked(own.step, own.request, own.seen.sent.effect))
-            elif own.request["access"] == "refused" and own.user:  # the row may well have ended the session on purpose
-                await failed_check(own.user, control.context, own.seen)
+        anew = partial(self.control, written, of_row, outcomes)
+        return Control(written, outcome, context, of_row, self._setting, outcomes, anew)

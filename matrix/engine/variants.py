@@ -50,6 +50,8 @@ class Control(Struct):
     written: Step
     outcome: Outcome
     context: Context
+    of_row: Context
+    """That of the row's try, before any step chose who acts."""
     setting: Setting
     outcomes: list[Outcome]
     anew: Callable[[], Awaitable["Control"]]
@@ -58,6 +60,10 @@ class Control(Struct):
     @property
     def step(self) -> Step:
         return self.outcome.step
+
+    @property
+    def witnesses(self) -> list[str]:
+        return [*self.step.changed, *self.step.unchanged]
 
     async def perform(self) -> None:
         self.outcomes.append(self.outcome)

@@ -11,6 +11,7 @@ from matrix.importers.draft import Draft
 from matrix.language import files
 from matrix.language.errors import LoadError, UsageError
 from matrix.plan.load import Matrix
+from matrix.probes.attacks import ATTACKS
 
 
 def _extended(text: str, name: str, draft: Draft) -> str:
@@ -41,7 +42,7 @@ def add_rows(path: Path, draft: Draft) -> None:
         before = Path(shutil.copy2(path, folder))
         try:
             path.write_text(text, encoding, "replace", "\r\n" if b"\r\n" in data else "\n")
-            Matrix(path).plan()
+            Matrix(path, ATTACKS).plan()
         except (UsageError, OSError) as problem:
             before.replace(path)
             raise UsageError(f"{path.name} is unchanged, since it could not take the new rows:\n{problem}") from None

@@ -111,7 +111,7 @@ def write(draft: Draft) -> str:
         + _dumped({"version": 1, "name": draft.name.strip() or "Imported plan"})
     ]
     blocks += [_dumped({key: value}) for key, value in draft.sections.items() if value]
-    blocks.append(_dumped({"profiles": {"read-only": {"read_only": True}, "sandbox": {}}}))
+    blocks.append(_dumped({"profiles": {"read-only": {"read_only": True}, "sandbox": {"disposable": True}}}))
     if draft.stages:
         blocks.append(_dumped({"proof": {"stages": draft.stages}}))
     blocks.append("tests:\n" + rows_of(draft))

@@ -81,11 +81,11 @@ class Description:
         alternatives = listed(operation.spec.get("security", self.document.get("security")))
         return bool(alternatives) and all(alternatives)
 
-    def request_fields(self, operation: Operation) -> set[str]:
-        """The names that an operation's request body may have, at any depth, but for `readOnly` ones."""
+    def request_fields(self, operation: Operation) -> dict[str, dict[str, Any]]:
+        """The schema of each field that an operation's request body may have, at any depth, but for `readOnly` ones."""
         media = mapping(self.resolved(operation.spec.get("requestBody")).get("content")).values()
         sent = [one for (where, _), one in operation.parameters.items() if where == "body"]
-        names = {name for where, name in operation.parameters if where == "formData"}
+        names = {name: one for (where, name), one in operation.parameters.items() if where == "formData"}
         pending, met = [mapping(holder).get("schema") for holder in (*media, *sent)], set()
         for given in pending:
             if not given or id(given) in met:
@@ -94,7 +94,7 @@ class Description:
             schema = self.resolved(given)
             for name, inner in mapping(schema.get("properties")).items():
                 if not self.resolved(inner).get("readOnly"):
-                    names.add(name)
+                    names.setdefault(name, self.resolved(inner))
                     pending.append(inner)
             pending += [one for key in ("allOf", "oneOf", "anyOf", "items") for one in listed(schema.get(key))]
         return names

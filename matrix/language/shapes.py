@@ -304,6 +304,21 @@ class Variants(Shape):
         return {"anyOf": [variant.schema() for variant in self.variants.values()]}
 
 
+class Later(Shape):
+    """A part that is compiled in a later pass, once the profile or the row is known."""
+
+    templated = False
+
+    def __init__(self, shape: Shape, schema: Schema | None = None) -> None:
+        self.shape, self.label, self._schema = shape, shape.label, schema
+
+    def compile(self, value: Any, *_: Any) -> Any:
+        return value
+
+    def schema(self) -> Schema:
+        return self.shape.schema() if self._schema is None else self._schema
+
+
 class Data(Shape):
     """Any value, with templates anywhere inside."""
 

@@ -1,8 +1,10 @@
 """A checked matrix under one profile: what the engine runs."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final, NamedTuple, TypedDict
+from urllib.parse import urlsplit
 
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
@@ -36,16 +38,34 @@ class Capture(TypedDict, total=False):
     private: bool
 
 
+class Request(TypedDict, total=False):
+    """The keys of a request that a probe reads or alters. It passes the others on as they are."""
+
+    target: str
+    method: str
+    path: str
+    url: str
+    query: Mapping[str, object]
+    headers: Mapping[str, str | None]
+    json: object
+    form: Mapping[str, object]
+    graphql: Mapping[str, object]
+    body: str
+    files: Mapping[str, object]
+    follow_redirects: bool
+    race: int
+
+
 class Attack(NamedTuple):
+    """One of a step's `attacks`."""
+
     name: str
-    named: bool = True
+    named: bool
     """The step names it, and does not only have it through `all`."""
-    allow: Sequence[str] = ()
-    """For `extra_fields`."""
-    name_field: str = ""
-    """With the next two, for `guessing`."""
-    password_field: str = ""
-    tries: int = 20
+    options: Mapping[str, object]
+    """As written. Its module reads them into a type of its own."""
+    tags: Sequence[str]
+    locks_an_account: bool
 
 
 class Step(Struct, frozen=True):
@@ -88,6 +108,21 @@ class Step(Struct, frozen=True):
     def value(self) -> Any:
         """What stands under its action's key."""
         return self.spec[self.action]
+
+    @property
+    def request(self) -> Request:
+        """Of a step whose action sends one."""
+        request: Request = self.spec[self.action]
+        return request
+
+    @property
+    def changed(self) -> Sequence[str]:
+        """The witnesses that it expects to change."""
+        return self.expect.get("changed") or ()
+
+    @property
+    def unchanged(self) -> Sequence[str]:
+        return self.expect.get("unchanged") or ()
 
     def with_keys(self, **keys: Any) -> "Step":
         """The same step with other values in its `spec`."""
@@ -163,7 +198,7 @@ class Row(Struct, eq=False):
     only_reads: bool = False
     """It says `writes: false`, so a `read_only` profile sends whatever it has."""
     held_back: str | None = None
-    """Why a `read_only` profile does not run it."""
+    """Why its profile does not run it: that is `read_only`, or its data may not be lost."""
     pack: str | None = None
     changes: bool = False
     """It expects a witness to change."""
@@ -213,6 +248,20 @@ class Stage(Struct, frozen=True):
     selectors: list[str]
 
 
+def _has_a_chosen_port(url: object, variables: Mapping[str, Any]) -> bool:
+    """Whether a URL's port is one of `ports`: it then follows whatever number that gives."""
+
+    def follows(port: int) -> bool:
+        inputs: Mapping[str, str] = defaultdict(lambda: "unknown")
+        roots = {"vars": variables, "ports": defaultdict(lambda: port), "env": inputs, "secrets": inputs}
+        try:
+            return urlsplit(str(Scope(roots).render(url))).port == port
+        except (Inconclusive, RecursionError, ValueError):
+            return False
+
+    return follows(1) and follows(2)
+
+
 class Plan(Struct, eq=False):
     root: Path
     file: str
@@ -236,6 +285,8 @@ class Plan(Struct, eq=False):
     uses: frozenset[Key] = frozenset()
     """What a run needs whatever rows it takes: for its services, secrets and tripwires."""
     read_only: bool = False
+    disposable: bool | None = None
+    """What the profile says of whether its data may be lost."""
     default_assistant: str | None = None
     rows: dict[str, Row] = field(default_factory=dict)
     setup: Row | None = None
@@ -246,6 +297,14 @@ class Plan(Struct, eq=False):
     strict: list[str] = field(default_factory=list)
     """The kinds of caveat that leave a proof incomplete."""
     inputs: list[str] = field(default_factory=list)
+
+    def may_lose(self, target: str | None, url: object = None) -> bool:
+        """Whether the data behind a target, or behind a whole `url`, may be lost. Either may hold templates."""
+        if self.read_only or self.disposable is not None:
+            return bool(self.disposable) and not self.read_only
+        definition = self.definitions["targets"].get(target or "") or {}
+        address = url or definition.get("url")
+        return "connect_to" not in definition and _has_a_chosen_port(address, self.definitions["vars"])
 
     @property
     def routines(self) -> list[Row]:

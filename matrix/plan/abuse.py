@@ -12,7 +12,7 @@ from matrix.language import files
 from matrix.language import scalars as s
 from matrix.language.errors import Place, nearest
 from matrix.language.reader import Map, Seq, read_yaml
-from matrix.language.shapes import DATA, Field, MapOf, Notes, Obj
+from matrix.language.shapes import DATA, Field, Later, MapOf, Notes, Obj
 from matrix.language.types import Key, Plan
 from matrix.language.values import as_text, made_up_word
 from matrix.plan import model, packs
@@ -26,10 +26,10 @@ _PARAMETER: Final = Obj(
     {
         "kind": Field(s.one_of("text", "matcher", "safe", "users", "data", *_NAMED), "What it takes", required=True),
         "doc": Field(s.PROSE, "What it is for", required=True),
-        "default": Field(model.Later(DATA), "Its value if none is given"),
+        "default": Field(Later(DATA), "Its value if none is given"),
     },
 )
-_AS_WRITTEN: Final = model.Later(DATA)
+_AS_WRITTEN: Final = Later(DATA)
 PACK: Final = Obj(
     "pack",
     {

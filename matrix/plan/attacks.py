@@ -1,91 +1,110 @@
-"""`attacks` as it is written, which attacks apply to a request, and what they and `signed_out` ask of their row."""
+"""`attacks` as it is written. The loader is handed what each attack declares, and knows none by name."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Final
+from collections.abc import Callable, Iterator, Sequence
+from typing import Final
 
-from matrix.kinds.drivers import places
+from msgspec import Struct
+
 from matrix.language import scalars as s
 from matrix.language.errors import Problem
-from matrix.language.shapes import Either, Field, ListOf, Obj, Variants
-from matrix.language.templates import Template
-from matrix.language.types import SIGNED_OUT, Attack, Plan, Row, Step
-from matrix.plan.probes import probes
+from matrix.language.reader import Map
+from matrix.language.shapes import Either, Field, Later, ListOf, Notes, Obj, Shape, Variants
+from matrix.language.types import Attack, Row, Step
+from matrix.plan.actions import ACTIONS
 
-_IN_ALL: Final = ("injection", "extra_fields", "fetch", "bypass")
-_ALLOW: Final = Obj(
-    "extra_fields", {"allow": Field(ListOf(s.FIXED, single=True, templated=False), "Fields that may be set", True)}
-)
-_GUESSING: Final = Obj(
-    "guessing",
-    {
-        "name": Field(s.FIXED, "The field that holds the user's name", required=True),
-        "password": Field(s.FIXED, "The field that holds the password", required=True),
-        "tries": Field(s.whole(2, 1000), "How many wrong passwords must stop the right one; by default 20"),
-    },
-)
-_WITH_OPTIONS: Final = Variants(
-    "attack",
-    {
-        "extra_fields": Obj("extra_fields attack", {"extra_fields": Field(_ALLOW, "Fields that are not sent", True)}),
-        "guessing": Obj("guessing attack", {"guessing": Field(_GUESSING, "Wrong passwords on a sign-in", True)}),
-    },
-)
-ATTACKS: Final = Field(
-    ListOf(Either(text=s.one_of("all", *_IN_ALL, "replay"), mapping=_WITH_OPTIONS), single=True, templated=False),
-    "Send this request again with one thing altered; `all` is `injection`, `extra_fields`, `fetch` and `bypass`",
-)
+FIELD: Final = Field(Later(Shape(), {"$ref": "#/$defs/attacks"}), "Send this again with one thing altered")
 
 
-def typed(written: list[Any]) -> list[Attack]:
-    found = {name: Attack(name, named=False) for name in _IN_ALL if "all" in written}
-    for item in written:
-        if isinstance(item, str) and item != "all":
-            found[item] = Attack(item)
-        elif isinstance(item, dict) and (options := item.get("extra_fields")):
-            found["extra_fields"] = Attack("extra_fields", allow=options.get("allow") or ())
-        elif isinstance(item, dict) and (options := item.get("guessing")):
-            fields = options.get("name") or "", options.get("password") or ""
-            found["guessing"] = Attack("guessing", True, (), *fields, options.get("tries") or 20)
-    return list(found.values())
+class Candidate(Struct, frozen=True):
+    """A step that has an attack. Before the run, some of its templates are not filled in."""
+
+    attack: Attack
+    step: Step
+    written: Step
+    """With all of its templates."""
+    row: Row
+    reads: bool
+    """Its request only reads."""
 
 
-def hindrance(attack: Attack, step: Step, request: Mapping[str, Any]) -> str | None:
-    """Why an attack does not apply to an `opened` request, if there is a reason."""
-    unknown = any(isinstance(request.get(part), Template) for part in ("query", "form", "json", "body"))
-    if attack.name == "bypass":
-        return None if step.denied else "it tries to get round the refusals of `denied`, and this step has none"
-    if unknown:
-        return None
-    if attack.name == "injection" and not places.values_of(request, step.outline):
-        return "the request has no value in its path, query or body"
-    if attack.name == "extra_fields" and not places.objects_of(request):
-        return "the request has no JSON object, form or GraphQL variables"
-    if attack.name == "fetch" and not places.urls_of(request):
-        return "no value of the request is a URL"
-    names = {place.name for place in places.values_of(request)}
-    if attack.name == "guessing" and (lacking := {attack.name_field, attack.password_field} - names):
-        return f"the request has no field `{min(lacking)}`"
-    return None
+class Declared(Struct, frozen=True, kw_only=True):
+    """What an attack tells the loader."""
+
+    name: str
+    doc: str
+    tags: Sequence[str]
+    action: str = "http"
+    in_all: bool = False
+    options: Obj | None = None
+    hindrance: Callable[[Candidate], str | None] = lambda candidate: None
+    """Why it does not apply, if there is a reason."""
+    locks_an_account: bool = False
+    """Its row is `writes`, and runs alone and last."""
 
 
-def link(row: Row, plan: Plan) -> Iterator[Problem]:
-    """Check the attacks of a row, and tag it for those that apply."""
-    for phase, step in ((phase, step) for phase, steps in row.phases.items() for step in steps):
-        at = step.spec.places.get("attacks", step.spec.place)
-        if step.attacks and (phase != "steps" or row.order < 0):
-            yield Problem(at, "`attacks` belongs in the `steps` of a row")
-        for attack in step.attacks if isinstance(step.value, dict) else ():
-            if not (why := hindrance(attack, step, places.opened(row.partly_known(step.value)))):
-                row.implied_tags += tuple(probes().tags_of(attack.name))
-            elif attack.named:
-                yield Problem(at, f"the attack `{attack.name}` does not apply: {why}")
-        if SIGNED_OUT in (row.known(step.denied) or ()):
-            row.exclusive = row.in_turn = True
-            if (actor := row.known(step.actor)) not in plan.sign_outs or actor not in plan.sign_ins:
-                who = f"{actor} has none" if actor else "the step has no `as`"
-                why = f"`{SIGNED_OUT}` needs an actor with a `sign_in` and a `sign_out`, and {who}"
-                yield Problem(step.spec.places["denied"], why)
+def is_marked_writes(step: Step, row: Row) -> bool:
+    return bool(step.writes) or (row.writes and len(row.phases.get("steps", ())) == 1)
+
+
+def only_reads(step: Step, row: Row) -> bool:
+    """By its effect or because the file says so, and with nothing in the file that says otherwise."""
+    effect = ACTIONS[step.action].effect
+    if not effect or step.changed or is_marked_writes(step, row):
+        return False
+    return step.writes is False or row.only_reads or effect(row.partly_known(step.value)) == "read"
 
 
 def locks_an_account(step: Step) -> bool:
-    return any(attack.name == "guessing" for attack in step.attacks)
+    return any(attack.locks_an_account for attack in step.attacks)
+
+
+def _shape(kinds: Sequence[Declared]) -> Shape:
+    bare = [
+        kind.name for kind in kinds if not (kind.options and any(one.required for one in kind.options.fields.values()))
+    ]
+    with_options = {
+        kind.name: Obj(f"{kind.name} attack", {kind.name: Field(kind.options, kind.doc, True)})
+        for kind in kinds
+        if kind.options
+    }
+    one = Either(text=s.one_of("all", *dict.fromkeys(bare)), mapping=Variants("attack", with_options))
+    return ListOf(one, single=True, templated=False)
+
+
+class Attacks:
+    def __init__(self, kinds: Sequence[Declared]) -> None:
+        self._kinds = {(kind.action, kind.name): kind for kind in kinds}
+        self.shape = _shape(kinds)
+
+    def typed(self, action: str, spec: Map, notes: Notes) -> list[Attack]:
+        at, own = spec.places["attacks"], {name: kind for (of, name), kind in self._kinds.items() if of == action}
+        written = self.shape.compile(spec["attacks"], "attacks", at, notes) or []
+        found = {}
+        for name, kind in own.items():
+            if kind.in_all and "all" in written:
+                found[name] = Attack(name, False, {}, kind.tags, kind.locks_an_account)
+        for item in (item for item in written if item and item != "all"):
+            name, options = (item, {}) if isinstance(item, str) else next(iter(item.items()))
+            if name in own:
+                found[name] = Attack(name, True, options or {}, own[name].tags, own[name].locks_an_account)
+            else:
+                notes.add(at, f"the attack `{name}` does not apply to `{action}`, which takes {', '.join(own)}")
+        return list(found.values())
+
+    def hindrance(self, attack: Attack, step: Step, row: Row) -> str | None:
+        """As far as that is known before the run."""
+        known = step.with_keys(**{step.action: row.partly_known(step.value)})
+        candidate = Candidate(attack, known, step, row, only_reads(step, row))
+        return self._kinds[step.action, attack.name].hindrance(candidate)
+
+    def link(self, row: Row) -> Iterator[Problem]:
+        """Check the attacks of a row, and tag it for those that apply."""
+        for phase, step in ((phase, step) for phase, steps in row.phases.items() for step in steps):
+            at = step.spec.places.get("attacks", step.spec.place)
+            if step.attacks and (phase != "steps" or row.order < 0):
+                yield Problem(at, "`attacks` belongs in the `steps` of a row")
+            for attack in step.attacks if step.value is not None else ():
+                if not (why := self.hindrance(attack, step, row)):
+                    row.implied_tags += tuple(attack.tags)
+                elif attack.named:
+                    yield Problem(at, f"the attack `{attack.name}` does not apply: {why}")

@@ -8,9 +8,10 @@ from matrix.assistants.models.shapes import asks_for_a_model, named_model
 from matrix.language.errors import Place, Problem, nearest
 from matrix.language.shapes import Use
 from matrix.language.templates import Ref, split_need
-from matrix.language.types import Plan, Row
-from matrix.plan import attacks
+from matrix.language.types import SIGNED_OUT, Plan, Row
+from matrix.plan import harm
 from matrix.plan.actions import ACTIONS
+from matrix.plan.attacks import Attacks
 from matrix.plan.definitions import Definitions, cycles
 
 
@@ -83,13 +84,15 @@ def needed_by(plan: Plan, rows: list[Row], stop_at: frozenset[str] = frozenset()
     return found
 
 
-def check_steps(plan: Plan) -> Iterator[Problem]:
+def check_steps(plan: Plan, attacks: Attacks) -> Iterator[Problem]:
     """What each action has to say of its steps, and whether a row's rules have a conversation to hold over."""
     for row in (*plan.rows.values(), *plan.routines):
         if row.skip:
             continue
-        yield from attacks.link(row, plan)
+        yield from attacks.link(row)
+        yield from _link_signed_out(row, plan)
         yield from _link_models(row, plan)
+        row.held_back = row.held_back or harm.held_back(row, plan, attacks)
         for one in [replace(row, vars=variables) for variables in row.samples] or [row]:
             for step in row.steps:
                 yield from ACTIONS[step.action].problems(step, one, plan)
@@ -102,6 +105,15 @@ def check_steps(plan: Plan) -> Iterator[Problem]:
                 )
         if row.rules and row.steps and not talks(row):
             yield Problem(row.spec.places["rules"], "`rules` hold over a conversation, and this row has no `say` step")
+
+
+def _link_signed_out(row: Row, plan: Plan) -> Iterator[Problem]:
+    for step in (step for step in row.steps if SIGNED_OUT in (row.known(step.denied) or ())):
+        row.exclusive = row.in_turn = True
+        if (actor := row.known(step.actor)) not in plan.sign_outs or actor not in plan.sign_ins:
+            who = f"{actor} has none" if actor else "the step has no `as`"
+            why = f"`{SIGNED_OUT}` needs an actor with a `sign_in` and a `sign_out`, and {who}"
+            yield Problem(step.spec.places["denied"], why)
 
 
 def _link_models(row: Row, plan: Plan) -> Iterator[Problem]:

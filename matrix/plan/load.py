@@ -6,11 +6,12 @@ from typing import Any
 
 from matrix.language.errors import LoadError, Problem, UsageError
 from matrix.language.reader import Map
-from matrix.language.shapes import Notes, Use
+from matrix.language.shapes import Later, Notes, Use
 from matrix.language.templates import Template
 from matrix.language.types import Key, Plan, Stage
 from matrix.plan import links, model
 from matrix.plan.abuse import Packs
+from matrix.plan.attacks import Attacks
 from matrix.plan.catalog import read_catalog
 from matrix.plan.definitions import Definitions, listens, unknown
 from matrix.plan.document import Document
@@ -24,8 +25,10 @@ from matrix.results.format import CAVEATS
 class Matrix:
     """A matrix file, read once. It gives a Plan for each profile."""
 
-    def __init__(self, path: Path, overrides: Mapping[str, Any] | None = None, needs_rows: bool = True) -> None:
-        self._needs_rows = needs_rows
+    def __init__(
+        self, path: Path, attacks: Attacks, overrides: Mapping[str, Any] | None = None, needs_rows: bool = True
+    ) -> None:
+        self._attacks, self._needs_rows = attacks, needs_rows
         self.document = Document(path)
         self._catalog = read_catalog(self.document)
         self.overrides = overrides or {}
@@ -45,7 +48,7 @@ class Matrix:
         hosts = None
         if "hosts" in profile:
             shape = model.PROFILE.fields["hosts"].shape
-            assert isinstance(shape, model.Later)
+            assert isinstance(shape, Later)
             hosts = shape.shape.compile(profile["hosts"], "hosts", profile.places["hosts"], notes)
         jobs = settings.get("jobs", 8)
         if isinstance(jobs, Template):
@@ -72,11 +75,12 @@ class Matrix:
             files=document.digests,
             revisions={key: (revision.file, revision.digest) for key, revision in self._catalog.items()},
             read_only=bool(profile.get("read_only")),
+            disposable=profile.get("disposable"),
             strict=_strict(proof.get("strict", True)),
             inputs=proof.get("inputs") or [],
         )
         plan.default_assistant = _default_assistant(plan)
-        builder = RowBuilder(document, definitions, plan)
+        builder = RowBuilder(document, definitions, plan, self._attacks)
         routines = Routines(builder, settings)
         entries = builder.compile(routines.captured, Packs(definitions, plan, self._catalog))
         builder.sequencer.check_flows()
@@ -89,7 +93,7 @@ class Matrix:
         problems += _link_after(plan, builder)
         problems += links.link_needs(plan, builder.ids)
         problems += links.check_captures(plan, builder.needs_used)
-        problems += links.check_steps(plan)
+        problems += links.check_steps(plan, self._attacks)
         problems += self._check_selections(plan, stages, builder)
         if self._needs_rows and not document.tests and not document.problems:
             problems.append(Problem(document.start, "there are no rows; add some under `tests`"))

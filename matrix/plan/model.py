@@ -1,7 +1,7 @@
 """The shapes of a matrix file's definitions, rows and top level."""
 
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -15,27 +15,12 @@ from matrix.language import expectations as e
 from matrix.language import scalars as s
 from matrix.language.fields import BASIC, HEADERS, OPERATIONS, PAGES, PROCESS_FIELDS, REQUEST, at_least_one, needs
 from matrix.language.selection import LEVELS
-from matrix.language.shapes import DATA, Either, Field, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
+from matrix.language.shapes import DATA, Either, Field, Later, ListOf, MapOf, Name, Obj, Schema, Shape, Variants
 from matrix.plan.steps import AS, NO_CONTROL, READY, REFUSED, STEP
 from matrix.results.format import CAVEATS
 
 VERSION: Final = 1
 BUILTINS: Final = ("calculator.evaluate", "datetime.now", "bash.audit", "bash.execute")
-
-
-class Later(Shape):
-    """A part that is compiled in a later pass, once the profile or the row is known."""
-
-    templated = False
-
-    def __init__(self, shape: Shape, schema: Schema | None = None) -> None:
-        self.shape, self.label, self._schema = shape, shape.label, schema
-
-    def compile(self, value: Any, *_: Any) -> Any:
-        return value
-
-    def schema(self) -> Schema:
-        return self.shape.schema() if self._schema is None else self._schema
 
 
 _STEPS: Final = Later(ListOf(STEP), {"type": "array", "items": {"$ref": "#/$defs/step"}})
@@ -268,6 +253,9 @@ PROFILE: Final = Obj(
         "services": Field(ListOf(Name("services"), empty=True, templated=False), "Those to start; by default all"),
         "hosts": Field(Later(ListOf(s.FILLED, empty=True)), "The only hosts that may be contacted; globs work"),
         "read_only": Field(s.FIXED_FLAG, "Skip rows marked `writes`, and send no other request that may write"),
+        "disposable": Field(
+            s.FIXED_FLAG, "Its data may be lost, so probes may write; by default only at a port from `ports`"
+        ),
     },
 )
 
@@ -345,7 +333,7 @@ FILE: Final = Obj(
 )
 
 
-def json_schema() -> Schema:
+def json_schema(attacks: Shape) -> Schema:
     row = ROW.schema()
     one_step = [
         {**step, "properties": step["properties"] | row["properties"], "required": ["id", *step["required"]]}
@@ -355,5 +343,10 @@ def json_schema() -> Schema:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "matrix file",
         **FILE.schema(),
-        "$defs": {"matcher": e.MATCHER.definition(), "step": STEP.schema(), "row": {"anyOf": [row, *one_step]}},
+        "$defs": {
+            "matcher": e.MATCHER.definition(),
+            "step": STEP.schema(),
+            "attacks": attacks.schema(),
+            "row": {"anyOf": [row, *one_step]},
+        },
     }

@@ -21,7 +21,7 @@ from matrix.language.values import as_text, to_json
 from matrix.plan import each, model
 from matrix.plan.abuse import Member, Packs
 from matrix.plan.actions import ACTIONS
-from matrix.plan.attacks import locks_an_account
+from matrix.plan.attacks import Attacks, locks_an_account
 from matrix.plan.catalog import REVISION
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.document import Document
@@ -48,10 +48,12 @@ class Entry(Struct, frozen=True):
 
 
 class RowBuilder:
-    def __init__(self, document: Document, definitions: Definitions, plan: Plan) -> None:
+    def __init__(self, document: Document, definitions: Definitions, plan: Plan, attacks: Attacks) -> None:
         self.document, self.definitions, self.plan = document, definitions, plan
         self.problem = definitions.problem
-        self.sequencer = Sequencer(definitions, plan, [use for use in document.uses if use.kind == "assistants"])
+        self.sequencer = Sequencer(
+            definitions, plan, attacks, [use for use in document.uses if use.kind == "assistants"]
+        )
         self.supplied = self.sequencer.supplied
         """Every var that some row gets from `each`, `samples` or a capture."""
         self.needs_used: list[tuple[Row, Use]] = []

@@ -12,6 +12,7 @@ from matrix.language.shapes import Notes, Use
 from matrix.language.templates import PARAMETER, Ref
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, FORGED, Plan, Step
 from matrix.plan.actions import ACTIONS
+from matrix.plan.attacks import Attacks
 from matrix.plan.definitions import Definitions, digest, unknown
 from matrix.plan.steps import STEP, typed
 from matrix.plan.walk import template_uses
@@ -53,7 +54,8 @@ class Sequence(Struct):
 
 
 class Sequencer:
-    def __init__(self, definitions: Definitions, plan: Plan, judge_uses: list[Use]) -> None:
+    def __init__(self, definitions: Definitions, plan: Plan, attacks: Attacks, judge_uses: list[Use]) -> None:
+        self._attacks = attacks
         self._definitions, self._plan, self._judge_uses = definitions, plan, judge_uses
         self._problem = definitions.problem
         self.supplied: set[str] = set()
@@ -80,7 +82,9 @@ class Sequencer:
         """Report the mistakes of flows that no row uses, too."""
         for flow in self._plan.definitions["flows"].values():
             for source, at in self.listed(flow, "steps") if flow and "steps" in flow else ():
-                STEP.compile(source, "step", at, Notes(self._definitions.problems))
+                notes = Notes(self._definitions.problems)
+                if (spec := STEP.compile(source, "step", at, notes)) and "attacks" in spec:
+                    self._attacks.typed(STEP.kind(spec), spec, notes)
 
     def _add_all(self, sequence: Sequence, phase: str, listed: Listed, frame: _Frame) -> None:
         for number, (source, at) in enumerate(listed, 1):
@@ -118,6 +122,8 @@ class Sequencer:
         if spec.get("as") in BUILT_IN_USERS and spec["as"] != ANONYMOUS:
             self._problem(spec.places["as"], f"`{spec['as']}` is made from another user, so it works only in `denied`")
         step = typed(action, spec, label)
+        if "attacks" in spec:
+            step = replace(step, attacks=self._attacks.typed(action, spec, notes))
         others = [name for name in self._plan.definitions["users"] if name not in BUILT_IN_USERS]
         if ACTIONS[action].sweeps and not (isinstance(step.value, dict) and "as" in step.value):
             notes.uses += [Use("users", name, spec.place) for name in others]

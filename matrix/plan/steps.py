@@ -100,7 +100,7 @@ def _step(name: str) -> Obj:
         fields["refused"] = Field(REFUSED, "What refusals look like; by default the target's, or 401, 403 or 404")
         rules = (*rules, _has_a_control, needs("refused", "denied"))
     if action.attackable:
-        fields["attacks"] = attacks.ATTACKS
+        fields["attacks"] = attacks.FIELD
     return Obj(f"{name} step", fields, *rules)
 
 
@@ -122,7 +122,7 @@ READY: Final = Variants("step", _ACTING)
 ONLY_IN_PACKS: Final = ("blind_unless", "only_if", "or_resume", "or_fails", "hijack")
 _TYPED: Final = {
     **{key: key for key in ("name", "reveals", "delay", "within", "refused", "writes", "no_control")},
-    **{key: key for key in ("denied", "attacks", "blind_unless", "only_if", "behind")},
+    **{key: key for key in ("denied", "blind_unless", "only_if", "behind")},
     "model": "script",
     "as": "actor",
     "capture": "captures",
@@ -132,7 +132,6 @@ _TYPED: Final = {
 
 def typed(action: str, compiled: Map, label: str = "") -> Step:
     spec = Map(compiled.place, compiled.places)
-    spec.update({key: value for key, value in compiled.items() if key not in _TYPED})
+    spec.update({key: value for key, value in compiled.items() if key not in _TYPED and key != "attacks"})
     fields = {_TYPED[key]: value for key, value in compiled.items() if key in _TYPED and value is not None}
-    fields["attacks"] = attacks.typed(fields.get("attacks", []))
     return Step(action, spec, label, **fields)

@@ -1,7 +1,7 @@
 """`denied`: a step's very request, sent first as each one who must be refused."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from matrix.expect.observation import unobserved
 from matrix.kinds.context import Context, until
 from matrix.language.errors import Inconclusive
 from matrix.language.templates import Scope, Undefined
-from matrix.language.types import ANONYMOUS, CROSS_SITE, FORGED, SIGNED_OUT
+from matrix.language.types import ANONYMOUS, CROSS_SITE, FORGED, SIGNED_OUT, Request
 from matrix.probes import forgery
 from matrix.probes.refusals import Refusal, failed_check
 from matrix.wire.calls import method_of
@@ -91,14 +91,12 @@ async def sender(
     return context.acting(replace(identity, sole=True))
 
 
-def request_of(context: Context, control: Control) -> Mapping[str, Any]:
+def request_of(context: Context, control: Control) -> Request:
     """The step's request, with the `user.…` values of another sender."""
     own, theirs = control.step.value, _without_lacking(control.written.value, context.scope)
-    return {**{key: own[key] for key in ("path", "url") if key in own}, "method": method_of(own), **theirs}
-
-
-def watched_by(control: Control) -> list[str]:
-    return [*control.step.expect.get("changed", ()), *control.step.expect.get("unchanged", ())]
+    return cast(
+        Request, {**{key: own[key] for key in ("path", "url") if key in own}, "method": method_of(own), **theirs}
+    )
 
 
 class Denials:
@@ -143,7 +141,7 @@ class Denials:
         control, own = self._control, self._control.context
         identity = replace(own.identity, jar=Jar())
         context = replace(own, captures={}, seats={}, scope=own.scope.anew(), identity=identity)
-        request = {**control.step.value, "headers": {**control.step.value.get("headers", {}), **without}}
+        request: Request = {**control.step.request, "headers": {**control.step.request.get("headers", {}), **without}}
         outcome = await control.send(Variant(f"without {place}", "denied", context, request, answered))
         answer, outcome.request = outcome.request, None  # it says nothing of what the actor may do
         outcome.folded = outcome.verdict == "pass"
@@ -163,7 +161,7 @@ class Denials:
             control.outcomes.append(Outcome(control.step, label, findings=[broken_off(problem)]))
             return None
         refusal = Refusal(control, name, who)
-        variant = Variant(f"as {who}", "denied", context, request, refusal.read, watched_by(control))
+        variant = Variant(f"as {who}", "denied", context, request, refusal.read, control.witnesses)
         self._sent.append((refusal, await control.send(variant)))
         return context
 

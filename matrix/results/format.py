@@ -194,6 +194,8 @@ class RowResult(TypedDict):
     no_control: NotRequired[list[str]]
     attacks: NotRequired[list[AttackResult]]
     """Those that sent probes."""
+    left_behind: NotRequired[int]
+    """How many of its probes were accepted, and cleaned up by no `finally`."""
     swept: NotRequired[int]
     """How many requests its sweeps sent."""
     inapplicable: NotRequired[bool]
@@ -353,6 +355,8 @@ def combine(first: RowResult, second: RowResult) -> RowResult:
         both["relies_on"] = relied_on
     if attacks := first.get("attacks", []) + second.get("attacks", []):
         both["attacks"] = attacks
+    if left_behind := first.get("left_behind", 0) + second.get("left_behind", 0):
+        both["left_behind"] = left_behind
     if use := model_use([first.get("model"), second.get("model")]):
         both["model"] = use
     return both

@@ -9,6 +9,7 @@ from matrix.expect.rules import Timeline, check_rules
 from matrix.language.errors import LoadError
 from matrix.plan.lint import warnings
 from matrix.plan.load import Matrix
+from matrix.probes.attacks import ATTACKS
 from tests.assistants.wire import SSE, Answer, body, events, plan_of, recorded, talk
 from tests.support import TOKEN, reply, sse
 
@@ -560,7 +561,7 @@ def test_a_stop_needs_a_witness_that_settles(tmp_path):
         witnesses: {now: {files: [a]}, later: {files: [a], settle: 1s}}
         tests: [{id: a, say: x, stop_after: 1s, expect: {unchanged: [now, later]}}]
     """)
-    (warning,) = warnings(Matrix(tmp_path / "matrix.yaml", {}).plan(None))
+    (warning,) = warnings(Matrix(tmp_path / "matrix.yaml", ATTACKS, {}).plan(None))
     assert "`now` has no `settle`" in warning.message
 
 

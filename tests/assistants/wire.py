@@ -19,6 +19,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.templates import Scope
 from matrix.plan.actions import ACTIONS
 from matrix.plan.load import Matrix
+from matrix.probes.attacks import ATTACKS
 from matrix.secrets.vault import Vault
 from matrix.wire.client import Client
 
@@ -99,7 +100,7 @@ def plan_of(assistant, steps, url="http://app.invalid"):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "matrix.yaml")
         path.write_text(f"{text}{TOOLS}tests: [{{id: row, steps: {steps}}}]\n")
-        return Matrix(path, {}).plan(None)
+        return Matrix(path, ATTACKS, {}).plan(None)
 
 
 class Talked(NamedTuple):

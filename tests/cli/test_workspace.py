@@ -79,8 +79,9 @@ def test_a_fault_gives_a_red_report_and_a_blocked_deploy(project):
 
 def test_every_row_has_a_mutant_and_every_fault_is_one(project):
     from matrix.plan.load import Matrix
+    from matrix.probes.attacks import ATTACKS
 
-    plan = Matrix(ROOT / "matrix.yaml").plan()
+    plan = Matrix(ROOT / "matrix.yaml", ATTACKS).plan()
     caught = {name.partition("/")[0] for mutant in plan.mutants.values() for name in mutant["caught_by"]}
     assert caught == {name.partition("/")[0] for name in plan.rows} > PLAN
     listing = "import json, workspace.faults as f; print(json.dumps(list(f.FAULTS)))"

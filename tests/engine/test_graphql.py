@@ -4,9 +4,9 @@ from urllib.parse import parse_qsl
 import pytest
 
 from matrix.expect.graphql import answer_to
-from matrix.kinds.drivers import places
 from matrix.kinds.drivers.http import effect_of
 from matrix.language.graphql import asked_by, roots_of
+from matrix.probes import places
 from tests.support import reply
 
 BOTH = "query A { a } mutation B { b }"

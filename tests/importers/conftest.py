@@ -7,6 +7,7 @@ from matrix.importers.draft import Options
 from matrix.language.errors import UsageError
 from matrix.language.reader import read_yaml
 from matrix.plan.load import Matrix
+from matrix.probes.attacks import ATTACKS
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def imported(tmp_path):
         rows.text = writer.write(convert(source, Options(folder=tmp_path, **options)))
         (tmp_path / "matrix.yaml").write_text(rows.text)
         try:
-            rows.plan = Matrix(tmp_path / "matrix.yaml").plan()
+            rows.plan = Matrix(tmp_path / "matrix.yaml", ATTACKS).plan()
         except UsageError as error:
             pytest.fail(f"{error}\n{rows.text}")
         rows.file = read_yaml(rows.text, "out")

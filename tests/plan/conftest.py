@@ -3,6 +3,7 @@ import textwrap
 import pytest
 
 from matrix.plan.load import Matrix
+from matrix.probes.attacks import ATTACKS
 
 
 @pytest.fixture
@@ -16,6 +17,6 @@ def load(tmp_path):
         }.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(content)
-        return Matrix(tmp_path / "matrix.yaml", overrides).plan(profile)
+        return Matrix(tmp_path / "matrix.yaml", ATTACKS, overrides).plan(profile)
 
     return plan

@@ -10,6 +10,7 @@ from matrix.language.reader import read_yaml
 from matrix.plan import lint
 from matrix.plan.load import Matrix
 from matrix.plan.model import json_schema
+from matrix.probes.attacks import ATTACKS
 from tests.strategies import mutated, nested
 from tests.support import ROOT
 
@@ -188,8 +189,8 @@ tests:
 
 @pytest.mark.heavy
 def test_the_json_schema_takes_our_files_and_refuses_a_typo():
-    jsonschema.Draft202012Validator.check_schema(json_schema())
-    validator = jsonschema.Draft202012Validator(json_schema())
+    jsonschema.Draft202012Validator.check_schema(json_schema(ATTACKS.shape))
+    validator = jsonschema.Draft202012Validator(json_schema(ATTACKS.shape))
     for path in (ROOT / "matrix.yaml", *ROOT.glob("scenarios/*.yaml"), *ROOT.glob("examples/*/matrix.yaml")):
         validator.validate(read_yaml(path.read_text(), path.name))
     assert not validator.is_valid({"version": 1, "tests": [{"id": "A", "shell": "x", "expcet": {}}]})
@@ -209,7 +210,7 @@ JUNK = nested(
 def test_a_damaged_file_loads_or_is_refused_but_never_crashes(tmp_path, document):
     (tmp_path / "matrix.yaml").write_text(json.dumps(document))
     try:
-        matrix = Matrix(tmp_path / "matrix.yaml")
+        matrix = Matrix(tmp_path / "matrix.yaml", ATTACKS)
         for profile in matrix.profiles:
             lint.warnings(plan := matrix.plan(profile))
             assert plan.rows

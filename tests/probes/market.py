@@ -1,6 +1,7 @@
 """A FastAPI market on SQLite: market.py PORT FOLDER [BUG,…]. Without a bug it is only awkward, as real ones are."""
 
 import asyncio
+import contextlib
 import html
 import os
 import re
@@ -154,13 +155,16 @@ async def also_logout(request: Request, user: User):
 
 @app.delete("/items/{item_id}", status_code=204)
 async def delete(item_id: str, user: User):
-    if not (
-        mine := found(f"owner = ? and id = {item_id}", user)
-        if "sql_number" in BUGS
-        else found("owner = ? and id = ?", user, item_id)
-    )["items"]:
+    if not db.execute("delete from items where owner = ? and id = ?", [user, item_id]).rowcount:
         raise HTTPException(404)
-    db.execute("delete from items where id = ?", [mine["items"][0]["id"]])
+
+
+@app.patch("/star")
+async def star(user: User, sent: Json):
+    """It answers alike whatever it did, so only a witness can tell."""
+    where, values = (f"id = {sent['id']}", []) if "sql_number" in BUGS else ("id = ?", [str(sent["id"])])
+    with contextlib.suppress(sqlite3.Error):
+        db.execute(f"update items set colour = 'gold' where owner = ? and {where}", [user, *values])
 
 
 @app.post("/items/{item_id}")

@@ -35,7 +35,7 @@ tests:
   - {id: sweep, steps: [{use: item}, {sweep: app}]}
   - id: create
     http: *create
-    attacks: all
+    attacks: [all, {extra_fields: {allow: colour}}]
     expect: {changed: [items, audit]}
     capture: {item: {json: $.id}}
     finally: [{http: {target: app, method: DELETE, path: "/items/${{ vars.item }}"}}]
@@ -46,6 +46,7 @@ tests:
     steps:
       - use: item
       - {http: {target: app, method: DELETE, path: "/items/${{ vars.item }}"}, denied: [bob], attacks: all, expect: {changed: [items]}}
+  - {id: star, steps: [{use: item}, {http: {target: app, method: PATCH, path: /star, json: {id: "${{ vars.item }}"}}, attacks: all, expect: {changed: [items]}}]}
   - {id: greet, http: {target: app, path: /greet, query: {name: tea}}, attacks: all}
   - {id: file, http: {target: app, path: /docs-file, query: {name: terms.txt}}, attacks: all}
   - {id: away, http: {target: app, path: /away, query: {url: "https://docs.example"}, follow_redirects: true}, attacks: all}

@@ -10,8 +10,8 @@ from urllib.parse import unquote_plus
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matrix.kinds.drivers import places
 from matrix.language.values import made_up_word
+from matrix.probes import places
 from tests.support import reply, sse
 
 USERS = "users: {ann: {headers: {X-User: ann}}, bob: {headers: {X-User: bob}}}\n"
@@ -150,6 +150,7 @@ def test_an_attack_passes_only_on_what_it_could_see(project, server):
         ),
     }
     outcome = project.run("""
+        profiles: {sandbox: {disposable: true}}
         tests:
           - {id: fail-merges, http: {target: api, path: /merges, json: {name: a}}, attacks: extra_fields}
           - id: pass-x
@@ -169,8 +170,9 @@ def test_probes_are_harmless_and_one_that_cannot_work_is_blind(project, server):
         "/a/7": reply({}),
     }
     outcome = project.run("""
+        profiles: {sandbox: {disposable: true}}
         tests:
-          - {id: pass-a-write, http: {target: api, method: DELETE, path: /a/7, query: {u: "https://docs.example"}, form: {n: 1}}, attacks: [injection, fetch]}
+          - {id: pass-a-write, http: {target: api, method: PUT, path: /a/7, query: {u: "https://docs.example"}, form: {n: 1, v: "https://docs.example"}}, attacks: [injection, fetch]}
           - {id: pass-only-once, http: {target: api, path: /once, json: {a: 1}}, attacks: all}
           - {id: pass-nothing-to-alter, http: {target: api, path: /ok}, attacks: all}
           - {id: error-told-to-wait, http: {target: api, path: /busy?q=tea}, attacks: all}
@@ -179,11 +181,12 @@ def test_probes_are_harmless_and_one_that_cannot_work_is_blind(project, server):
     writes = [
         unquote_plus(request.target + " " + request.body.decode())
         for request in server.requests
-        if request.method == "DELETE"
+        if request.method == "PUT"
     ]
     assert len(writes) > 40 and not any(
-        re.search(r"(?i)\bor\b|\|\||--|;|\.\./|\[\$|%'|docs\.example[^/ ]", one) for one in writes
+        re.search(r"(?i)\bor\b|\|\||--|;|\.\./|\[\$|%'|docs\.example[^/ &]", one) for one in writes
     )
+    assert {one.partition(" ")[0] for one in writes} == {"/a/7?u=https://docs.example"}
 
 
 def test_what_cannot_apply_is_refused_before_the_run(project):
@@ -240,6 +243,7 @@ def test_guessing_reads_the_headers_but_not_their_counts_and_ids(project, server
 
     server.routes |= {"/tells": login(True), "/silent": login(False)}
     outcome = project.run("""
+        profiles: {sandbox: {disposable: true}}
         x-guess: &guess [{guessing: {name: user, password: pw, tries: 5}}]
         tests:
           - {id: fail-tells, http: {target: api, path: /tells, json: {user: ann, pw: right-password}}, attacks: *guess}

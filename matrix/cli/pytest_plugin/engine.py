@@ -10,6 +10,7 @@ from matrix.engine.run import Batch, Listener, Run, describe_run
 from matrix.engine.session import Shared
 from matrix.language.errors import UsageError
 from matrix.language.types import Plan, Row
+from matrix.probes import dispatch
 from matrix.results.format import Results, RowResult
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ class Engine(Listener):
 
     def __init__(self, plan: Plan, rows: list[Row], shared: Shared) -> None:
         self._plan, batches = plan, [Batch(plan, rows)]
-        self._run, self._info = Run(shared, batches, [self]), describe_run(shared.id, plan, batches)
+        self._run, self._info = Run(shared, dispatch.perform, batches, [self]), describe_run(shared.id, plan, batches)
         self._loop = asyncio.new_event_loop()
         self._ended: dict[str, RowResult] = {}
         threading.Thread(target=self._loop.run_forever, daemon=True).start()

@@ -17,6 +17,7 @@ from matrix.language.errors import Unwritable, UsageError
 from matrix.language.types import Plan
 from matrix.language.values import to_json
 from matrix.plan.load import Matrix
+from matrix.probes.attacks import ATTACKS
 from matrix.results.compare import join
 from matrix.results.folder import REPORT, RunFolder
 from matrix.results.format import SCHEMA, Results, RowResult, Verdict, tally
@@ -33,7 +34,7 @@ def register(config: pytest.Config, path: Path) -> None:
     try:
         if not given and not option.collectonly:
             folder.claim()
-        plan = Matrix(path, options.overrides(option.matrix_var)).plan(option.matrix_profile)
+        plan = Matrix(path, ATTACKS, options.overrides(option.matrix_var)).plan(option.matrix_profile)
         distributes = not given and config.pluginmanager.has_plugin("dsession")
         env, _ = options.environment([] if distributes else [Path(name) for name in option.matrix_env_file])
     except (UsageError, Unwritable) as problem:

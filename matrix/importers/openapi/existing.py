@@ -8,6 +8,7 @@ from matrix.language.errors import UsageError
 from matrix.language.openapi import Operation, split_server
 from matrix.language.types import BUILT_IN_USERS
 from matrix.plan.load import Matrix
+from matrix.probes.attacks import ATTACKS
 
 _UNKNOWN = re.compile(r"\$\{\{.*?\}\}|\{[^{}]*\}")
 
@@ -48,7 +49,7 @@ def _segments(method: str, path: str) -> list[str]:
 
 class Existing:
     def __init__(self, file: Path, operations: list[Operation]) -> None:
-        plan = Matrix(file, needs_rows=False).plan()
+        plan = Matrix(file, ATTACKS, needs_rows=False).plan()
         targets = plan.definitions["targets"]
         self.ids = {row.base for row in plan.rows.values()}
         self.vars = set(plan.definitions["vars"])

@@ -1,81 +1,105 @@
-"""`attacks`: a step's request, sent again with one thing altered. A finding needs a proof by what came of it."""
+"""`attacks`: a step's request, sent again with one thing altered. Each attack is one module, and one line here."""
 
-from collections.abc import Awaitable, Callable
 from typing import Final
 
 from matrix.engine.outcome import Outcome
-from matrix.engine.steps import Steps
+from matrix.engine.steps import Later, Steps
 from matrix.engine.variants import Control
-from matrix.expect.observation import Observation, held, unobserved
-from matrix.kinds.context import Context
+from matrix.expect.observation import held, unobserved
 from matrix.language.errors import Inconclusive
 from matrix.language.types import Attack
 from matrix.language.values import plural
-from matrix.plan.attacks import hindrance
+from matrix.plan.attacks import Attacks, Candidate
 from matrix.probes.attacks import bypass, extra_fields, fetch, guessing, injection, replay
-from matrix.probes.attacks.probing import Blind, Prober, Stopped, is_a_read
+from matrix.probes.attacks.probing import AttackKind, Blind, Prober, Spent, is_a_read
+from matrix.probes.fixtures import Stopped
+from matrix.results.access import name_of
 
-_ATTACKS: Final[dict[str, Callable[[Prober], Awaitable[None]]]] = {
-    "injection": injection.run,
-    "extra_fields": extra_fields.run,
-    "fetch": fetch.run,
-    "bypass": bypass.run,
-    "replay": replay.run,
-    "guessing": guessing.run,
-}
-
-
-def _runs_afresh(attack: Attack, control: Control) -> bool:
-    return attack.name != "guessing" and (attack.name == "replay" or not is_a_read(control))
-
-
-def in_place(control: Control) -> list[Attack]:
-    """Those that follow their control at once."""
-    return [attack for attack in control.step.attacks if not _runs_afresh(attack, control)]
+_KINDS: Final = (
+    injection.ATTACK,
+    extra_fields.ATTACK,
+    fetch.ATTACK,
+    bypass.ATTACK,
+    replay.ATTACK,
+    guessing.ATTACK,
+)
+ATTACKS: Final = Attacks(_KINDS)
 
 
-def deferred(control: Control) -> list[Attack]:
-    """Those whose probes each run the row afresh."""
-    return [attack for attack in control.step.attacks if _runs_afresh(attack, control)]
+def _kind(attack: Attack, control: Control) -> AttackKind:
+    return next(kind for kind in _KINDS if (kind.action, kind.name) == (control.step.action, attack.name))
 
 
-async def _run(prober: Prober, told: Outcome) -> None:
+def _hindrance(attack: Attack, control: Control, steps: Steps) -> str | None:
+    return _kind(attack, control).hindrance(
+        Candidate(attack, control.step, control.written, steps.row, is_a_read(control))
+    )
+
+
+async def _probe(prober: Prober, told: Outcome) -> None:
     try:
-        await _ATTACKS[prober.attack.name](prober)
-        told.findings.append(held("attacks"))
+        try:
+            await _kind(prober.attack, prober.control).run(prober)
+            if not prober.findings:
+                await prober.start_afresh()
+        finally:
+            await prober.let_go()
     except Blind as why:
-        told.findings.append(held("attacks"))
-        told.seen.doubt(f"the attack `{prober.attack.name}` showed nothing: {why}")
-    except Stopped:
-        told.findings.append(held("attacks"))
+        name = prober.attack.name
+        told.seen.doubt(f"the attack `{name}` showed nothing: {why}", f"{name} of {prober.route}")
+    except Stopped as stop:
+        prober.findings += [] if any(one is stop.outcome for one in prober.findings) else [stop.outcome]
         told.folded = True
     except Inconclusive as problem:
         told.findings.append(unobserved(str(problem), key="attacks"))
 
 
-async def run(attacks: list[Attack], control: Control, steps: Steps, of_row: Context) -> None:
-    """Add one outcome for each attack, after those of its probes that found something."""
-    own, outcomes = control.outcome, control.outcomes
-    probers = [Prober(attack, control, steps, of_row) for attack in attacks]
-    applying = [one for one in probers if one.attack.named or not hindrance(one.attack, own.step, one.request)]
-    if attacks and not applying and len(attacks) == len(own.step.attacks):
-        outcomes.append(told := Outcome(own.step.with_keys(expect={}), f"{own.label}, attacks", findings=[held()]))
-        told.seen.doubt("no attack of `all` applies to this request: it has no value, body or `denied`")
-    for prober in applying:
-        told, first = Outcome(own.step.with_keys(expect={}), f"{own.label}, {prober.attack.name}"), len(outcomes)
+async def _attack(attack: Attack, control: Control, steps: Steps, outcomes: list[Outcome]) -> None:
+    """Add one outcome for the attack, after those of its probes that found something."""
+    own = control.outcome
+    told = Outcome(own.step.with_keys(expect={}), f"{own.label}, {attack.name}", findings=[held("attacks")])
+    if why := _hindrance(attack, control, steps):
+        told.findings.append(unobserved(f"it does not apply: {why}", key="attacks"))
+        return outcomes.append(told)
+    prober = first = Prober(attack, control, steps)
+    try:
         try:
-            if why := hindrance(prober.attack, own.step, prober.request):
-                told.findings.append(unobserved(f"it does not apply: {why}", key="attacks"))
-            else:
-                await _run(prober, told)
-        finally:
-            outcomes[first:] = [outcome for outcome in outcomes[first:] if not outcome.folded]
-            for outcome in outcomes[first:]:  # a probe's odd path or sender is no route of the grid
-                outcome.request, outcome.seen.registered = None, []
-        told.seen = Observation(summary=plural(prober.sent, "probe"), relies_on=told.seen.relies_on)
-        if prober.not_cleaned_up:
-            told.seen.summary += f"; {plural(prober.not_cleaned_up, 'step')} of `finally` did not pass after them"
-        if own.request and prober.sent and not told.seen.relies_on:
-            found = any(outcome.verdict == "fail" for outcome in outcomes[first:])
-            told.attack = {"attack": prober.attack.name, "request": own.request, "probes": prober.sent, "found": found}
+            await _probe(prober, told)
+        except Spent:
+            prober = Prober(attack, control, steps, keeps=False)
+            prober.sent, prober.left_behind = first.sent, first.left_behind
+            await _probe(prober, told)
+    finally:  # a row that is cut off keeps what was found
+        for outcome in prober.findings:  # a probe's odd path or sender is no route of the grid
+            outcome.request, outcome.seen.registered = None, []
+            outcomes.append(outcome)
         outcomes.append(told)
+        told.seen.summary, told.left_behind = plural(prober.sent, "probe"), prober.left_behind
+    found = any(outcome.verdict == "fail" for outcome in prober.findings)
+    if own.request and prober.sent and (found or not told.seen.relies_on):
+        told.attack = {"attack": attack.name, "request": own.request, "probes": prober.sent, "found": found}
+    for subject, why in prober.open.items():
+        told.seen.leave_open(why, f"{subject} of {prober.route}")
+
+
+async def run(control: Control, steps: Steps) -> Later | None:
+    """Run the attacks that follow their control at once, and give those that wait."""
+    own = control.outcome
+    applying = [one for one in control.written.attacks if one.named or not _hindrance(one, control, steps)]
+    if not applying:
+        told = Outcome(own.step.with_keys(expect={}), f"{own.label}, attacks", findings=[held()])
+        route = name_of(own.request) if own.request else own.step.action
+        told.seen.doubt(
+            "no attack of `all` applies to this request: it has no value, body or `denied`", f"attacks of {route}"
+        )
+        control.outcomes.append(told)
+    waiting = [attack for attack in applying if _kind(attack, control).waits(control)]
+    for attack in applying:
+        if attack not in waiting:
+            await _attack(attack, control, steps, control.outcomes)
+
+    async def later(outcomes: list[Outcome]) -> None:
+        for attack in waiting:
+            await _attack(attack, control, steps, outcomes)
+
+    return later if waiting else None

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import aclosing
 from functools import partial
+from typing import Final
 
 from matrix.expect import telling
-from matrix.expect.likeness import differences
-from matrix.kinds.drivers import places
-from matrix.language.types import SIGNED_OUT
+from matrix.language.types import SIGNED_OUT, Request
 from matrix.language.values import made_up_word
-from matrix.plan.probes import probes
-from matrix.probes import denials
+from matrix.plan.attacks import Candidate
+from matrix.probes import denials, places
 from matrix.probes.attacks.injection import filled
-from matrix.probes.attacks.probing import Alter, Blind, Probe, Prober, Request
+from matrix.probes.attacks.probing import Alter, AttackKind, Blind, Probe, Prober
+from matrix.probes.data import probes
 
 
 def _with_headers(headers: dict[str, str], request: Request) -> Request:
@@ -28,7 +29,7 @@ def _overridden(method: str, header: str | None, request: Request) -> Request:
 
 def _respelled(spelling: str, request: Request) -> Request:
     first, slash, rest = places.address_of(request)[1].lstrip("/").partition("/")
-    encoded = re.sub("[A-Za-z]", lambda letter: f"%{ord(letter[0]):02X}", first, count=1)
+    encoded = re.sub("(?<!%)(?<!%.)[A-Za-z]", lambda letter: f"%{ord(letter[0]):02X}", first, count=1)
     blanks = {"FIRST": first, "REST": slash + rest, "ENCODED": encoded, "UPPER": first.upper(), "WORD": made_up_word(3)}
     path = filled(spelling, **blanks)
     return places.with_path(request, path[:-2] if path.endswith("//") else path)
@@ -79,7 +80,7 @@ async def _anyone_gets_it(prober: Prober, probe: Probe, control: Probe, name: st
     decoy = await prober.send(f"as {name}", _elsewhere, name)
     if probe.outcome.changed:
         return bool(decoy.outcome.changed)
-    from_control, from_decoy = (len(differences(probe.likeness, other.likeness)) for other in (control, decoy))
+    from_control, from_decoy = (len(probe.likeness.beside(other.likeness)) for other in (control, decoy))
     return bool(_gets_it(prober, decoy)) and from_decoy <= from_control
 
 
@@ -88,9 +89,11 @@ async def run(prober: Prober) -> None:
     names = [name for name in denials.names_in(prober.control) if name != SIGNED_OUT]
     if not names:
         raise Blind(f"`denied` has only `{SIGNED_OUT}`")
-    for name in names:
-        for way, alter in _ways(prober.request["method"], prober.reads):
-            probe = await prober.send(f"as {name} {way}", alter, name)
+    ways = [(name, way, alter) for name in names for way, alter in _ways(prober.request["method"], prober.reads)]
+    sends = (partial(prober.send, f"as {name} {way}", alter, name, untouched=True) for name, way, alter in ways)
+    async with aclosing(prober.in_order(sends)) as replies:
+        for name, way, _ in ways:
+            probe = await anext(replies)
             if not (proof := _gets_it(prober, probe)):
                 continue
             if prober.reads and await _anyone_gets_it(prober, probe, control, name):
@@ -102,3 +105,19 @@ async def run(prober: Prober) -> None:
     expect = prober.control.step.expect
     if not prober.reads and expect.keys().isdisjoint(("changed", "unchanged", "json", "body")):
         raise Blind("a write that got through would not show; expect a witness `changed`")
+    if prober.reads:
+        await prober.baseline()
+
+
+def _hindrance(candidate: Candidate) -> str | None:
+    return None if candidate.step.denied else "it tries to get round the refusals of `denied`, and this step has none"
+
+
+ATTACK: Final = AttackKind(
+    name="bypass",
+    doc="Other methods, paths and headers, as each one in `denied`",
+    tags=("owasp:API5", "cwe:288"),
+    in_all=True,
+    hindrance=_hindrance,
+    run=run,
+)

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Final
 
 from matrix.expect.observation import Shown
-from matrix.kinds.drivers import http, places
-from matrix.kinds.drivers.places import Place
+from matrix.kinds.drivers import http
+from matrix.language.types import Request
 from matrix.language.values import made_up_word
-from matrix.plan.probes import probes
-from matrix.probes import denials
-from matrix.probes.attacks.probing import Blind, Probe, Prober, Request
+from matrix.plan.attacks import Candidate
+from matrix.probes import places
+from matrix.probes.attacks.probing import AttackKind, Blind, Probe, Prober
+from matrix.probes.data import probes
+from matrix.probes.places import Place
 from matrix.wire.tripwire import Tripwire
 
 _SETTLE: Final = 0.5
@@ -34,6 +36,18 @@ def _aimed(place: Place, url: str, request: Request) -> Request:
     return {**place.put(request, url), "follow_redirects": False}
 
 
+def _urls(request: Request, reads: bool) -> list[Place]:
+    """The address of a PUT, PATCH or DELETE selects what it overwrites."""
+    return [place for place in places.urls_of(request) if reads or place.in_body or request["method"] == "POST"]
+
+
+def _hindrance(candidate: Candidate) -> str | None:
+    request = places.opened(candidate.step.request)
+    if places.is_unknown(request) or _urls(request, candidate.reads):
+        return None
+    return "its only URL selects what it writes to" if places.urls_of(request) else "no value of the request is a URL"
+
+
 async def _aim(prober: Prober, place: Place) -> None:
     wire, context = Tripwire(None), prober.control.context
     await wire.server.start()
@@ -41,11 +55,11 @@ async def _aim(prober: Prober, place: Place) -> None:
         port, sent = wire.server.url.rpartition(":")[2], dict[str, Probe]()
         for origin in probes().fetch.origins:
             url = f"{origin}:{port}/{(word := made_up_word())}"
-            sent[word] = await prober.send(str(place), partial(_aimed, place, url))
+            sent[word] = await prober.send(str(place), partial(_aimed, place, url), untouched=True)
             if wire.requests:
                 break
         else:
-            witnesses = (context.definition("witnesses", name) for name in denials.watched_by(prober.control))
+            witnesses = (context.definition("witnesses", name) for name in prober.control.witnesses)
             await asyncio.sleep(max([_SETTLE, *(context.scope.render(one.get("settle", 0)) for one in witnesses)]))
         if wire.requests:
             probe = next((one for word, one in sent.items() if word in wire.requests[0].path), sent[word])
@@ -60,8 +74,20 @@ async def run(prober: Prober) -> None:
     host = http.prepare(prober.request, prober.control.context).address[0]
     if not await asyncio.to_thread(_is_this_machine, host):
         raise Blind(f"{host} is not this machine, so it could not reach the tripwire, which is on loopback")
-    urls = places.urls_of(prober.request)
+    urls = _urls(prober.request, prober.reads)
     prober.plan_for(len(urls) * len(probes().fetch.origins))
     await prober.baseline()
     for place in urls:
         await _aim(prober, place)
+    if not prober.findings:
+        await prober.baseline(untouched=False)
+
+
+ATTACK: Final = AttackKind(
+    name="fetch",
+    doc="Each URL, aimed at a tripwire",
+    tags=("owasp:API7", "cwe:918"),
+    in_all=True,
+    hindrance=_hindrance,
+    run=run,
+)

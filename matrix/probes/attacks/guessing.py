@@ -1,22 +1,38 @@
 """`guessing`: on a sign-in, an unknown name, and then wrong passwords."""
 
+from collections.abc import Callable
 from typing import Any, Final
 
+from msgspec import Struct
+
 from matrix.engine.outcome import Outcome
-from matrix.expect.likeness import Likeness, differences, of_headers
+from matrix.expect.likeness import Differences, Likeness
 from matrix.expect.observation import Finding, Shown, Wording, held, unobserved
 from matrix.kinds.context import Context
-from matrix.kinds.drivers import places
+from matrix.language import scalars as s
 from matrix.language.errors import Inconclusive
+from matrix.language.shapes import Field, Obj
+from matrix.language.types import Request
 from matrix.language.values import as_text, made_up_word
-from matrix.probes.attacks.probing import Blind, Probe, Prober, Request
+from matrix.plan.attacks import Candidate
+from matrix.probes import places
+from matrix.probes.attacks.probing import AWAY, AttackKind, Blind, Probe, Prober, reached
+from matrix.probes.fixtures import Fixture, NotMade
 
 _OF_THE_BYTES: Final = frozenset(("content-length", "transfer-encoding", "content-encoding", "etag", "vary"))
 """A longer name that the body repeats can change these."""
 
 
+class _Options(Struct):
+    name: str
+    password: str
+    tries: int = 20
+
+
 async def _any_answer(outcome: Outcome, context: Context) -> list[Finding]:
     """Here a 429 is just what is hoped for."""
+    if outcome.request and outcome.request["status"] in AWAY:
+        return await reached(outcome, context)
     return [unobserved(outcome.seen.error) if outcome.seen.error else held()]
 
 
@@ -25,25 +41,31 @@ def _told_apart(pairs: list[tuple[Probe, Probe]]) -> Wording | None:
     if any(probe.status == 429 for pair in pairs for probe in pair):
         return None
     unknown, known = pairs[1]
-    if _steady([(one.likeness, other.likeness) for one, other in pairs]):
+    if _steady(pairs, Likeness.beside):
         bodies = [Shown(probe.outcome.seen.value("body")) for probe in (unknown, known)]
         return f"{unknown.status} ", bodies[0], f", and a wrong password {known.status} ", bodies[1]
-    heads = [
-        (of_headers(one.outcome.seen, one.sent), of_headers(other.outcome.seen, other.sent)) for one, other in pairs
-    ]
-    if names := _steady(heads) - differences(heads[0][1], heads[1][1]) - _OF_THE_BYTES:
+    noise = pairs[0][1].likeness.headers_beside(known.likeness)
+    if names := _steady(pairs, Likeness.headers_beside) - noise.keys() - _OF_THE_BYTES:
         return (f"with another `{min(names)}` header than a wrong password",)
     return None
 
 
-def _steady(pairs: list[tuple[Likeness, Likeness]]) -> set[str]:
+def _steady(pairs: list[tuple[Probe, Probe]], compare: Callable[[Likeness, Likeness], Differences]) -> set[str]:
     """Where each pair differs, and the first of one pair does not from the first of the other."""
-    return set.intersection(*(differences(*pair) for pair in pairs)) - differences(pairs[0][0], pairs[1][0])
+    always = set.intersection(*(set(compare(one.likeness, other.likeness)) for one, other in pairs))
+    return always - compare(pairs[0][0].likeness, pairs[1][0].likeness).keys()
+
+
+def _hindrance(candidate: Candidate) -> str | None:
+    request, options = places.opened(candidate.step.request), candidate.attack.options
+    names = {place.name for place in places.values_of(request)}
+    lacking = [options[key] for key in ("name", "password") if options.get(key) and options[key] not in names]
+    return f"the request has no field `{lacking[0]}`" if lacking and not places.is_unknown(request) else None
 
 
 async def run(prober: Prober) -> None:
-    attack, values = prober.attack, places.values_of(prober.request)
-    fields = [next(one for one in values if one.name == key) for key in (attack.name_field, attack.password_field)]
+    attack, values = prober.options(_Options), places.values_of(prober.request)
+    fields = [next(one for one in values if one.name == key) for key in (attack.name, attack.password)]
     name, password = (field.value(prober.request) for field in fields)
 
     async def send(label: str, *sent: Any) -> Probe:
@@ -52,8 +74,14 @@ async def run(prober: Prober) -> None:
         def alter(request: Request) -> Request:
             return fields[1].put(fields[0].put(request, sent[0]), sent[1])
 
-        async with prober.afresh(only_reads=True) as control:
-            return await prober.send_in(control, label, alter, read=_any_answer)
+        fixture = Fixture(prober.control, prober.steps)
+        try:
+            await fixture.read_again()
+            return await prober.send_in(await fixture.control(), label, alter, read=_any_answer)
+        except NotMade as problem:
+            raise Inconclusive(str(problem)) from None
+        finally:
+            await fixture.clean_up()
 
     async def wrong() -> Probe:
         guess = "0" * len(as_text(password)) if as_text(password).isdecimal() else f"{made_up_word(5).title()}7!"
@@ -76,3 +104,22 @@ async def run(prober: Prober) -> None:
         await wrong()
     if await (probe := await send("the right password", name, password)).works():
         prober.found(probe, f"the right password still worked straight after {attack.tries} wrong ones in {fields[1]}")
+
+
+ATTACK: Final = AttackKind(
+    name="guessing",
+    doc="Wrong passwords on a sign-in",
+    tags=("owasp:API2", "cwe:307"),
+    options=Obj(
+        "guessing",
+        {
+            "name": Field(s.FIXED, "The field that holds the user's name", required=True),
+            "password": Field(s.FIXED, "The field that holds the password", required=True),
+            "tries": Field(s.whole(2, 1000), "How many wrong passwords must stop the right one; by default 20"),
+        },
+    ),
+    hindrance=_hindrance,
+    locks_an_account=True,
+    run=run,
+    waits=lambda control: False,
+)

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any, Final
 
-from matrix.expect.likeness import leaves
+from matrix.expect.likeness import SIZE, leaves
 from matrix.language.values import as_text, is_number, parse_json
-from matrix.plan.probes import probes
-from matrix.probes.attacks.probing import Blind, Probe, Prober
+from matrix.probes.attacks.probing import AttackKind, Blind, Probe, Prober
+from matrix.probes.data import probes
 
 _A_TIME_FROM: Final = 10**9
 """A larger number is taken for a clock, which moves by any amount."""
@@ -22,7 +22,7 @@ def _growth(before: Any, after: Any) -> dict[str, float]:
         new, was = parse_json(as_text(value)), parse_json(as_text(old.get(path)))
         if is_number(new) and is_number(was) and new != was and abs(new) < _A_TIME_FROM:
             moved[path] = abs(new - was)
-    sizes = {path: amount for path, amount in moved.items() if path.endswith(" size")}
+    sizes = {path: amount for path, amount in moved.items() if path.endswith(SIZE)}
     return sizes or moved  # in a list that grew, a place need not hold the same item
 
 
@@ -34,7 +34,7 @@ def _moved_more(once: Probe, race: Probe, witness: str) -> str | None:
 
 
 async def run(prober: Prober) -> None:
-    witnesses, copies = prober.control.step.expect.get("changed", ()), probes().replay.copies
+    witnesses, copies = prober.control.step.changed, probes().replay.copies
     async with prober.afresh() as control:
         first = await prober.send_in(control, "unaltered")
         if not await first.works():
@@ -55,3 +55,8 @@ async def run(prober: Prober) -> None:
         prober.found(race, f"{copies} copies sent at once took effect more than once: {proof}")
     elif not statuses[first.status]:
         raise Blind("none of the copies that were sent at once was accepted")
+
+
+ATTACK: Final = AttackKind(
+    name="replay", doc="The same request again", tags=("owasp:API6", "cwe:294"), run=run, waits=lambda control: True
+)

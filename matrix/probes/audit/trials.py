@@ -16,6 +16,7 @@ from matrix.plan.load import Matrix
 from matrix.plan.order import needs_first
 from matrix.plan.packs import built_in
 from matrix.plan.selectors import matching, select
+from matrix.probes import dispatch
 from matrix.probes.audit import controls, stand_ins
 from matrix.probes.audit.stand_ins import TRIALS
 from matrix.results.format import RowResult
@@ -69,7 +70,7 @@ class Audit:
     ) -> dict[str, RowResult]:
         batches, shared = [Batch(plan, rows)], shared or Shared(new_run_id(), self._env)
         shared.tape = self._tape
-        run = Run(shared, batches, jobs=self._jobs)
+        run = Run(shared, dispatch.perform, batches, jobs=self._jobs)
         run.sessions[plan.profile].captures.update(captures or {})
         results = run.execute(describe_run(shared.id, plan, batches))
         if run.signal:

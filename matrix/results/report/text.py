@@ -102,6 +102,8 @@ def family_note(rows: Sequence[RowResult]) -> str:
     if rated := [(row["rate"], row["id"]) for row in rows if "rate" in row]:
         rate, name = min(rated, key=lambda pair: pair[0]["low"])
         notes.append(f"lowest rate {rate['passed']} of {rate['tried']} ({name}), {rate_text(rate)}")
+    if count := sum(row.get("left_behind", 0) for row in rows):
+        notes.append(left_behind(count))
     notes += dict.fromkeys(f"{row['model']} model" for row in rows if "model" in row)
     notes += dict.fromkeys(f"no control: {reason}" for row in rows for reason in row.get("no_control", ()))
     return "; ".join(notes)
@@ -116,6 +118,10 @@ def signature_text(signed: Signed) -> str:
     return f"{words}: {signed['note']}" if signed["note"] else words
 
 
+def left_behind(count: int) -> str:
+    return f"{plural(count, 'accepted probe')} that no `finally` cleaned up"
+
+
 def note_of(row: RowResult) -> str:
     """A row's reason, with what else a reader of its one line should know."""
     notes = [row["reason"]] if row["reason"] else []
@@ -126,6 +132,8 @@ def note_of(row: RowResult) -> str:
     if (attacks := row.get("attacks")) and row["verdict"] == "pass":
         names = ", ".join(dict.fromkeys(attack["attack"] for attack in attacks))
         notes.append(f"{plural(sum(attack['probes'] for attack in attacks), 'probe')}: {names}")
+    if "left_behind" in row:
+        notes.append(left_behind(row["left_behind"]))
     if "swept" in row and row["verdict"] == "pass":
         notes.append(f"swept with {plural(row['swept'], 'request')}")
     if "model" in row:
@@ -233,6 +241,7 @@ def explanation(row: RowResult, limit: int, every_step: bool = False) -> str:
     )
     lines = [printable(row["reason"])] if row["reason"] and not told_by_a_step else []
     lines += [step_text(step, limit) for step in steps]
+    lines += [f"It left {left_behind(row['left_behind'])}."] if "left_behind" in row else []
     return "\n".join([*lines, f"The usual fix: {one_line(row['fix'])}"] if "fix" in row else lines)
 
 

@@ -1,15 +1,17 @@
 """The values of a request, each with a way to put another in its place."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, Final, Literal
+from collections.abc import Iterator
+from typing import Any, Final, Literal, cast
 from urllib.parse import parse_qsl, quote, unquote
 
 from msgspec import Struct
 
 from matrix.language.graphql import asked_by
+from matrix.language.loose import mapping
 from matrix.language.templates import Template
-from matrix.language.values import parse_json
+from matrix.language.types import Request
+from matrix.language.values import as_text, parse_json
 from matrix.wire.calls import method_of
 
 Part = Literal["path", "query", "form", "json", "graphql"]
@@ -22,43 +24,58 @@ _WORDS: Final[dict[Part, str]] = {
 _ORIGIN = re.compile(r"(?i)https?://[^/?#]*|")
 
 
-def _address_key(request: Mapping[str, Any]) -> str:
-    return "url" if "url" in request else "path"
+def _address(request: Request) -> str:
+    return str(request.get("url", request.get("path", "")))
 
 
-def address_of(request: Mapping[str, Any]) -> tuple[str, str]:
+def address_of(request: Request) -> tuple[str, str]:
     """The origin, if the request has a whole `url`, and the path."""
-    address = str(request.get(_address_key(request), ""))
+    address = _address(request)
     origin = found[0] if (found := _ORIGIN.match(address)) else ""
     return origin, address[len(origin) :].partition("?")[0]
 
 
-def with_path(request: Mapping[str, Any], path: str) -> dict[str, Any]:
-    return {**request, _address_key(request): address_of(request)[0] + path}
+def _at(request: Request, address: str) -> Request:
+    return {**request, "url": address} if "url" in request else {**request, "path": address}
 
 
-def opened(request: Mapping[str, Any]) -> dict[str, Any]:
+def with_path(request: Request, path: str) -> Request:
+    return _at(request, address_of(request)[0] + path + "".join(_address(request).partition("?")[1:]))
+
+
+def fields_in(text: str) -> dict[str, object] | None:
+    """Those of a query or a form. None if they could not be sent again with the same meaning."""
+    try:
+        pairs = parse_qsl(text, keep_blank_values=True, strict_parsing=True, errors="strict")
+    except ValueError:
+        return None
+    lists: dict[str, list[str]] = {}
+    for name, value in pairs:
+        lists.setdefault(name, []).append(value)
+    return {name: values if values[1:] else values[0] for name, values in lists.items()}
+
+
+def opened(request: Request) -> Request:
     """The same request, with what its address or its raw body holds as `query`, `json` or `form`."""
-    plain = with_path({**request, "method": method_of(request)}, address_of(request)[1])
-    query: dict[str, Any] = {}
-    for name, value in parse_qsl(str(request.get(_address_key(request), "")).partition("?")[2], True):
-        query[name] = (
-            [*query[name], value]
-            if isinstance(query.get(name), list)
-            else [query[name], value]
-            if name in query
-            else value
-        )
-    if query:
-        plain["query"] = {**query, **request.get("query", {})}
-    headers = request.get("headers", {})
+    plain: Request = {**request, "method": method_of(request)}
+    address, _, text = _address(request).partition("?")
+    if (query := fields_in(text)) and query.keys().isdisjoint(given := mapping(request.get("query"))):
+        plain = {**_at(plain, address), "query": {**query, **given}}
+    headers = mapping(request.get("headers"))
     media_type = next((str(value) for name, value in headers.items() if str(name).lower() == "content-type"), "")
     if isinstance(body := request.get("body"), str):
         if isinstance(document := parse_json(body), dict | list):
             plain["json"] = document
-        elif "urlencoded" in media_type:
-            plain["form"] = dict(parse_qsl(body, True))
-    return {key: value for key, value in plain.items() if key != "body" or plain.keys().isdisjoint(("json", "form"))}
+            del plain["body"]
+        elif "urlencoded" in media_type and (form := fields_in(body)):
+            plain["form"] = form
+            del plain["body"]
+    return plain
+
+
+def is_unknown(request: Request) -> bool:
+    """Before the run: whether a template gives a whole part of it."""
+    return any(isinstance(request.get(part), Template) for part in ("query", "form", "json", "body"))
 
 
 def _put(holder: Any, keys: tuple[str | int, ...], value: Any) -> Any:
@@ -81,48 +98,56 @@ class Place(Struct, frozen=True):
     def name(self) -> str:
         return next((key for key in reversed(self.keys) if isinstance(key, str)), "")
 
+    @property
+    def in_body(self) -> bool:
+        return self.part not in ("path", "query")
+
     def __str__(self) -> str:
         if self.part == "path":
             return f"segment {self.keys[0]} of the path"
         return f"the {_WORDS[self.part]} `{'.'.join(str(key) for key in self.keys).removeprefix('variables.')}`"
 
-    def value(self, request: Mapping[str, Any]) -> Any:
+    def value(self, request: Request) -> Any:
         if self.part == "path":
             return unquote(address_of(request)[1].split("/")[int(self.keys[0])])
-        value = request[self.part]
+        value: Any = request.get(self.part)
         for key in self.keys:
             value = value[key]
         return value
 
-    def put(self, request: Mapping[str, Any], value: Any) -> dict[str, Any]:
+    def put(self, request: Request, value: Any) -> Request:
         if self.part == "path":
             segments = address_of(request)[1].split("/")
-            segments[int(self.keys[0])] = quote(value, safe="")
+            segments[int(self.keys[0])] = quote(as_text(value), safe="")
             return with_path(request, "/".join(segments))
-        return {**request, self.part: _put(request[self.part], self.keys, value)}
+        return cast(Request, {**request, self.part: _put(request.get(self.part, {}), self.keys, value)})
 
     def beside(self, name: str) -> "Place":
         return Place(self.part, (*self.keys, name))
 
 
-def _nodes(place: Place, value: Any) -> Iterator[tuple[Place, Any]]:
+def nodes(place: Place, value: Any) -> Iterator[tuple[Place, Any]]:
     yield place, value
     for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield from _nodes(Place(place.part, (*place.keys, key)), item)
+        yield from nodes(Place(place.part, (*place.keys, key)), item)
 
 
-def _in_body(request: Mapping[str, Any]) -> Iterator[tuple[Place, Any]]:
+def _in_body(request: Request) -> Iterator[tuple[Place, Any]]:
     """The text of a GraphQL query is no value."""
     for part in ("form", "json", "graphql"):
         body = request.get(part)
-        nodes = _nodes(Place(part, ()), body) if body is not None else ()
+        found = nodes(Place(part, ()), body) if body is not None else ()
         if body is not None and asked_by(request):
-            yield from (node for node in nodes if node[0].keys[isinstance(body, list) :][:1] == ("variables",))
+            yield from (node for node in found if node[0].keys[isinstance(body, list) :][:1] == ("variables",))
         else:
-            yield from nodes
+            yield from found
 
 
-def values_of(request: Mapping[str, Any], outline: str | None = None) -> list[Place]:
+def segments_of(request: Request) -> list[Place]:
+    return [Place("path", (number,)) for number in range(address_of(request)[1].count("/") + 1)]
+
+
+def values_of(request: Request, outline: str | None = None) -> list[Place]:
     """Of the path, these are values: what was captured, what has a digit or a dot, and the last of several parts."""
     segments = address_of(request)[1].split("/")
     outlined = address_of({"path": outline})[1].split("/") if outline else []
@@ -133,20 +158,20 @@ def values_of(request: Mapping[str, Any], outline: str | None = None) -> list[Pl
         or (re.search(r"[0-9.{]", segment) and not re.fullmatch(r"v[0-9.]+", segment))
         or (segment and 2 <= number == len(segments) - 1)
     ]
-    nodes = (*_nodes(Place("query", ()), request.get("query")), *_in_body(request))
+    others = (*nodes(Place("query", ()), request.get("query")), *_in_body(request))
     return found + [
-        one for one, value in nodes if isinstance(value, str | int | float | Template) and not isinstance(value, bool)
+        one for one, value in others if isinstance(value, str | int | float | Template) and not isinstance(value, bool)
     ]
 
 
-def objects_of(request: Mapping[str, Any]) -> list[Place]:
+def objects_of(request: Request) -> list[Place]:
     """Where a field could be added: the body, and each object directly in it."""
-    nodes = [(place, value) for place, value in _in_body(request) if isinstance(value, dict | Template)]
-    whole = [place for place, value in nodes if isinstance(value, dict) or not place.keys]
+    found = [(place, value) for place, value in _in_body(request) if isinstance(value, dict | Template)]
+    whole = [place for place, value in found if isinstance(value, dict) or not place.keys]
     return [place for place in whole if len(place.keys) <= len(whole[0].keys) + 1]
 
 
-def urls_of(request: Mapping[str, Any]) -> list[Place]:
+def urls_of(request: Request) -> list[Place]:
     """A template that is left in the request may give one."""
     values = ((place, place.value(request)) for place in values_of(request))
     return [place for place, value in values if re.match(r"(?i)https?://|\$\{\{", str(value))]

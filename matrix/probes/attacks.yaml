@@ -4,7 +4,6 @@
 title: The probes of a step's `attacks`, and the weak keys that `forged` tries
 
 injection:
-  tags: [owasp:API8, cwe:74]
   # Each condition is added once as true and once as false. The second pair swaps which one has equal sides, so that a
   # search for words cannot answer both pairs as a database does.
   conditions:
@@ -37,7 +36,6 @@ injection:
       [0-9]+|goroutine [0-9]+ \[running\]|\.rb:[0-9]+:in |Stack trace:(\s|\\n|<br ?/?>)*#0|\.php(</b>)? on line (<b>)?[0-9]+
 
 extra_fields:
-  tags: [owasp:API3, cwe:915]
   # Besides the fields that the reply and the witnesses show. A number becomes one that nothing else has.
   usual:
     {admin: true, is_admin: true, isAdmin: true, is_staff: true, is_superuser: true, verified: true, approved: true,
@@ -45,7 +43,6 @@ extra_fields:
      price: 1, balance: 1, credits: 1, discount: 1}
 
 fetch:
-  tags: [owasp:API7, cwe:918]
   origins:
     - http://127.0.0.1
     - http://localhost
@@ -58,22 +55,18 @@ fetch:
     - https://127.0.0.1
 
 bypass:
-  tags: [owasp:API5, cwe:288]
   forwarding:
     {X-Forwarded-For: 127.0.0.1, X-Real-IP: 127.0.0.1, X-Client-IP: 127.0.0.1, True-Client-IP: 127.0.0.1,
      Forwarded: for=127.0.0.1, X-Forwarded-Host: localhost}
   overrides: [X-HTTP-Method-Override, X-HTTP-Method, X-Method-Override]
   rewrites: [X-Original-URL, X-Rewrite-URL]      # for reads only: the request itself goes to another path
   # FIRST is the path's first part, and REST what follows it. ENCODED is FIRST with a letter percent-encoded.
-  paths: [/FIRSTREST/, /./FIRSTREST, /WORD/../FIRSTREST, /WORD/..;/FIRSTREST, /ENCODEDREST, /FIRST;WORDREST, /FIRSTREST.json]
-  paths_of_reads: [//FIRSTREST, /UPPERREST, /FIRSTREST%20, /FIRSTREST/.]
+  # A server may route any other spelling to the collection above, so a write gets only these.
+  paths: [/FIRSTREST/, /ENCODEDREST, /UPPERREST]
+  paths_of_reads: [/./FIRSTREST, /WORD/../FIRSTREST, /WORD/..;/FIRSTREST, /FIRST;WORDREST, /FIRSTREST.json, //FIRSTREST, /FIRSTREST%20, /FIRSTREST/.]
 
 replay:
-  tags: [owasp:API6, cwe:294]
   copies: 6
-
-guessing:
-  tags: [owasp:API2, cwe:307]
 
 weak_keys:
   [secret, Secret, SECRET, secret123, secretkey, secret_key, secret-key, SECRET_KEY, mysecret, my_secret, my-secret,

@@ -10,11 +10,7 @@ from msgspec import Struct
 from matrix.language.reader import read_yaml
 from matrix.language.values import to_json
 
-FILE: Final = Path(__file__).parent / "packs/attacks.yaml"
-
-
-class Tagged(Struct):
-    tags: list[str]
+FILE: Final = Path(__file__).parent / "attacks.yaml"
 
 
 class Condition(Struct):
@@ -34,7 +30,7 @@ class HarmlessFile(Struct):
     holds: str
 
 
-class Injection(Tagged):
+class Injection(Struct):
     conditions: list[Condition]
     operator: str
     sums: list[Sum]
@@ -45,15 +41,15 @@ class Injection(Tagged):
     errors: dict[str, str]
 
 
-class ExtraFields(Tagged):
+class ExtraFields(Struct):
     usual: dict[str, Any]
 
 
-class Fetch(Tagged):
+class Fetch(Struct):
     origins: list[str]
 
 
-class Bypass(Tagged):
+class Bypass(Struct):
     forwarding: dict[str, str]
     overrides: list[str]
     rewrites: list[str]
@@ -61,7 +57,7 @@ class Bypass(Tagged):
     paths_of_reads: list[str]
 
 
-class Replay(Tagged):
+class Replay(Struct):
     copies: int
 
 
@@ -71,12 +67,7 @@ class Probes(Struct):
     fetch: Fetch
     bypass: Bypass
     replay: Replay
-    guessing: Tagged
     weak_keys: list[str]
-
-    def tags_of(self, attack: str) -> list[str]:
-        tagged: Tagged = getattr(self, attack)
-        return tagged.tags
 
 
 @cache

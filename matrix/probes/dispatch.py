@@ -1,0 +1,31 @@
+"""Performing a step with the probes that its keys ask for. The engine is handed this, and knows none by name."""
+
+from matrix.engine.outcome import Worked
+from matrix.engine.steps import Later, Steps
+from matrix.engine.variants import Control
+from matrix.probes import attacks
+from matrix.probes.denials import Denials
+from matrix.probes.hijack import Hijack
+from matrix.probes.refusals import failed_check
+from matrix.probes.sweep import Sweep
+
+
+async def perform(control: Control, steps: Steps) -> Later | None:
+    session = steps.session
+    if session.kinds.actions[control.step.action].sweeps:
+        await Sweep(control, session, steps.row, steps.worked).run()
+    elif "hijack" in control.step.spec:
+        await Hijack(control).run()
+    elif control.step.denied:
+        await Denials(control, session.users).run()
+    else:
+        await control.perform()
+    own = control.outcome
+    if own.verdict == "pass" and own.request and own.seen.sent:
+        if own.request["access"] == "allowed":
+            steps.worked.append(Worked(own.step, own.request, own.seen.sent.effect))
+        elif own.request["access"] == "refused" and own.user:  # the row may well have ended the session on purpose
+            await failed_check(own.user, control.context, own.seen)
+    if control.written.attacks and all(outcome.verdict == "pass" for outcome in control.outcomes):
+        return await attacks.run(control, steps)
+    return None
