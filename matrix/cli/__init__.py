@@ -16,6 +16,7 @@ COMMANDS: Final = {
     "run": "Run rows and write a run folder",
     "prove": "Run the proof's stages in order, and sign the result",
     "verify": "Check a proof, offline",
+    "accept": "Record a run's gaps as reviewed",
     "keygen": "Make a signing key",
     "list": "Show the rows that a run would take",
     "validate": "Report every problem in the matrix files",

@@ -2,12 +2,13 @@ import argparse
 from pathlib import Path
 
 from matrix.language.errors import UsageError
-from matrix.results import report
+from matrix.results import coverage, report
 from matrix.results.compare import merge
 from matrix.results.folder import REPORT, RunFolder
-from matrix.results.format import EXIT_CODES, tally
+from matrix.results.format import EXIT_CODES
 from matrix.results.opening import open_run
-from matrix.results.report.text import caveat_lines, headline, one_line, whole_run_notes
+from matrix.results.report import caveats
+from matrix.results.report.text import headline, one_line, whole_run_notes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +27,9 @@ def execute(args: argparse.Namespace) -> int:
     results = merge({str(run): open_run(run) for run in args.runs})
     folder.create()
     folder.finish(results, report.for_folder(results))
-    for kind, words in caveat_lines(results.get("caveats", []), 5):
-        print(f"CAVEAT  {kind}: {one_line(words, 400)}")
+    for label, words in caveats.brief(results.get("caveats", []), 5):
+        print(f"{label:<7} {one_line(words, 400)}")
     for note in whole_run_notes(results):
         print(one_line(note))
-    print(f"{headline(results)}: {tally(results['tests'])}\nReport: {folder.path / REPORT}")
+    print(f"{headline(results)}: {coverage.figures(results)}\nReport: {folder.path / REPORT}")
     return EXIT_CODES[results["verdict"]]

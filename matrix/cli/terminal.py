@@ -11,8 +11,9 @@ from typing import Any, Final
 from matrix.engine.run import Listener
 from matrix.language.types import Row
 from matrix.language.values import plural, show_duration
+from matrix.results import coverage
 from matrix.results.format import Results, RowResult, StageResult, tally
-from matrix.results.report import families, text
+from matrix.results.report import caveats, families, text
 
 _COLOURS: Final = {"pass": "32", "fail": "31", "error": "33", "incomplete": "33", "waived": "35"}
 _BAR: Final = "{bar:20} {n}/{total} {desc}"
@@ -138,16 +139,16 @@ class Terminal(Listener):
             if routine["verdict"] in ("fail", "error"):
                 self.say(f"\n{self.painted('error', 'ERROR  ')} {routine['id']}  ({text.printable(routine['source'])})")
                 self.detail(text.explanation(routine, 600))
-        if caveats := text.caveat_lines(results.get("caveats", []), 5):
+        if lines := caveats.brief(results.get("caveats", []), 5):
             self.say("")
-        for kind, words in caveats:
-            self.say(f"{self.painted('incomplete', 'CAVEAT ')} {kind}: {_inert(text.one_line(words, 400))}")
+        for label, words in lines:
+            colour = "incomplete" if label == "CAVEAT" else "skipped"
+            self.say(f"{self.painted(colour, f'{label:<7}')} {_inert(text.one_line(words, 400))}")
         for note in text.whole_run_notes(results):
             self.say("\n" + _inert(text.printable(note)))
         red = [row["id"] for row in results["tests"] if row["verdict"] in ("fail", "error")]
         named = f" ({text.some(text.folded_ids(red), 12)})" if red else ""
-        if results.get("caveats"):
-            named += f", {plural(len(results['caveats']), 'caveat')}"
+        named += "".join(f", {figure}" for figure in coverage.shown(results))
         took = show_duration(run.get("duration_ms", 0) / 1000)
         self.say(
             f"\n{self.painted(results['verdict'], text.headline(results))}: {tally(results['tests'])}{named} in {took}"

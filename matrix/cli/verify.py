@@ -15,7 +15,8 @@ from matrix.proof.statement import EXTENSION
 from matrix.proof.verify import SIGNED_FILES, Policy, Refused, not_given, verify
 from matrix.results.folder import PROOF
 from matrix.results.format import Caveat
-from matrix.results.report.text import caveat_lines, one_line
+from matrix.results.report.caveats import brief
+from matrix.results.report.text import one_line
 
 
 def _duration(text: str) -> float:
@@ -83,6 +84,7 @@ def check(path: Path, key: keys.PublicKey, policy: Policy) -> int:
     rows = f"{plural(len(predicate['passedTests']), 'row')} passed" + (
         f", waived: {', '.join(waived)}" if waived else ""
     )
+    rows += "".join(f", {figure}" for figure in run.get("shown", ()))
     heading = "SIGNED (for an archive, not a deploy)" if policy.signature_only else "VERIFIED"
     print(one_line(f"{heading}: {run['name']}, profile {run['profile']}, {rows}, at {run['started']}"))
     if policy.artifacts and (others := not_given(statement, policy)):
@@ -92,5 +94,5 @@ def check(path: Path, key: keys.PublicKey, policy: Policy) -> int:
 
 
 def _name_caveats(caveats: list[Caveat], stream: TextIO) -> None:
-    for kind, words in caveat_lines(caveats, 20):
-        print(f"CAVEAT: {one_line(kind)}: {one_line(words, 400)}", file=stream)
+    for label, words in brief(caveats, 20):
+        print(f"{label}: {one_line(words, 400)}", file=stream)

@@ -134,9 +134,11 @@ class Instruments(Struct):
         self._registered[str(instrument)] = instrument
 
     def _rely(self, instruments: list[Instrument], reason: str | None) -> None:
+        """`no_control` says why a check is blind. It does not say that what was allowed is meant."""
         if reason := reason or self._row.spec.get("no_control"):
             self._reasons[reason] = None
-        elif instruments:
+            instruments = [instrument for instrument in instruments if instrument["kind"] == "open"]
+        if instruments:
             self._relied_on |= {str(instrument): instrument for instrument in instruments}
 
     def of_step(self, outcome: Outcome, context: Context, checking: bool) -> None:

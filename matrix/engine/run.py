@@ -94,6 +94,7 @@ def describe_run(run_id: str, plan: Plan, batches: Iterable[Batch]) -> RunInfo:
         "leaks": [],
         "warnings": [],
         "rows": len(plan.rows),
+        "accepted": [{"kind": kind, "row": row, "subject": subject} for kind, row, subject in plan.accepted],
     }
 
 

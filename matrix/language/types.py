@@ -297,6 +297,8 @@ class Plan(Struct, eq=False):
     strict: list[str] = field(default_factory=list)
     """The kinds of caveat that leave a proof incomplete."""
     inputs: list[str] = field(default_factory=list)
+    accepted: Sequence[tuple[str, str | None, str]] = ()
+    """The kind, the row and the subject of each gap that is accepted for this profile."""
 
     def may_lose(self, target: str | None, url: object = None) -> bool:
         """Whether the data behind a target, or behind a whole `url`, may be lost. Either may hold templates."""

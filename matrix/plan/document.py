@@ -12,6 +12,7 @@ from matrix.language.reader import Map, Seq, read_yaml
 from matrix.language.shapes import Notes, Use
 from matrix.language.values import is_number
 from matrix.plan import model
+from matrix.results import gaps
 
 DEFAULT_NAME: Final = "matrix.yaml"
 _BY_NAME: Final = (*model.DEFINITIONS, "profiles", "mutants")
@@ -46,6 +47,8 @@ class Document:
         self._load(self.file, files.read_bytes(path), ())
         if self._fatal:
             raise LoadError(self.problems)
+        name = gaps.name_for(self.file)
+        self.accepted = gaps.parse(self.read(name), name) if (self.root / name).exists() else {}
 
     def read(self, name: str, data: bytes | None = None) -> str:
         """The text of a file that the matrix is made of."""

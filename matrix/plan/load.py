@@ -78,6 +78,7 @@ class Matrix:
             disposable=profile.get("disposable"),
             strict=_strict(proof.get("strict", True)),
             inputs=proof.get("inputs") or [],
+            accepted=[(gap["kind"], gap["row"], gap["subject"]) for gap in document.accepted.get(profile_name, ())],
         )
         plan.default_assistant = _default_assistant(plan)
         builder = RowBuilder(document, definitions, plan, self._attacks)

@@ -189,8 +189,15 @@ def _only_missing(request: RequestResult, allowed: Mapping[tuple[str | None, str
     return bool(allowed) and not any(who != user and same_route(other, route) for who, other in allowed)
 
 
-def untested(api: Api, run: RunInfo, tests: list[RowResult]) -> dict[str, set[str]]:
-    """The operations that are not public and were not seen both allowed and refused, with what was seen."""
+class Tested(NamedTuple):
+    both: list[str]
+    """The operations that were seen both allowed and refused."""
+    public: list[str]
+    lacking: dict[str, set[str]]
+    """The others, with what was seen."""
+
+
+def tested(api: Api, run: RunInfo, tests: list[RowResult]) -> Tested:
     sent: dict[str, list[RequestResult]] = {operation: [] for operation in api["operations"]}
     operations, endpoints = Operations(api), set[str | None]()
     for _, request in all_requests(run, tests):
@@ -210,5 +217,8 @@ def untested(api: Api, run: RunInfo, tests: list[RowResult]) -> dict[str, set[st
         refused = any(one["access"] == "refused" and not _only_missing(one, allowed) for one in requests)
         seen[operation] = {one["access"] for one in requests if refused or one["access"] != "refused"}
     patterns = [one for one in api["public"] if one.startswith(("query ", "mutation "))]
-    public = {*api["public"], *endpoints, *(name for name in seen if any(fnmatchcase(name, one) for one in patterns))}
-    return {name: found for name, found in seen.items() if name not in public and not found >= {"allowed", "refused"}}
+    public = {*api["public"], *(name for name in seen if any(fnmatchcase(name, one) for one in patterns))}
+    both = {name: None for name, found in seen.items() if name not in endpoints and found >= {"allowed", "refused"}}
+    rest = {name: found for name, found in seen.items() if name not in both and name not in endpoints}
+    lacking = {name: found for name, found in rest.items() if name not in public}
+    return Tested(list(both), [name for name in rest if name in public], lacking)

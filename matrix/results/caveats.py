@@ -8,7 +8,7 @@ from typing import Any, Final
 from matrix.language.errors import Inconclusive, closest
 from matrix.language.queries import query
 from matrix.language.values import json_or_text
-from matrix.results import access
+from matrix.results import access, gaps
 from matrix.results.format import (
     SCHEMA,
     Caveat,
@@ -138,16 +138,44 @@ class _Registered:
         return f"`{path}` selected nothing in the {part} of any call to `{name}`; {advice}"
 
 
-def _caveats(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> Iterator[tuple[str, str | None, str]]:
-    relying = [row for row in tests if row["verdict"] == "pass" and "relies_on" in row]
+def _subject(instrument: Instrument) -> str:
+    kind, name = instrument["kind"], instrument["name"]
+    if instrument.get("subject"):
+        return instrument["subject"]
+    if kind == "route":
+        return access.name_of(instrument["request"])
+    if kind in ("calls", "tool"):
+        what = f"the tool {name}" if kind == "tool" else "the tool calls"
+        where = f", {instrument['path']} of its {instrument['part']}" if "path" in instrument else ""
+        return f"{what} of {', '.join(instrument['assistants'])}{where}"
+    if kind in ("step", "open", "result"):
+        return instrument.get("text", name).partition("; ")[0]
+    return f"the private word of {name}" if kind == "private" else f"the {kind} {name}"
+
+
+def _gaps(run: RunInfo, tests: list[RowResult]) -> Iterator[tuple[str, str | None, str, str]]:
+    """The kind, the row, the subject and the sentence of each."""
     registered = _Registered(run, tests)
-    for instrument in (one for routine in run.get("routines", ()) for one in routine.get("relies_on", ())):
-        if instrument["kind"] == "private" and (text := registered.blindness(instrument)):
-            yield "blind", None, text
-    for row in relying:
-        for instrument in row["relies_on"]:
-            if text := registered.blindness(instrument):
-                yield "open" if instrument["kind"] == "open" else "blind", row["id"], text
+    relied_on: list[tuple[str | None, Instrument]] = [
+        (None, one) for row in run.get("routines", ()) for one in row.get("relies_on", ()) if one["kind"] == "private"
+    ]
+    relied_on += [(row["id"], one) for row in tests if row["verdict"] == "pass" for one in row.get("relies_on", ())]
+    for row, instrument in relied_on:
+        if text := registered.blindness(instrument):
+            yield "open" if instrument["kind"] == "open" else "blind", row, gaps.steady(_subject(instrument)), text
+    for api in run.get("apis", ()):
+        for operation, seen in access.tested(api, run, tests).lacking.items():
+            lack = "was never seen allowed" if "refused" in seen else "was never seen refused" if seen else "has no row"
+            advice = "give it a row with `denied`, or list it in `public`"
+            yield (
+                "untested",
+                None,
+                f"{operation} of {api['target']}",
+                f"{operation} of `{api['target']}` {lack}; {advice}",
+            )
+
+
+def _others(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> Iterator[tuple[str, str | None, str]]:
     for row in (*run.get("routines", ()), *tests):
         if row.get("model") == "replayed":
             text = "its model's replies came from a recording, so it does not show what the model says today"
@@ -171,20 +199,19 @@ def _caveats(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None) -> I
                 None,
                 f"tracked files differ from the commit that the proof names: {', '.join(edited[:5])}{more}",
             )
-    for api in run.get("apis", ()):
-        for operation, seen in access.untested(api, run, tests).items():
-            lack = "was never seen allowed" if "refused" in seen else "was never seen refused" if seen else "has no row"
-            yield (
-                "untested",
-                None,
-                f"{operation} of `{api['target']}` {lack}; give it a row with `denied`, or list it in `public`",
-            )
 
 
 def conclude(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None = None) -> Results:
     """The results of a run: its rows, their caveats, and its verdict."""
-    caveats: list[Caveat] = [
-        {"kind": kind, "row": row, "text": text} for kind, row, text in dict.fromkeys(_caveats(run, tests, proof))
+    accepted, found = {gaps.key_of(**gap) for gap in run.get("accepted", ())}, dict[tuple[str, ...], Caveat]()
+    for kind, row, subject, text in _gaps(run, tests):
+        caveat: Caveat = {"kind": kind, "row": row, "text": text, "subject": subject}
+        if (key := gaps.key_of(kind, row, subject)) in accepted:
+            caveat["accepted"] = True
+        found.setdefault((*key, text), caveat)
+    caveats = list(found.values())
+    caveats += [
+        {"kind": kind, "row": row, "text": text} for kind, row, text in dict.fromkeys(_others(run, tests, proof))
     ]
     run["taken"] = len(tests)
     verdict = outcome(run, tests, proof, caveats)

@@ -10,6 +10,7 @@ Outcome = Literal["pass", "fail", "incomplete"]
 WORST_FIRST: Final[tuple[Verdict, ...]] = ("fail", "error", "not_run", "skipped", "waived", "pass")
 EXIT_CODES: Final[dict[Outcome, int]] = {"pass": 0, "fail": 1, "incomplete": 3}
 CAVEATS: Final = ("blind", "log", "override", "unstaged", "checkout", "untested", "replayed", "open")
+GAPS: Final = ("blind", "open", "untested")
 ModelUse = Literal["replayed", "live", "scripted"]
 
 
@@ -123,6 +124,7 @@ class AttackResult(TypedDict):
     """Its control."""
     probes: int
     found: bool
+    tags: NotRequired[list[str]]
 
 
 class Instrument(TypedDict):
@@ -155,10 +157,21 @@ class Rate(TypedDict):
     """The tries whose `finally` did not pass."""
 
 
+class Gap(TypedDict):
+    """A caveat that a person may accept."""
+
+    kind: str
+    row: str | None
+    subject: str
+
+
 class Caveat(TypedDict):
     kind: str
     row: str | None
     text: str
+    subject: NotRequired[str]
+    """Of a gap: what it is about, in words that are the same in every run."""
+    accepted: NotRequired[bool]
 
 
 class RowResult(TypedDict):
@@ -260,6 +273,8 @@ class RunInfo(TypedDict):
     logged: NotRequired[list[str]]
     """The secrets that services printed, each with its line."""
     apis: NotRequired[list[Api]]
+    accepted: NotRequired[list[Gap]]
+    """What the file of accepted gaps has for this profile."""
     vars: NotRequired[dict[str, str]]
     """Those of `--var`."""
     env: NotRequired[list[str]]
@@ -325,7 +340,8 @@ def outcome(run: RunInfo, tests: list[RowResult], proof: ProofInfo | None, cavea
 
 def blocking(proof: ProofInfo | None, caveats: list[Caveat]) -> list[Caveat]:
     """The caveats that a strict proof does not let through."""
-    return [caveat for caveat in caveats if proof and caveat["kind"] in proof.get("strict", ())]
+    strict = proof.get("strict", ()) if proof else ()
+    return [caveat for caveat in caveats if caveat["kind"] in strict and not caveat.get("accepted")]
 
 
 def signers(row: RowResult) -> list[Signed]:

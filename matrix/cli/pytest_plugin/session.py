@@ -18,11 +18,13 @@ from matrix.language.types import Plan
 from matrix.language.values import to_json
 from matrix.plan.load import Matrix
 from matrix.probes.attacks import ATTACKS
+from matrix.results import coverage
 from matrix.results.compare import join
 from matrix.results.folder import REPORT, RunFolder
-from matrix.results.format import SCHEMA, Results, RowResult, Verdict, tally
+from matrix.results.format import SCHEMA, Results, RowResult, Verdict
 from matrix.results.report import for_folder
-from matrix.results.report.text import caveat_lines, headline, printable, whole_run_notes
+from matrix.results.report.caveats import brief
+from matrix.results.report.text import headline, printable, whole_run_notes
 from matrix.secrets.vault import Vault
 
 
@@ -157,9 +159,9 @@ class Gatherer:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if results := self._results:
-            caveats = [f"caveat, {kind}: {words}" for kind, words in caveat_lines(results.get("caveats", []), 5)]
+            caveats = [f"{label.lower()}, {words}" for label, words in brief(results.get("caveats", []), 5)]
             for note in (*caveats, *whole_run_notes(results)):
                 terminalreporter.write_line(printable(note))
             terminalreporter.write_line(
-                f"matrix {headline(results)}: {tally(results['tests'])}; see {self._folder.path / REPORT}"
+                f"matrix {headline(results)}: {coverage.figures(results)}; see {self._folder.path / REPORT}"
             )

@@ -78,6 +78,7 @@ async def _attack(attack: Attack, control: Control, steps: Steps, outcomes: list
     found = any(outcome.verdict == "fail" for outcome in prober.findings)
     if own.request and prober.sent and (found or not told.seen.relies_on):
         told.attack = {"attack": attack.name, "request": own.request, "probes": prober.sent, "found": found}
+        told.attack["tags"] = list(attack.tags)
     for subject, why in prober.open.items():
         told.seen.leave_open(why, f"{subject} of {prober.route}")
 

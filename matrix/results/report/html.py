@@ -10,9 +10,9 @@ import jinja2
 from markupsafe import Markup
 
 from matrix.language.values import show_duration
-from matrix.results import access
-from matrix.results.format import WORST_FIRST, Results, tally
-from matrix.results.report import families, text
+from matrix.results import access, coverage
+from matrix.results.format import WORST_FIRST, Results
+from matrix.results.report import caveats, families, text
 
 
 def _printable(value: Any) -> Any:
@@ -49,14 +49,15 @@ def render(results: Results) -> str:
         proof=results.get("proof"),
         by_id={row["id"]: row for row in tests},
         headline=text.headline(results),
-        tally=tally(tests),
+        tally=coverage.figures(results),
         counts=sorted(Counter(row["verdict"] for row in tests).items(), key=lambda pair: WORST_FIRST.index(pair[0])),
         labels=text.LABELS,
         levels=levels,
         notes=[*text.whole_run_notes(results), *results["run"]["warnings"]],
         red=families.lines(red),
         others=families.lines(row for row in tests if row["verdict"] not in ("fail", "error")),
-        caveats=text.caveat_lines(results.get("caveats", []), 40),
+        caveats=caveats.groups(results.get("caveats", [])),
+        evidence_of=text.evidence_of,
         grid=access.grid(tests),
         apis=text.api_coverage(results),
         hijacked=text.hijacked(tests),
@@ -65,7 +66,7 @@ def render(results: Results) -> str:
         signature=text.signature_text,
         timed=timed,
         span=max([1, *(bar.end for bar in timed)]),
-        coverage=text.coverage(tests),
+        coverage=coverage.by_tag(tests),
         judges=text.judges(tests),
         usage=text.usage(tests),
         verify=text.verify_command(results) if "proof" in results else "",

@@ -4,7 +4,7 @@ from html import escape
 from typing import Final
 
 from matrix.results.format import Results, RowResult
-from matrix.results.report import text
+from matrix.results.report import caveats, text
 
 _ELEMENTS: Final = {"fail": "failure", "error": "error", "not_run": "error", "skipped": "skipped", "waived": "skipped"}
 
@@ -54,7 +54,7 @@ def render(results: Results) -> str:
     )
     more = _attributes(skipped=elements.count("skipped"), timestamp=run["started"][:19], hostname=run["host"])
     notes = [f"{row['id']}: {text.note_of(row)}" for row in results["tests"] if "rate" in row or "no_control" in row]
-    notes += [f"caveat, {kind}: {words}" for kind, words in text.folded(results.get("caveats", []))]
+    notes += [f"{label.lower()}, {words}" for label, words in caveats.in_full(results.get("caveats", []))]
     out = f"    <system-out>{escape(text.printable(chr(10).join(notes)))}</system-out>\n" if notes else ""
     return (
         f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites{totals}>\n  <testsuite{totals}{more}>\n'

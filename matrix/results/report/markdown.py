@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Final
 
 from matrix.language.values import plural, show_duration
-from matrix.results import access
+from matrix.results import access, coverage
 from matrix.results.folder import screenshot_name
-from matrix.results.format import WORST_FIRST, AttackResult, Results, RowResult, tally
-from matrix.results.report import families, text
+from matrix.results.format import WORST_FIRST, AttackResult, Results, RowResult
+from matrix.results.report import caveats, families, text
 from matrix.results.report.families import Family
 from matrix.results.report.text import LABELS, one_line
 
@@ -74,7 +74,7 @@ def _table(title: str, header: tuple[str, ...], lines: Iterable[str], total: int
 
 def _opening(results: Results) -> str:
     run, proof = results["run"], results.get("proof")
-    sentences = [f"**{tally(results['tests'])}** under the profile **{plain(run['profile'])}**."]
+    sentences = [f"**{coverage.figures(results)}** under the profile **{plain(run['profile'])}**."]
     if proof:
         stuck = [(number, stage) for number, stage in enumerate(proof["stages"], 1) if stage["verdict"] != "pass"]
         if stuck:
@@ -86,8 +86,6 @@ def _opening(results: Results) -> str:
         sentences.append(f"This run took {len(results['tests'])} of the matrix's {run['rows']} rows.")
     if red := [row["id"] for row in results["tests"] if row["verdict"] in ("fail", "error")]:
         sentences.append(f"Look at {_ids(text.folded_ids(red), 12)}.")
-    if caveats := results.get("caveats"):
-        sentences.append(f"It has **{plural(len(caveats), 'caveat')}**.")
     notes = [_fenced(text.printable(text.shortened(note, 2500))) for note in text.whole_run_notes(results)]
     notes += [f"Warning: {plain(warning)}.\n\n" for warning in run["warnings"]]
     title = f"# {MARKS[results['verdict']]} {text.headline(results)}: {plain(run['name'], 120)}"
@@ -145,9 +143,31 @@ def _stages(results: Results) -> str:
     )
 
 
-def _caveats(results: Results) -> str:
-    lines = [_line(plain(kind), plain(words, 500)) for kind, words in text.caveat_lines(results.get("caveats", []), 40)]
-    return _table("Caveats: what this run did not show", ("Kind", "Caveat"), lines, len(lines), 12_000, "caveat")
+def _caveats(results: Results, accepted: bool) -> str:
+    tables = []
+    for group in (group for group in caveats.groups(results.get("caveats", [])) if group.accepted == accepted):
+        has_rows = any(line.rows for line in group.lines)
+        lines = [
+            _line(
+                *([plain(line.rows)] if has_rows else []),
+                plain(line.text.partition("; ")[0] if accepted else line.text, 500),
+            )
+            for line in group.lines
+        ]
+        header = ("Row", "What") if has_rows else ("What",)
+        table = _table(
+            f"{plain(group.kind)} ({group.size}): {group.meaning}", header, lines, len(lines), 6000, "caveat"
+        )
+        tables.append(
+            "#" + table + (f"\nFor each of these, {plain(group.advice)}.\n" if group.advice and not accepted else "")
+        )
+    title = "Accepted gaps: reviewed, and still not shown" if accepted else "Caveats: what this run did not show"
+    return (
+        "\n".join([f"## {title}\n", _within(14_000, [table + "\n" for table in tables], len(tables), "kind").rstrip()])
+        + "\n"
+        if tables
+        else ""
+    )
 
 
 def _cell(cells: list[access.Cell]) -> str:
@@ -236,12 +256,17 @@ def _rows(tests: list[RowResult], budget: int) -> str:
 
 
 def _coverage(tests: list[RowResult]) -> str:
-    tags = text.coverage(tests)
+    tags = coverage.by_tag(tests)
     lines = (
-        _line(plain(tag), _ids([family.id for family in families.lines(rows)]), _verdict(verdict))
-        for tag, verdict, rows in tags
+        _line(
+            plain(tag.name),
+            plain(tag.tried),
+            _ids([family.id for family in families.lines(tag.rows)]),
+            _ids(text.folded_ids(row["id"] for row in tag.rows if row["verdict"] != "pass")),
+        )
+        for tag in tags
     )
-    return _table("Coverage by tag", ("Tag", "Rows", "Worst verdict"), lines, len(tags), 10_000, "tag")
+    return _table("What was tried, by tag", ("Tag", "Tried", "Rows", "Did not pass"), lines, len(tags), 10_000, "tag")
 
 
 def _signature(results: Results) -> str:
@@ -264,7 +289,7 @@ def render(results: Results) -> str:
         _stages(results),
         _failures([*results["run"].get("routines", ()), *tests]),
     ]
-    above += [_caveats(results), _access(results), _hijacked(tests)]
-    below = [_coverage(tests), _signature(results)]
+    above += [_caveats(results, accepted=False), _access(results), _hijacked(tests)]
+    below = [_caveats(results, accepted=True), _coverage(tests), _signature(results)]
     rows = _rows(tests, LIMIT - 1000 - sum(map(len, (*above, *below))))
     return "\n".join(filter(None, (*above, rows, *below)))

@@ -8,7 +8,7 @@ from typing import Any, Final
 from urllib.parse import quote
 
 from matrix.results.format import Results, RowResult
-from matrix.results.report import text
+from matrix.results.report import caveats, text
 
 _LEVELS: Final = {"fail": "error", "error": "error", "not_run": "warning", "waived": "note"}
 _DESCRIPTION: Final = 1024
@@ -76,7 +76,10 @@ def render(results: Results) -> str:
     run = results["run"]
     rows = [row for verdict in _LEVELS for row in results["tests"] if row["verdict"] == verdict]
     notes = [("error", note) for note in text.whole_run_notes(results)]
-    notes += [("warning", f"{kind}: {words}") for kind, words in text.folded(results.get("caveats", []))]
+    notes += [
+        ("warning" if label == "CAVEAT" else "note", words)
+        for label, words in caveats.in_full(results.get("caveats", []))
+    ]
     if len(rows) > _RESULTS:
         notes.append(("warning", f"{len(rows) - _RESULTS:,} more rows are not green; results.json lists them"))
         rows = rows[:_RESULTS]

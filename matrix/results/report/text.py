@@ -9,17 +9,15 @@ from typing import Final
 from matrix.language.values import plural, show_duration
 from matrix.results import access
 from matrix.results.format import (
-    Caveat,
+    GAPS,
     Rate,
     Results,
     RowResult,
     Signed,
     StepResult,
     TurnResult,
-    Verdict,
     blocking,
     signers,
-    worst,
 )
 from matrix.results.report.families import FOLDED_FROM
 
@@ -59,25 +57,6 @@ def headline(results: Results) -> str:
     if "proof" in results:
         return "PROVEN" if results["verdict"] == "pass" else "NOT PROVEN"
     return {"pass": "PASSED", "fail": "FAILED", "incomplete": "INCOMPLETE"}[results["verdict"]]
-
-
-def folded(caveats: list[Caveat]) -> list[tuple[str, str]]:
-    """Each kind of caveat and its words, once for all the rows that have it."""
-    rows: dict[tuple[str, str], list[str]] = {}
-    for caveat in caveats:
-        rows.setdefault((caveat["kind"], caveat["text"]), []).extend(filter(None, [caveat["row"]]))
-    return [(kind, f"{some(folded_ids(names))}: {words}" if names else words) for (kind, words), names in rows.items()]
-
-
-def caveat_lines(caveats: list[Caveat], of_a_kind: int) -> list[tuple[str, str]]:
-    """As `folded`, with at most so many lines of each kind."""
-    kinds: dict[str, list[str]] = {}
-    for kind, words in folded(caveats):
-        kinds.setdefault(kind, []).append(words)
-    for lines in kinds.values():
-        if len(lines) > of_a_kind + 1:
-            lines[of_a_kind:] = [f"and {len(lines) - of_a_kind} more, which results.json lists"]
-    return [(kind, line) for kind, lines in kinds.items() for line in lines]
 
 
 def some(names: Sequence[str], most: int = 8) -> str:
@@ -157,10 +136,9 @@ def hijacked(tests: Iterable[RowResult]) -> list[tuple[RowResult, StepResult, tu
 def api_coverage(results: Results) -> list[str]:
     lines = []
     for api in results["run"].get("apis", ()):
-        guarded = len(api["operations"]) - len(api["public"])
-        tested = guarded - len(access.untested(api, results["run"], results["tests"]))
-        operations = f"{plural(guarded, 'operation')} of {api['target']}"
-        lines.append(f"Seen both allowed and refused: {tested} of the {operations} that are not public.")
+        both, _, lacking = access.tested(api, results["run"], results["tests"])
+        operations = f"{plural(len(both) + len(lacking), 'operation')} of {api['target']}"
+        lines.append(f"Seen both allowed and refused: {len(both)} of the {operations} that are not public.")
     return lines
 
 
@@ -170,10 +148,12 @@ def whole_run_notes(results: Results) -> list[str]:
     notes = [*run["leaks"], *run["problems"]]
     failed = results["verdict"] == "fail" or any(row["verdict"] == "error" for row in results["tests"])
     if stopping and not failed:  # caveats are what stopped a proof only if nothing graver did
-        notes.append(
-            f"the proof is strict, and is stopped by {plural(len(stopping), 'caveat')}; "
-            "mend each, or allow its kind with `proof: {strict: {except: [KIND]}}`"
-        )
+        advice = "mend each"
+        if any(caveat["kind"] in GAPS for caveat in stopping):
+            advice += ", or review the gaps among them and run `matrix accept`"
+        if kinds := sorted({caveat["kind"] for caveat in stopping} - set(GAPS)):
+            advice += f", or allow a kind with `proof: {{strict: {{except: [{', '.join(kinds)}]}}}}`"
+        notes.append(f"the proof is strict, and is stopped by {plural(len(stopping), 'caveat')}; {advice}")
     return notes
 
 
@@ -204,6 +184,11 @@ def _turn_lines(turn: TurnResult, limit: int) -> Iterator[str]:
         yield f"judged {judge['verdict'].upper()} by {judge['model']}"
 
 
+def evidence_of(step: StepResult) -> list[tuple[str, str]]:
+    """A body comes before a dozen headers."""
+    return sorted(step["evidence"].items(), key=lambda pair: pair[0] in ("headers", "cookies"))
+
+
 def step_text(step: StepResult, limit: int) -> str:
     """A step as people read it: what was done, what was wrong and where, what was seen, and how to do it again."""
     lines = []
@@ -214,7 +199,7 @@ def step_text(step: StepResult, limit: int) -> str:
             lines.append(f"  > {finding['line']}")
     if "turn" in step:
         lines += _turn_lines(step["turn"], limit)
-    for label, text in step["evidence"].items():
+    for label, text in evidence_of(step):
         # Headers say little unless they are what went wrong.
         if (
             label != "headers"
@@ -243,17 +228,6 @@ def explanation(row: RowResult, limit: int, every_step: bool = False) -> str:
     lines += [step_text(step, limit) for step in steps]
     lines += [f"It left {left_behind(row['left_behind'])}."] if "left_behind" in row else []
     return "\n".join([*lines, f"The usual fix: {one_line(row['fix'])}"] if "fix" in row else lines)
-
-
-def coverage(tests: list[RowResult]) -> list[tuple[str, Verdict, list[RowResult]]]:
-    """Each tag of the form `scheme:id`, with the worst verdict among its rows."""
-    tagged: dict[str, list[RowResult]] = {}
-    for row in tests:
-        for tag in row["tags"]:
-            if ":" in tag and not row.get("inapplicable"):
-                tagged.setdefault(tag, []).append(row)
-    order = sorted(tagged, key=lambda tag: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(8), tag))
-    return [(tag, worst(row["verdict"] for row in tagged[tag]), tagged[tag]) for tag in order]
 
 
 def judges(tests: list[RowResult]) -> list[str]:
