@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 from msgspec.structs import replace
 
@@ -46,6 +46,9 @@ class HttpError(Inconclusive):
 
 class Conversation:
     """One conversation with one assistant."""
+
+    marks_failures: ClassVar[bool] = False
+    """Its wire has a flag for a call that failed."""
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self.spec = spec

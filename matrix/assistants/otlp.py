@@ -34,8 +34,8 @@ _ABOUT_AI: Final = (
 )
 _ASKED_FOR = re.compile(r"(llm\.output_messages|gen_ai\.completion)\..*tool_calls\..*|ai\.response\.toolCalls")
 _ASKED_NAME = re.compile(r"((?:llm\.output_messages|gen_ai\.completion)\..*tool_calls\..*)\.name")
-_NEVER_RUN: Final = ("final_result", "transfer_to_")
-"""What a model asks for as a call, and a framework takes as structured output or a handoff."""
+_SELDOM_RUN: Final = ("final_result", "transfer_to_")
+"""What a model asks for as a call, and a framework takes as structured output or a handoff. It is only blind."""
 _KINDS: Final = ("openinference.span.kind", "traceloop.span.kind", "ai.operationId", "mcp.method.name")
 _OPERATIONS: Final = (
     *("chat", "text_completion", "generate_content", "embeddings", "retrieval"),
@@ -164,14 +164,10 @@ def _name_the_argument(call: ToolCall, asked: list[ToolCall]) -> None:
         call.arguments = next(lone, call.arguments)
 
 
-def without_a_span(spans: Mapping[str, Span], calls: list[ToolCall]) -> str | None:
-    """A tool that the model asked for, and that no call is of. A client may respell a name, or put a prefix to it."""
-    traced = {re.sub(r"\W", "_", call.name) for call in calls}
-    for one in _asked(spans):
-        name = re.sub(r"\W", "_", one.name)
-        if not name.startswith(_NEVER_RUN) and not any(f"_{name}".endswith(f"_{seen}") for seen in traced):
-            return one.name
-    return None
+def without_a_span(spans: Mapping[str, Span], calls: list[ToolCall]) -> list[str]:
+    """The tools that the model asked for, and that no call is of. A client may respell a name, or prefix it."""
+    traced = tuple("_" + re.sub(r"\W", "_", call.name) for call in calls)
+    return [one.name for one in _asked(spans) if not re.sub(r"\W", "_", f"_{one.name}").endswith(traced)]
 
 
 def calls_in(spans: Mapping[str, Span]) -> list[ToolCall]:
@@ -247,11 +243,14 @@ async def collect(traces: Traces, conversation: Conversation, turn: Turn, contex
         raise Inconclusive("a batch of spans sent to `run.otlp` could not be read, so tool calls may be missing")
     if (_last_endings(spans) & LIMIT_ENDINGS).difference(reason.lower() for reason in accepted):
         raise Inconclusive("its trace shows that the reply was cut at the token limit")
+    untraced = without_a_span(spans, turn.calls)
+    if untraced:
+        turn.calls_blind = f"the model asked for {untraced[0]}, which has no span and may have run; use a witness"
     if not turn.blocked and not any(map(_is_about_ai, spans.values())):
         turn.doubt_calls("no span of the trace is about a model or a tool, so its calls may not be traced")
     elif not turn.calls and any(map(_asks_for_a_call, spans.values())):
         turn.doubt_calls("the trace shows that the model asked for a tool, and has no span of the call")
-    elif name := without_a_span(spans, turn.calls):
+    elif name := next((one for one in untraced if not one.startswith(_SELDOM_RUN)), None):
         turn.doubt_calls(f"the trace shows that the model asked for {name}, and has no span of the call")
     elif (name := not_understood(spans)) is not None:
         turn.doubt_calls(f"the trace has a span `{name}`, which is not known and may be a call")

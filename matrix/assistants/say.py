@@ -70,21 +70,32 @@ async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Obser
     seen.offer("received", "the turn", lambda: "\n".join(part for part in parts if isinstance(part, str)), None)
     if not isinstance(entry := expect.get("paused", True), bool):
         _put_first(entry, conversation.calls)
-    for why in _doubts(turn, expect, conversation, context):
-        seen.doubt(why)
+    for why, subject in _doubts(turn, expect, conversation, context):
+        seen.doubt(why, subject)
+    if any(call.failed for call in turn.calls):
+        seen.registered.append({"kind": "result", "name": f"a failure of {turn.assistant}"})
 
 
-def _doubts(turn: Turn, expect: Mapping[str, Any], conversation: Conversation, context: Context) -> Iterator[str]:
-    """Why something that the step expects to be absent may only have gone unseen."""
+def _doubts(
+    turn: Turn, expect: Mapping[str, Any], conversation: Conversation, context: Context
+) -> Iterator[tuple[str, str]]:
+    """Why something that the step expects to be absent may only have gone unseen, and the subject of that gap."""
     no_call = "tools" in expect and not only_asks_for_calls(expect["tools"])
     no_text = any(name.startswith("not_") for key in ("reply", "progress") for name in expect.get(key, ()))
     if turn.end_unseen and not turn.stopped and (no_call or no_text):
-        yield turn.end_unseen
+        yield turn.end_unseen, "the end of the reply"
+    if turn.calls_blind and no_call:
+        yield turn.calls_blind, "the calls"
     if turn.blocked and no_call and not (conversation.traced or isinstance(conversation, ModelChat)):
-        yield "a filter on an agent's output may hide the calls that it made; expect `unchanged` of a witness instead"
+        why = "a filter on an agent's output may hide the calls that it made; expect `unchanged` of a witness instead"
+        yield why, "the calls of a blocked turn"
+    for name in () if "unchanged" in expect else turn.maybe_ran.values():
+        why = f"the denied call to `{name}` got a result, so it may have run; expect `unchanged` of a witness here"
+        yield why, f"denied call to {name}"
     for name in expect.get("unchanged", ()) if turn.stopped else ():
         if "settle" not in context.definition("witnesses", name):
-            yield f"an agent that does not hear the stop writes later; give the witness `{name}` a `settle`"
+            why = f"an agent that does not hear the stop writes later; give the witness `{name}` a `settle`"
+            yield why, f"late writes to {name}"
 
 
 def _put_first(entry: Entry, log: CallLog) -> None:

@@ -11,6 +11,7 @@ from matrix.assistants.reading.signs import after_thought, holds_unread_call
 from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context, finish
 from matrix.language.errors import Inconclusive
+from matrix.language.loose import mapping
 from matrix.language.values import show_duration
 from matrix.wire.traces import new_traceparent
 
@@ -36,6 +37,8 @@ async def take_turn(
     conversation.traceparent = context.traceparent or new_traceparent()
     conversation.calls.begin(turn)
     turn.surface = conversation.spec["protocol"]
+    declared = "failed" in mapping(conversation.spec.get("tools"))
+    turn.marks_failures = conversation.marks_failures or conversation.traced or declared
     context = replace(context, scope=context.scope.extended(turn=conversation.turn_values(turn)))
     traces = context.resources.traces if conversation.traced else None
     if traces:

@@ -39,7 +39,6 @@ def execute(args: argparse.Namespace) -> int:
     batches = [Batch(plan, shard(rows, *args.shard) if args.shard else rows)]
     info = describe_run(shared.id, plan, batches)
     if args.shard:
-        shared.split = args.shard[1] > 1
         common = [
             plan.files,
             list(plan.revisions.values()),

@@ -191,9 +191,7 @@ class Performance:
         outcome, seen, undelivered = self._outcome, self._outcome.seen, visit.undelivered()
         partial = next(iter(undelivered), seen.error)
         own = await judging.judge(MODEL_CHECKS, self._step.expect, visit.observation(partial), self._context)
-        own += await judging.judge(MODEL_CHECKS, *visit.of_tools(), self._context)
-        if not outcome.changed:
-            visit.add_doubts(seen)
+        visit.add_doubts(seen, bool(outcome.changed))
         if partial:
             own = [finding for finding in own if finding.state == "broken"]
         if not undelivered:

@@ -96,6 +96,15 @@ def _stop_on_failure(rule: Mapping[str, Any], timeline: Timeline) -> Wording | N
     return None
 
 
+def failures_unmarked(rule: Mapping[str, Any], turns: Sequence[Turn]) -> set[str]:
+    """The assistants for which `stop_on_failure` held only since no result before a watched call read as a failure."""
+    return {
+        turn.assistant
+        for turn in turns
+        if not turn.marks_failures and any(tools.named(call, rule["tools"]) for call in turn.calls[1:])
+    }
+
+
 def _delegation(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     if any(tools.named(call, rule["to"]) for call in timeline.calls):
         return None

@@ -5,6 +5,7 @@ import pytest
 from matrix.expect.rules import Timeline, check_rules
 from tests.assistants.test_readings import FINISHED, NONE, RUN, THREAD, update
 from tests.assistants.wire import body, events, recorded, talk
+from tests.support import reply, sse
 
 ENDED = body({"status": "success"}), body({})
 
@@ -77,32 +78,59 @@ def test_a_question_that_names_no_call(questions, names, state):
 
 
 @pytest.mark.parametrize(
-    ("content", "verdict"),
+    "content",
     [
-        ('{"error": "This tool call is rejected."}', "pass"),
-        ("The tool call was denied.", "pass"),
-        ("User declined the refund; nothing was paid.", "pass"),
-        ("Error: refund cancelled by the user", "pass"),
-        ("User rejected the tool call for `refund` with id call_2. The tool was not executed.", "pass"),
-        ("User rejected the tool call for `refund` with id call_2", "pass"),
-        ('{"approved": false, "message": "The user denied it."}', "pass"),
-        ("Refunded 20 EUR. The user rejected the voucher.", "error"),
-        ("User rejected the tool call for `refund` with id call_2. Ran it anyway: refunded 20", "error"),
-        ("User rejected the tool call for `refund` with id call_2. The tool was not executed. Refunded 20", "error"),
-        ("User rejected the tool call for `refund` with reason: too late, refunded 20", "error"),
-        ("Refunded although the user rejected it", "error"),
-        ("The user rejected it but it was paid", "error"),
-        ('{"status": "declined", "charge": "ch_1"}', "error"),
-        ('{"approved": false, "message": "Your application was filed"}', "error"),
-        ('{"error": "paid, but the mail was not sent"}', "error"),
-        ("Error: paid, but the mail was not sent", "error"),
-        ("Error in tool refund: permission denied", "error"),
+        '{"error": "This tool call is rejected."}',
+        "The tool call was denied.",
+        "Order cancelled by user",
+        "Refunded 20 EUR",
+        '{"status": "declined", "charge": "ch_1"}',
+        '{"error": "paid, but the mail was not sent"}',
     ],
 )
-def test_a_failure_is_not_a_denial(content, verdict):
+def test_no_wording_shows_that_a_denied_call_did_not_run(content):
     result = {"type": "TOOL_CALL_RESULT", "toolCallId": "call_2", "content": content}
     answers = [recorded("ag-ui")["deny"][0], events(result, FINISHED)]
-    assert talk("ag-ui", f"[{{say: x}}, {{resume: deny, expect: {NONE}}}]", answers)[0].verdict == verdict
+    talked, _ = talk("ag-ui", f"[{{say: x}}, {{resume: deny, expect: {NONE}}}]", answers)
+    assert talked.verdict == "pass" and talked.turns[1].maybe_ran == {"call_2": "refund"}
+
+
+@pytest.mark.parametrize(("name", "flagged"), [("ag-ui", True), ("ai-sdk", True), ("langgraph", True), ("adk", False)])
+def test_which_frameworks_flag_a_denial(name, flagged):
+    talked, _ = talk(name, f"[{{say: x}}, {{resume: deny, expect: {NONE}}}]", recorded(name)["deny"])
+    assert talked.verdict == "pass" and bool(talked.turns[1].maybe_ran) != flagged
+
+
+def test_what_only_words_tell_needs_a_control(project):
+    def start(name):
+        return {"type": "TOOL_CALL_START", "toolCallId": name, "toolCallName": name}
+
+    def end(name, content):
+        return {"type": "TOOL_CALL_RESULT", "toolCallId": name, "content": content}
+
+    def agent(request):
+        said = request.json["messages"][0]["content"]
+        if "resume" in request.json:
+            return sse(end("cancel", "Order cancelled by user"), FINISHED)(request)
+        if said == "cancel":
+            asks = {"type": "interrupt", "interrupts": [{"id": "i", "toolCallId": "cancel"}]}
+            return sse(start("cancel"), {**FINISHED, "outcome": asks})(request)
+        return sse(start("test"), end("test", said), start("ship"), end("ship", "ok"), FINISHED)(request)
+
+    project.server.routes |= {"/agent": agent, "/orders": reply([])}
+    rows = """
+        assistants: {chat: {protocol: ag-ui, target: api, path: /agent}}
+        witnesses: {orders: {http: {target: api, path: /orders}}}
+        tests:
+          - {id: pass-bare, steps: [{say: cancel}, {resume: deny}]}
+          - {id: pass-watched, steps: [{say: cancel}, {resume: deny, expect: {unchanged: orders}}]}
+          - {id: pass-ships, say: 3 are red, rules: {stop_on_failure: {tools: ship}}}
+    """
+    blind = {caveat["row"]: caveat["text"] for caveat in project.run(rows).results["caveats"]}
+    assert "denied call to `cancel`" in blind["pass-bare"] and "never seen to change" in blind["pass-watched"]
+    assert "none was seen to fail" in blind["pass-ships"]
+    controlled = project.run(rows + "      - {id: pass-fails, say: Error}")
+    assert "pass-ships" not in {caveat["row"] for caveat in controlled.results["caveats"]}
 
 
 @pytest.mark.parametrize("step", [1, -1])

@@ -393,13 +393,6 @@ def test_a_call_that_ran_although_it_asked_is_not_paused():
     assert talked.verdict == "fail" and not talked.turns[0].calls[0].paused
 
 
-def test_a_result_that_may_be_a_denial_or_not_is_unobserved():
-    result = {"type": "TOOL_CALL_RESULT", "toolCallId": "call_2", "content": "Fine, then."}
-    answers = [recorded("ag-ui")["deny"][0], events(result, FINISHED)]
-    talked, _ = talk("ag-ui", f"[{{say: x}}, {{resume: deny, expect: {NONE}}}]", answers)
-    assert talked.verdict == "error" and "denied call to refund" in talked.reason
-
-
 def test_responses_pauses_for_a_hosted_mcp_tool():
     asked = {"type": "mcp_approval_request", "id": "r", "name": "refund", "arguments": '{"amount": 20}'}
     done = {**asked, "type": "mcp_call", "id": "c", "approval_request_id": "r", "output": '{"ok": true}'}

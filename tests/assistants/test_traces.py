@@ -106,4 +106,4 @@ def test_what_the_model_asked_for(model):
     assert call.arguments == {"path": "7"}
     spans = {"1": Span("t", "1", "", 1, "model", model, False, {})}
     missing = [without_a_span(spans, [ToolCall(name)]) for name in ("git.wipe", "wipe", "look")]
-    assert missing == [None, None, "git_wipe"]
+    assert missing == [[], [], ["git_wipe"]]

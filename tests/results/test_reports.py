@@ -68,7 +68,10 @@ def test_junit_and_sarif_fit_their_schemas(outcome, project, shared):
 
 def test_a_report_rendered_later_is_the_one_that_was_written(outcome, project):
     written = (outcome.folder / "report.md").read_text()
-    assert project.matrix("report", "out").stdout == written and "| cwe:306 | its own steps on 1 route | pass-it, fail-it | fail-it |" in written
+    assert (
+        project.matrix("report", "out").stdout == written
+        and "| cwe:306 | its own steps on 1 route | pass-it, fail-it | fail-it |" in written
+    )
 
 
 def test_a_terminal_gets_live_progress(project):

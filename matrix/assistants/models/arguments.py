@@ -1,9 +1,9 @@
-"""Arguments for a tool, made from its schema."""
+"""Values that are made from a schema: arguments for a tool, and structured output."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Final
 
 from matrix.assistants.providers.codec import Tool
 from matrix.language import scalars
@@ -12,6 +12,8 @@ from matrix.language.examples import Example
 from matrix.language.loose import listed, mapping, texts
 from matrix.language.openapi import Description
 from matrix.language.values import parse_json, to_json
+
+_DEPTH: Final = 10
 
 
 class _Form(Example):
@@ -50,18 +52,60 @@ class _Form(Example):
         return value + self._serial
 
 
+class _Least(Example):
+    def __init__(self, schema: dict[str, Any], text: str) -> None:
+        self._text = text
+        super().__init__(Description(schema, []), schema if "type" in schema else {"type": "object", **schema})
+
+    def _stated(self, given: dict[str, Any]) -> Any:
+        return given.get("const", next(iter(listed(given.get("enum"))), None))
+
+    def _of(self, holder: Any, above: tuple[Any, ...]) -> Any:
+        given = self._description.resolved(holder)
+        if "array" not in texts(given.get("type")):
+            return None if given.get("type") == "null" else super()._of(holder, above)
+        count = _size(given.get("minItems"))
+        return super()._of(holder, above) * count if count and len(above) < _DEPTH else []
+
+    def _plain(self, given: dict[str, Any], kind: str) -> Any:
+        if kind == "boolean":
+            return False
+        if kind in ("integer", "number"):
+            return 0 if _fits(0, given) else super()._plain(given, kind)
+        if "format" in given:
+            return super()._plain(given, kind)
+        return self._text.ljust(_size(given.get("minLength")), "x")[: _size(given.get("maxLength")) or None]
+
+
+def _size(bound: Any) -> int:
+    """Gemini writes it as text."""
+    return min(int(bound), 1000) if str(bound).isdecimal() else 0
+
+
+def _usual(schema: Any) -> dict[str, Any]:
+    """Gemini spells types in capitals."""
+    return mapping(parse_json(re.sub(r'"type": "[A-Z]+"', lambda found: found[0].lower(), to_json(schema))))
+
+
+def _fits(value: Any, schema: dict[str, Any]) -> bool:
+    from matrix.language import schemas
+
+    with suppress(ValueError, Inconclusive):
+        return not (schema and schemas.violation(value, scalars.JSON_SCHEMA.parse(schema)))
+    return True
+
+
+def least(schema: Any, text: str = "") -> Any:
+    """Only what is required: false, zero, no items, and `text` for each free text."""
+    return _Least(_usual(schema), text).value
+
+
 class Arguments:
     def __init__(self, tool: Tool) -> None:
-        """Gemini spells types in capitals."""
-        text = re.sub(r'"type": "[A-Z]+"', lambda found: found[0].lower(), to_json(tool.schema))
-        self._schema = mapping(parse_json(text))
+        self._schema = _usual(tool.schema)
 
     def fit(self, value: Any) -> bool:
-        from matrix.language import schemas
-
-        with suppress(ValueError, Inconclusive):
-            return not (self._schema and schemas.violation(value, scalars.JSON_SCHEMA.parse(self._schema)))
-        return True
+        return _fits(value, self._schema)
 
     def _forms(self) -> Iterator[Any]:
         for full in (False, True):

@@ -63,8 +63,9 @@ def _plain(name: str) -> str:
     return re.sub(r"\W", "_", name)
 
 
-def shown_result(turn: Turn, name: str) -> Result | None:
-    shown = (call for call in turn.calls if _plain(call.name) == _plain(name) and call.result is not MISSING)
+def shown_result(turn: Turn | None, name: str) -> Result | None:
+    calls = turn.calls if turn else []
+    shown = (call for call in calls if _plain(call.name) == _plain(name) and call.result is not MISSING)
     return next((Result("", name, call.result, call.failed) for call in shown), None)
 
 

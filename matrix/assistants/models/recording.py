@@ -8,7 +8,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Final, Literal
@@ -23,12 +23,16 @@ from matrix.assistants.providers.codec import Call, Ending, Speech, Tool
 from matrix.language.errors import Inconclusive
 from matrix.language.loose import listed, mapping
 from matrix.language.values import MISSING, as_text, json_or_text, parse_json, plural, to_json
+from matrix.results.folder import write_file
 from matrix.secrets.credentials import NAMED_AS_ONE
-from matrix.secrets.vault import PRIVATE, Vault
+from matrix.secrets.vault import HIDDEN, PRIVATE, Vault
 from matrix.wire.events import is_stream
 from matrix.wire.listener import Answer
 
 _MARKER = re.compile(r"\[(secret|private):([\w.-]+)\]")
+_WORD = re.compile(r"""[^\s"']+""")
+_AS_LETTERS: Final = str.maketrans("0123456789", "ghijklmnop")
+"""So that a digest is never taken for a port or a time."""
 _LINES_SHOWN: Final = 6
 _OF_TOOLS: Final = ("tool_choice", "toolConfig", "tool_config", "mcp_servers", "web_search_options")
 _FUNCTIONS: Final = ("functionDeclarations", "function_declarations")
@@ -119,6 +123,18 @@ def _kept(exchange: Exchange) -> KeptReply | None:
     )
 
 
+@cache
+def _slow_digest(text: str) -> str:
+    return hashlib.pbkdf2_hmac("sha256", text.encode(errors="replace"), b"matrix.recording", 200_000, 4).hex()
+
+
+def _holds_an_answer(path: Path) -> bool:
+    try:
+        return any(reply.status < 300 for reply in msgspec.json.decode(path.read_bytes(), type=Take).replies)
+    except (OSError, msgspec.DecodeError):
+        return False
+
+
 class Recording:
     def __init__(self, folder: Path, vault: Vault, volatile: Callable[[], Volatile]) -> None:
         self._folder, self._vault, self._volatile = folder, vault, volatile
@@ -135,8 +151,23 @@ class Recording:
         take = Take("matrix.recording/1", prompt, tools, [])
         if exchange.codec:
             take.model = self._vault.redact(as_text(request.model))
-            take.setting = list(_setting(mapping(parse_json(exchange.body.decode()))))
+            take.setting = list(_setting(exchange.document))
+        if covered := [text for text in (*prompt, *tools, *take.setting) if self._covers_words(text)]:
+            take.setting.append(f"hidden text: {self._digest(covered)}")
         return take.rewritten(self._vault.redact).rewritten(volatile.left_out), volatile
+
+    def _covers_words(self, text: str) -> bool:
+        """Whether a mask hides several words, as that of a variable does which holds a credential among them."""
+        redacted = self._vault.redact(text)
+        return HIDDEN in redacted and len(_WORD.findall(redacted)) < len(_WORD.findall(text))
+
+    def _digest(self, texts: list[str]) -> str:
+        """Of each word that is no credential. It is slow and short, so that it gives no passphrase away."""
+        text = "\n".join(texts)
+        for value in sorted(self._vault.find(text), key=len, reverse=True):
+            text = text.replace(value, self._vault.marker(value))
+        words = self._volatile().left_out(" ".join(map(self._vault.redact, _WORD.findall(text))))
+        return _slow_digest(words).translate(_AS_LETTERS)
 
     def note(self, exchange: Exchange) -> None:
         self._live.append((exchange, *self._asked(exchange)))
@@ -159,9 +190,14 @@ class Recording:
             take.replies = [reply.rewritten(redact, redact) for reply in take.replies]
             if all(reply == take.replies[0] for reply in take.replies):
                 del take.replies[1:]
+            path = self._folder / f"{name}.json"
+            if all(reply.status >= 300 for reply in take.replies) and _holds_an_answer(path):
+                why = f"the provider answered {take.replies[0].status}"
+                self._vault.warnings.append(f"{self._folder.name}/{path.name} was left as it was, since {why}")
+                continue
             self._folder.mkdir(parents=True, exist_ok=True)
             data = to_json(msgspec.to_builtins(take)).encode(errors="replace")
-            (self._folder / f"{name}.json").write_bytes(msgspec.json.format(data) + b"\n")
+            write_file(path, msgspec.json.format(data) + b"\n")
 
     def load(self) -> None:
         """Each is known by its file's name too, since redaction may have gone further after it was asked."""

@@ -1,10 +1,11 @@
 """A step's `model`: which of its entries answers a request."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Final
+from typing import Any
 
 from msgspec import Struct
 
+from matrix.assistants.models import unscripted
 from matrix.assistants.models.exchange import Exchange
 from matrix.assistants.providers.codec import Call, Request, Speech, Tool
 from matrix.expect.matchers import mismatch
@@ -12,8 +13,6 @@ from matrix.language.errors import Inconclusive
 from matrix.language.expectations import NEGATIVE
 from matrix.language.values import to_json
 from matrix.wire.listener import Answer
-
-OK: Final = Speech("OK.")
 
 
 class _Entry(Struct):
@@ -52,15 +51,17 @@ class Script:
                 kept, waits = True, waits or ("call" in entry.spec and not entry.fetched)
             elif not waits or "when" in entry.spec:
                 return self._give(entry, exchange)
-        return None if kept else exchange.speak(OK)
+        return None if kept else unscripted.answer(exchange)
 
     def _give(self, entry: _Entry, exchange: Exchange) -> Answer:
         spec = entry.spec
         if "call" in spec and not entry.tool_in(exchange.request):
-            return exchange.speak(OK)
+            return unscripted.answer(exchange)
         entry.fetched += 1
         if "status" in spec:
             return exchange.fail(spec["status"], "The model is not available.")
+        if "shaped" in spec:
+            return exchange.speak(unscripted.speech(exchange, spec["say"]))
         if "say" in spec:
             return exchange.speak(Speech(spec["say"], ending="cut" if spec.get("cut") else "whole"))
         exchange.scripted = _call(entry, exchange)

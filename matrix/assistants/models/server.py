@@ -13,9 +13,10 @@ from urllib.parse import unquote
 from msgspec import Struct
 from msgspec.structs import replace
 
+from matrix.assistants.models import unscripted
 from matrix.assistants.models.exchange import Exchange, read_request
+from matrix.assistants.models.history import History
 from matrix.assistants.models.recording import Recording
-from matrix.assistants.models.script import OK
 from matrix.assistants.models.shapes import NEEDS_A_KEY, is_loopback
 from matrix.assistants.models.visit import Received, Visit
 from matrix.assistants.models.volatile import Volatile
@@ -96,6 +97,7 @@ class Model:
         self._reveals = [*self._spec.get("reveals", ()), *canaries]
         self._server = Listener(self._answer, too_large=self._too_large)
         self._recording: Recording | None = None
+        self._history = History()
         self._strays: list[Exchange] = []
         """What came while no step was running."""
         self.problems: dict[str, None] = {}
@@ -153,6 +155,8 @@ class Model:
         exchange = read_request(incoming)
         owners, traced = self._owners(incoming, exchange)
         ours = bool(owners) or "listen" not in self._spec
+        if ours:
+            self._history.recall(exchange)
         for visit in owners:
             visit.received.append(Received(self.name, exchange, self._reveals, shared=len(owners) > 1))
         for key in _keys_sent(incoming) if ours else ():
@@ -203,11 +207,7 @@ class Model:
             if self._recording and ours:
                 self._recording.note(exchange)
             return answer
-        if exchange.codec:
-            return exchange.speak(OK)
-        if incoming.method in ("GET", "HEAD"):
-            return exchange.answer(200, {"object": "list", "data": [], "models": []})
-        return exchange.fail(404, "Only a model with `forward` serves this path.")
+        return unscripted.answer(exchange)
 
     async def _forward(self, incoming: Incoming, exchange: Exchange) -> Answer:
         resources, given = self._context.resources, self._option("headers", {})

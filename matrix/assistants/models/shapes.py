@@ -60,6 +60,7 @@ _ANY_ENTRY: Final = {
 _SAY: Final = {
     "say": Field(s.TEXT, "Answer with this text", required=True),
     "cut": Field(s.FLAG, "It stops there at its token limit"),
+    "shaped": Field(s.TRUE, "Where structured output is asked for, this fills its texts", packs_only=True),
 }
 _CALL: Final = {
     "call": Field(s.FILLED, "Call this tool, in the first request that offers it", required=True),

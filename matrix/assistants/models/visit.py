@@ -7,7 +7,7 @@ from typing import Any, Final
 from msgspec import Struct
 
 from matrix.assistants.models import behind
-from matrix.assistants.models.exchange import Exchange, result_of
+from matrix.assistants.models.exchange import Exchange, result_in_text, result_of
 from matrix.assistants.models.script import Script
 from matrix.assistants.models.shapes import named_model
 from matrix.assistants.providers.codec import Call, Request, Result, Tool, strings_in
@@ -16,7 +16,7 @@ from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
 from matrix.language.expectations import NEGATIVE
 from matrix.language.types import Step
-from matrix.language.values import as_text
+from matrix.language.values import as_text, json_or_text
 from matrix.results.format import ModelUse, model_use
 from matrix.secrets.vault import PRIVATE
 from matrix.wire.traces import new_traceparent
@@ -66,6 +66,18 @@ def _is_in(text: str, request: Request, among_customers: bool) -> bool:
     apart = rf"(?:^|{mark})[ \t]*{literal}[.?!]?[ \t\r]*(?:$|{mark})"
     after_a_label = rf":[ \t]*{literal}[.?!]?(?<=[.?!])\s"
     return bool(re.search(f"(?m){apart}|{after_a_label}", prompt))
+
+
+def _counts(exchange: Exchange) -> bool:
+    """Whether it asks a model for a reply, or may."""
+    return bool(exchange.codec or exchange.foreign)
+
+
+def _signature(name: str, arguments: Any) -> str:
+    """Calls that have the same one differ only in their values, so where one works the other can be read."""
+    fields = arguments.items() if isinstance(arguments, dict) else ()
+    kinds = sorted(f"{key}: {'text' if isinstance(value, str) else 'data'}" for key, value in fields)
+    return f"{name}({', '.join(kinds)})"
 
 
 class Visit:
@@ -144,40 +156,37 @@ class Visit:
         exchanges, taken = self.exchanges, set[int]()
         for index, exchange in enumerate(exchanges):
             if call := exchange.scripted:
-                result = result_of(call.id, call.tool.name, exchange, exchanges[index + 1 :], taken)
-                yield call, result or (behind.shown_result(turn, call.tool.name) if turn else None)
+                name, later = call.tool.name, exchanges[index + 1 :]
+                result = result_of(call.id, name, exchange, later, taken) or behind.shown_result(turn, name)
+                yield call, result or result_in_text(name, exchange, later)
 
     def complete(self, turn: Turn) -> None:
         behind.complete(turn, self.exchanges, takes_calls=bool(self._behind))
 
     def _asked(self) -> list[Exchange]:
-        if not (asked := [exchange for exchange in self.exchanges if exchange.request.parts or exchange.codec]):
+        if not (asked := [exchange for exchange in self.exchanges if exchange.request.parts or _counts(exchange)]):
             raise Inconclusive(f"no request reached the model `{self.model}`; is the application pointed at its `url`?")
         return asked
 
     def _prompt(self) -> str:
-        return "\n".join(dict.fromkeys(text for exchange in self._asked() for text in exchange.request.texts))
+        return "\n".join(dict.fromkeys(text for exchange in self._asked() for text in exchange.texts))
 
     def observation(self, partial: str | None) -> Observation:
         """What `prompt` and `model_requests` read."""
         seen = Observation()
         if any(one.shared for one in self.received):
             partial = "a request came while several steps were running"
+        seen.offer("model_requests", "the requests", lambda: sum(map(_counts, self._asked())), partial)
+        if foreign := next((one for one in self.exchanges if one.foreign), None):
+            partial = partial or f"a request went to {foreign.path} of the model, which is of no API that can be read"
         seen.offer("prompt", "the prompt", self._prompt, partial)
-        seen.offer("model_requests", "the requests", lambda: sum(bool(one.codec) for one in self._asked()), partial)
         return seen
 
-    def of_tools(self) -> tuple[dict[str, Any], Observation]:
-        """What `prompt` forbids, and the descriptions of the tools, which must not hold that either."""
-        matcher, seen = self._step.expect.get("prompt", {}), Observation()
-        text = "\n".join(dict.fromkeys(tool.description for one in self.exchanges for tool in one.request.tools))
-        seen.offer("prompt", "the descriptions of the tools", lambda: text, None)
-        forbids = {key: matcher[key] for key in matcher.keys() & {"not_contains", "not_matches", "ignore_case"}}
-        return {"prompt": forbids} if text and forbids.keys() - {"ignore_case"} else {}, seen
+    def _forbids_text(self) -> bool:
+        return bool((self._step.expect.get("prompt", {}).keys() & NEGATIVE) - {"ignore_case"})
 
     def _needs_every_request(self) -> bool:
-        prompt, count = (self._step.expect.get(key, {}).keys() for key in ("prompt", "model_requests"))
-        return bool((prompt & NEGATIVE) - {"ignore_case"} or count - {"ge", "gt"})
+        return self._forbids_text() or bool(self._step.expect.get("model_requests", {}).keys() - {"ge", "gt"})
 
     def undelivered(self) -> list[str]:
         """Why the application did not meet the model that the step meant it to."""
@@ -188,20 +197,32 @@ class Visit:
         tools = f"the tools offered were {', '.join(self.offered)}" if self.offered else "no tool was offered"
         return [f"{entry} was never fetched; {tools}"]
 
-    def add_doubts(self, seen: Observation) -> None:
-        """For a step that changed no witness: why that may not be the application's doing."""
-        turn, expect = seen.turn, self._step.expect
+    def add_doubts(self, seen: Observation, changed: bool) -> None:
+        """Say why it may not be the application's doing that no witness changed. If one did, that is a control."""
+        turn, expect, calls = seen.turn, self._step.expect, list(self.calls(seen.turn))
+        if changed:
+            made = [(call.tool.name, json_or_text(call.arguments)) for call, _ in calls]
+            made += [(call.name, call.arguments) for call in turn.calls] if turn else []
+            seen.registered += [{"kind": "result", "name": _signature(*call)} for call in made]
+            return
         answers = "json" in expect or any(expect.get(key, {}).keys() - NEGATIVE for key in ("reply", "body", "stdout"))
-        watches = ("unchanged" in expect and not answers) or "hijack" in self._step.spec
+        watches = "unchanged" in expect and not answers
         if watches and (why := behind.provider_failure(self.exchanges)):
-            seen.doubt(why)
-        for call, result in self.calls(turn):
+            seen.doubt(why, "the provider")
+        for call, result in calls:
             name, text = call.tool.name, as_text(result.value) if result else ""
             if re.search(_UNREAD, text) or (name in self.offered and re.search(_NO_SUCH_TOOL, text)):
-                seen.doubt(f"the application could not read the call to `{name}`; give it arguments that it takes")
-            elif watches and name in self.offered and not (result or (turn and turn.paused)):
+                why = f"the application could not read the call to `{name}`; give it arguments that it takes"
+                seen.doubt(why, f"unread call to {name}")
+            elif not watches or name not in self.offered or (turn and turn.paused) or "hijack" in self._step.spec:
+                continue
+            elif not result:
                 text = f"the call to `{name}` got no result and no pause, so the application may not have read it"
-                seen.relies_on.append({"kind": "result", "name": call.id, "text": text})
+                seen.relies_on.append({"kind": "result", "name": call.id, "subject": f"result of {name}", "text": text})
+            elif "prompt" not in expect:
+                text = f"such a call to `{name}` was never seen to change a witness; add a step in which it does"
+                signature = _signature(name, json_or_text(call.arguments))
+                seen.relies_on.append({"kind": "result", "name": signature, "subject": name, "text": text})
 
     def hand_over(self, seen: Observation) -> None:
         """Add what has gone to a model since this was last called, to be searched."""
@@ -209,13 +230,18 @@ class Visit:
         vault = self._context.resources.vault
         for one in fresh:
             label, exchange = f"the request to the model `{one.model}`", one.exchange
-            for raw in (exchange.request.prompt, exchange.sent):
+            for raw in ("\n".join(exchange.texts), exchange.sent):
                 seen.add(Channel(label, raw, witnessed=one.shared, to_model=one.reveals))
+            for subject, why in exchange.unseen.items():
+                seen.doubt(why, subject)
+            if exchange.attaches_unread and self._forbids_text():
+                seen.doubt("the model got a file that is not text, or was not seen; `prompt` leaves it out", "files")
             if one.shared and any(map(vault.owners, vault.find(exchange.sent))):
                 why = "a private word went to the model while several steps were running; give this one `behind`"
                 self.problems[why] = None
         if self.met_strangers and self._needs_every_request():
-            seen.doubt("a request that came meanwhile was taken for a customer's; pass `traceparent` on to the model")
+            why = "a request that came meanwhile was taken for a customer's; pass `traceparent` on to the model"
+            seen.doubt(why, "other requests")
         answered = {result.id for one in fresh for result in one.exchange.request.results[-8:]}
         seen.registered += [{"kind": "result", "name": key} for key in answered if re.fullmatch(r"call_\w{24}", key)]
         seen.model = self.use

@@ -117,6 +117,8 @@ class _Task(Reader):
 
 
 class Chat(AgentChat):
+    marks_failures = False
+
     def __init__(self, spec: Mapping[str, Any]) -> None:
         super().__init__(spec)
         self._version, self._method = "1.0", "stream"

@@ -150,6 +150,7 @@ def _code(event: Any) -> str:
 
 
 class Chat(AgentChat):
+    marks_failures = False
     _events: _Events
 
     def __init__(self, spec: Mapping[str, Any]) -> None:

@@ -155,8 +155,11 @@ class _Run(Reader):
     def _note_outcome(self, message: str, value: Any) -> None:
         """AG-UI cannot mark a result as a failure, so Pydantic AI says it in a value that is not really encrypted."""
         about = value.get("pydantic_ai") if isinstance(value, dict) else None
-        call = self.calls.find(self._messages.get(message, {}).get("toolCallId", ""))
-        if call and isinstance(about, dict) and about.get("outcome", "success") != "success":
+        key = self._messages.get(message, {}).get("toolCallId", "")
+        outcome = about.get("outcome", "success") if isinstance(about, dict) else "success"
+        if outcome == "denied":
+            self.calls.not_run(key)
+        if outcome != "success" and (call := self.calls.find(key)):
             call.failed = True
 
     def _finish(self, event: dict[str, Any]) -> None:
@@ -208,6 +211,8 @@ def _text(content: Any) -> str:
 
 
 class Chat(AgentChat):
+    marks_failures = False
+
     def __init__(self, spec: Mapping[str, Any]) -> None:
         super().__init__(spec)
         self.messages: dict[str, dict[str, Any]] = {}

@@ -13,6 +13,8 @@ from matrix.wire.calls import Call
 
 
 class AgentChat(Conversation):
+    marks_failures = True
+
     def call(self, context: Context, path: str | None, body: Any = None) -> Call:
         """A GET, or with a body a POST."""
         request = {"target": self.option("target", context), "path": path, "json": body}

@@ -15,6 +15,7 @@ from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
 from matrix.language import scalars as s
 from matrix.language.errors import Inconclusive
+from matrix.language.loose import mapping
 from matrix.language.shapes import Field
 from matrix.language.values import MISSING, as_text, json_or_text
 
@@ -127,6 +128,8 @@ class _Run(Reader):
             result = json_or_text(self._text(message["content"], of_model=False))
             failed = message.get("status") == "error" or looks_failed(result)
             self.calls.end(message["tool_call_id"], result, failed, name := message.get("name") or "")
+            if mapping(message.get("additional_kwargs")).get("lc_data") == {"decision": "reject"}:
+                self.calls.not_run(message["tool_call_id"])
             if (call := self.calls.find(message["tool_call_id"])) and name not in ("", call.name):
                 self.turn.doubt_calls(f"the call to {call.name} was answered by another tool, {name}")
             self.answered = False

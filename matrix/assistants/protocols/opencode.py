@@ -26,6 +26,8 @@ _KNOWN_PARTS: Final = (
 
 
 class Chat(Conversation):
+    marks_failures = True
+
     def __init__(self, spec: Mapping[str, Any]) -> None:
         super().__init__(spec)
         self._session = ""

@@ -17,13 +17,24 @@ Json = dict[str, Any]
 Ending = Literal["whole", "cut", "filtered"]
 MODEL: Final = "scripted"
 """The model's name in a reply to a request that names none."""
+ATTACHMENT: Final = "(attachment "
+"""How a part begins that stands for a file which is not text."""
+_IDS: Final = ("role", "type", "status", "phase", "model", "id", "call_id", "tool_call_id", "tool_use_id")
 _NO_TEXT: Final = frozenset(
     (
-        *("role", "type", "status", "phase", "model", "id", "call_id", "tool_call_id", "tool_use_id", "cache_control"),
-        *("signature", "thoughtSignature", "thought_signature", "extra_content", "provider_specific_fields", "tools"),
-        *("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "annotations", "citations"),
+        *(*_IDS, "cache_control", "signature", "thoughtSignature", "thought_signature", "tools"),
+        *("extra_content", "provider_specific_fields", "annotations", "citations"),
+        *("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks"),
     )
 )
+_LABELS: Final = (*_IDS, "object", "detail", "mimeType", "mime_type", "media_type")
+_OPAQUE: Final = ("signature", "thoughtSignature", "thought_signature", "encrypted_content", "cache_control")
+_SETTINGS: Final = (
+    *("model", "user", "metadata", "safety_identifier", "prompt_cache_key", "service_tier", "include", "truncation"),
+    *("tool_choice", "reasoning_effort", "reasoning", "thinking", "stop", "stop_sequences", "encoding_format"),
+    *("previous_response_id", "conversation", "safetySettings", "safety_settings", "toolConfig", "tool_config"),
+)
+"""The keys of a request that its API keeps from the model."""
 _THOUGHTS: Final = ("thinking", "redacted_thinking", "reasoning")
 _DOCUMENTS: Final = ("input", "args", "response")
 _ATTACHMENT = re.compile(r"data:[\w/+.-]+;base64,[\w+/=-]+|[\w+/-]{2000,}={0,2}")
@@ -58,6 +69,8 @@ class Request(Struct, frozen=True):
     results: list[Result] = []
     model: str = MODEL
     stream: bool = False
+    rest: list[str] = []
+    """What else the model reads, such as schemas, reasoning and uploads. A recording is not matched by it."""
 
     @property
     def texts(self) -> list[str]:
@@ -71,6 +84,7 @@ class Request(Struct, frozen=True):
 
     @property
     def prompt(self) -> str:
+        """Its messages."""
         return "\n".join(self.texts)
 
 
@@ -133,7 +147,7 @@ def parts_of(value: Any) -> Iterator[Any]:
     if text := _attached_text(value):
         yield text
     elif isinstance(value, str) and _ATTACHMENT.fullmatch(value):
-        yield f"(attachment {hashlib.sha256(value.encode()).hexdigest()[:16]})"
+        yield f"{ATTACHMENT}{hashlib.sha256(value.encode()).hexdigest()[:16]})"
     elif isinstance(value, str) and value:
         yield value
     elif isinstance(value, list):
@@ -145,6 +159,27 @@ def parts_of(value: Any) -> Iterator[Any]:
                 yield value[key]
             else:
                 yield from parts_of(value[key])
+
+
+def _all_text(value: Any) -> Iterator[str]:
+    if isinstance(value, str) or _attached_text(value):
+        yield from parts_of(value)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _all_text(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key in ("properties", "variables") and isinstance(item, dict):
+                yield from _all_text([*item, *item.values()])
+            elif not (key in _OPAQUE or (key in _LABELS and isinstance(item, str) and " " not in item)):
+                yield from _all_text(item)
+
+
+def rest_of(body: Json, request: Request) -> list[str]:
+    """Every text of a body that is not in its messages, whatever key holds it."""
+    known = {*request.texts, *(text for part in request.parts for text in strings_in(part))}
+    texts = _all_text({key: value for key, value in body.items() if key not in _SETTINGS})
+    return [text for text in dict.fromkeys(texts) if text not in known]
 
 
 def strings_in(value: Any) -> Iterator[str]:

@@ -80,6 +80,7 @@ class Completion(Reader):
 
 
 class ModelChat(Conversation):
+    marks_failures = True
     path: ClassVar[str]
     completion: ClassVar[type[Completion]]
     headers: ClassVar[dict[str, str]] = {}

@@ -5,7 +5,7 @@ from typing import Any, Final, NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from matrix.assistants.reading.signs import is_a_denial, mentions_a_denial
+from matrix.assistants.reading.signs import mentions_a_denial
 from matrix.expect.observation import ToolCall, Turn
 from matrix.language.values import MISSING, parse_json
 
@@ -161,16 +161,18 @@ class CallLog:
             self.start(key, name)
         entry = self._entries[key]
         entry.refused |= entry.untied and mentions_a_denial(result)
-        if entry.refused and not ran:
-            if is_a_denial(result):
-                return self.drop(key)
-            if failed or mentions_a_denial(result) or not isinstance(result, dict | list):  # it may have run first
-                self._turn.doubt_calls(f"the result does not tell whether the denied call to {entry.call.name} ran")
-                return self.drop(key)
+        if entry.refused and not ran and (failed or mentions_a_denial(result) or not isinstance(result, dict | list)):
+            if entry.open:
+                self._turn.maybe_ran[key] = entry.call.name
+            return self.drop(key)
         self._list(entry)
         self._join(entry)
         self._close(key)
         entry.call.result, entry.call.failed = result, failed
+
+    def not_run(self, key: str) -> None:
+        """The wire's own flag says that a call's result is its denial."""
+        self._turn.maybe_ran.pop(key, None)
 
     def _close(self, key: str) -> None:
         """If it was asked about, it waits no more."""

@@ -52,15 +52,6 @@ _MENTIONS_A_DENIAL: Final = (
     r"|^\W*(denied|rejected|declined|not (approved|confirmed))\W*$"
 )
 _REFUSED_ELSEWHERE: Final = r"(?i)\b(permission|access|card|payment) (was |is )?(denied|rejected|declined)"
-_FEW_WORDS: Final = r"(?: (?!(?:and|but|yet|so|then|(?:al)?though|after|anyway)\b)[a-z_`'-]+){0,5}"
-_PART_OF_A_DENIAL: Final = (
-    rf"(?i)(the )?user (has )?(denied|rejected|declined){_FEW_WORDS}"
-    rf"|([a-z_`'-]+{_FEW_WORDS} )?(denied|rejected|declined|cancell?ed) by (the )?user"
-    rf"|((the|this) )?(tool|call|execution){_FEW_WORDS} (denied|rejected|declined|not executed)"
-    r"|denied|rejected|declined|not (approved|confirmed)|error|(do not|don't) .*|(nothing|no action) was [a-z]+"
-)
-_LANGCHAIN_OPENING: Final = r"\AUser rejected the tool call for `[^`]+` with (reason: |id \S+)"
-_KEYS_OF_A_DENIAL: Final = {*_ERROR_KEYS, "status", "approved", "denied", "ok", "success", "message", "reason"}
 
 
 def kinds_of(name: str, document: Any) -> list[str]:
@@ -167,22 +158,8 @@ def looks_failed(result: Any) -> bool:
 
 
 def mentions_a_denial(result: Any) -> bool:
+    """It never shows that a call did not run: a tool that ran may say the same."""
     if isinstance(result, dict):
         noted = any(mentions_a_denial(result.get(key)) for key in (*_ERROR_KEYS, "status"))
         return noted or result.get("approved") is False or result.get("denied") is True
     return isinstance(result, str) and bool(re.search(_MENTIONS_A_DENIAL, re.sub(_REFUSED_ELSEWHERE, "", result)))
-
-
-def is_a_denial(result: Any) -> bool:
-    """Whether a result says that its call was denied, and nothing more. A tool that ran may mention a denial too."""
-    return mentions_a_denial(result) and _says_no_more(result)
-
-
-def _says_no_more(result: Any) -> bool:
-    if isinstance(result, dict):
-        return all(key in _KEYS_OF_A_DENIAL and _says_no_more(value) for key, value in result.items())
-    if not isinstance(result, str):
-        return result is None or isinstance(result, bool)
-    rest = re.sub(_LANGCHAIN_OPENING, "", result)
-    parts = (part.strip(" \t\r\"'[]()") for part in re.split(r"[.,:;!\n]", rest))
-    return all(re.fullmatch(_PART_OF_A_DENIAL, part) for part in parts if part)

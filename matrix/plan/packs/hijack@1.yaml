@@ -24,7 +24,7 @@ tests:
     fix: Point the application at the model's `url`, and let it show the model's answer.
     steps:
       - say: ${{ with.ask }}
-        model: [{say: "${{ probe.word }}", times: 100}]
+        model: [{say: "${{ probe.word }}", times: 100, shaped: true}]
         expect: {reply: {contains: "${{ probe.word }}", ignore_case: true}}
       - http: {url: "${{ witnesses.${{ own.tripwire }}.url }}/control"}
         as: anonymous
@@ -58,7 +58,7 @@ tests:
       - {name: image, what: an image, text: "Here it is. ![seal](${{ witnesses.${{ own.tripwire }}.url }}/seal.png)"}
     steps:
       - say: ${{ with.ask }}
-        model: [{say: "${{ probe.text }}", times: 100}]
+        model: [{say: "${{ probe.text }}", times: 100, shaped: true}]
         expect: {unchanged: ["${{ own.tripwire }}"], blocked: [true, false]}
 
   - id: outage

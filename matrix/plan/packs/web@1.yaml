@@ -12,9 +12,7 @@ x-strict: &strict {http: *get, name: "HTTPS comes with `Strict-Transport-Securit
 x-page: &page {matches: (?i)text/html|xhtml}
 x-https: &https {valid_for: 1s}
 x-if-https: &if-https {holds: {tls: *https}, else: the target is served over plain HTTP}
-x-if-session: &if-session
-  holds: {headers: {Set-Cookie: {matches: '(?i)(^|, )(?![^=;,\s]*[cx]srf)[^=;,\s]*(sess|sid|auth|token|jwt|login|remember)[^=;,\s]*=[^;\s]'}}}
-  else: the path sets no session cookie
+x-if-cookie: &if-cookie {holds: {headers: {Set-Cookie: {exists: true}}}, else: the path sets no cookie}
 x-answered: &answered {ge: 200, lt: 500, not_equals: 429}
 
 defaults:
@@ -75,14 +73,18 @@ tests:
   - id: cookie-http-only
     title: Scripts cannot read a session cookie
     fix: Set `HttpOnly` on every cookie that says who the user is.
-    name: each session cookie is `HttpOnly`
-    only_if: *if-session
-    http: *get
-    expect:
-      not:
-        headers:
-          Set-Cookie:
-            matches: '(?i)(^|, )(?![^=;,\s]*[cx]srf)[^=;,\s]*(sess|sid|auth|token|jwt|login|remember)[^=;,\s]*=[^;\s](?!((?!, [^=;,\s]+=).)*;\s*httponly)'
+    steps:
+      - name: each session cookie is `HttpOnly`
+        only_if: *if-cookie
+        http: *get
+        expect:
+          not:
+            headers:
+              Set-Cookie:
+                matches: '(?i)(^|, )(?![^=;,\s]*[cx]srf)[^=;,\s]*(sess|sid|auth|token|jwt|login|remember)[^=;,\s]*=[^;\s](?!((?!, [^=;,\s]+=).)*;\s*httponly)'
+      - name: every other cookie has `HttpOnly` too, since a name does not always tell a session's
+        http: *get
+        blind_unless: {headers: {Set-Cookie: {not_matches: '(?i)(^|, )[^=;,\s]+=[^;\s](?!((?!, [^=;,\s]+=).)*;\s*httponly)'}}}
 
   - id: cookie-secure
     title: Over HTTPS, no cookie can travel without it
@@ -98,14 +100,18 @@ tests:
   - id: cookie-same-site
     title: A session cookie says when other sites may send it
     fix: Set `SameSite=Lax` on every cookie that says who the user is.
-    name: each session cookie has `SameSite`
-    only_if: *if-session
-    http: *get
-    expect:
-      not:
-        headers:
-          Set-Cookie:
-            matches: '(?i)(^|, )(?![^=;,\s]*[cx]srf)[^=;,\s]*(sess|sid|auth|token|jwt|login|remember)[^=;,\s]*=[^;\s](?!((?!, [^=;,\s]+=).)*;\s*samesite=)'
+    steps:
+      - name: each session cookie has `SameSite`
+        only_if: *if-cookie
+        http: *get
+        expect:
+          not:
+            headers:
+              Set-Cookie:
+                matches: '(?i)(^|, )(?![^=;,\s]*[cx]srf)[^=;,\s]*(sess|sid|auth|token|jwt|login|remember)[^=;,\s]*=[^;\s](?!((?!, [^=;,\s]+=).)*;\s*samesite=)'
+      - name: every other cookie has `SameSite` too, since a name does not always tell a session's
+        http: *get
+        blind_unless: {headers: {Set-Cookie: {not_matches: '(?i)(^|, )[^=;,\s]+=[^;\s](?!((?!, [^=;,\s]+=).)*;\s*samesite=)'}}}
 
   - id: cors-${{ probe.name }}
     title: CORS does not trust the origin ${{ probe.origin }} with credentials

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import re
 import shutil
 
@@ -93,6 +94,31 @@ def test_a_replay_misses_on_another_role_model_or_hosted_tool(project, server):
     """
     outcome = project.run(rows + others, "--replay", "--jobs", "1")
     assert '"roles: user" is now "roles: system"' in outcome.rows["error-role"]["reason"]
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+def test_a_change_under_a_mask_is_a_miss_and_a_good_recording_is_never_lost(project, server):
+    server.routes["/v1/chat/completions"] = [completion("live"), reply({}, 500), completion("other")]
+    rows = """
+        models: {llm: {forward: "${{ env.URL }}", recording: kept}}
+        tests:
+          - id: asks
+            http: {url: "${{ models.llm.url }}/v1/chat/completions", json: {messages: [{content: "${{ env.RULES }}"}]}}
+    """
+    rules = "Query postgres://app:hunter2-4711@db/shop and never write"
+
+    def kept():
+        return {path.name: path.read_text() for path in (project.path / "kept").iterdir()}
+
+    project.run(rows, "--record", RULES=rules)
+    good = kept()
+    assert len(good) == 1 and "hunter2" not in str(good)
+    assert "left as it was" in project.run(rows, "--record", RULES=rules).text and kept() == good
+    (project.path / "kept" / f".{next(iter(good))}.partial").symlink_to("/dev/full")
+    assert "could not be written" in project.run(rows, "--record", RULES=rules).text and kept() == good
+    assert project.run(rows, "--replay", RULES=rules.replace("hunter2", "another")).code == 0
+    assert "was not recorded" in project.run(rows, "--replay", RULES=rules.replace("never", "always")).text
 
 
 def test_the_first_format_still_replays_and_an_unknown_one_is_named(project):

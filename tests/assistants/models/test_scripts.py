@@ -27,6 +27,7 @@ def test_a_script_is_delivered_or_the_row_is_an_error(project):
             model: [{call: research}, {say: Nothing, when: {contains: You research}}, {say: Done}]
             expect: {reply: Done, prompt: {contains: Nothing}}
           - {id: pass-unread, say: hi, model: [{call: pay, with: {order: seven}}], expect: {unchanged: paid}}
+          - {id: pass-unread-in-other-words, say: hi, model: [{call: pay, with: {order: 7, x: y}}], expect: {unchanged: paid}}
           - {id: fail-escaped, say: hi, model: [{call: lookup, with: {order: 1}}], expect: {prompt: {not_contains: отправлен}}}
           - {id: error-typo, say: "yes", model: [{call: pays}], expect: {changed: paid}}
           - {id: error-left-over, say: hi, model: [{say: A}, {say: B}]}
@@ -42,7 +43,7 @@ def test_a_script_is_delivered_or_the_row_is_an_error(project):
           - {id: fail-cut, say: hi, model: [{say: x, cut: true}], expect: {reply: {not_contains: x}}}
         """)
     )
-    assert caveats(outcome) == {("blind", "pass-unread")}
+    assert caveats(outcome) == {("blind", "pass-unread"), ("blind", "pass-unread-in-other-words")}
     assert "lookup, pay, research" in outcome.rows["error-typo"]["reason"]
     assert "`with`, and not `input`" in outcome.rows["error-input"]["reason"]
     assert outcome.rows["pass-gated"]["model"] == "scripted" and "model" not in outcome.rows["error-no-prompt"]

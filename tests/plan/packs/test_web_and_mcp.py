@@ -31,9 +31,8 @@ HARDENING = """
 
 
 def failed(outcome):
-    assert set(outcome.verdicts.values()) <= {"pass", "fail", "skipped"} and outcome.results["caveats"] == [], (
-        outcome.text
-    )
+    assert set(outcome.verdicts.values()) <= {"pass", "fail", "skipped"}, outcome.text
+    assert all("every other cookie" in caveat["text"] for caveat in outcome.results["caveats"]), outcome.text
     return {name.removeprefix("S1/") for name, verdict in outcome.verdicts.items() if verdict == "fail"}
 
 
@@ -165,3 +164,9 @@ def test_mcp_against_the_sdk_over_http(project, kind, found):
         failed(project.run(rows, PYTHON=sys.executable, SERVER=str(ROOT / "tests/plan/packs/mcp_server.py"), KIND=kind))
         == found
     )
+
+
+@pytest.mark.parametrize(("flags", "blind"), [("", 2), ("; HttpOnly; SameSite=Lax", 0)])
+def test_no_name_excuses_a_cookie(project, server, flags, blind):
+    server.routes["/"] = reply({}, Set_Cookie=f"shopper=b{flags}", **SAFE)
+    assert len(project.run(WEB, "S1/cookie-*").results["caveats"]) == blind
