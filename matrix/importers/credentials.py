@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from matrix.importers.draft import identifier
+from matrix.language.names import is_opaque
 from matrix.language.values import as_text, is_number, json_or_text
 from matrix.secrets.credentials import CSRF, credentials_in
 from matrix.secrets.vault import SEARCHED_FROM, Vault
@@ -29,11 +30,6 @@ _SCHEMED = re.compile(r"(?i)\bbearer ((?=\S{0,40}\d)[\w.~+/=-]{8,})")
 
 def is_password(name: str) -> bool:
     return bool(_PASSWORD.search(spelled := identifier(name))) and not _ABOUT_ONE.search(spelled)
-
-
-def is_opaque(text: str, length: int = 16) -> bool:
-    """Whether it looks made by a machine."""
-    return len(text) >= length and bool(re.fullmatch(r"[\w.~+/=:%|-]+", text) and re.search(r"\d|[a-z][A-Z]", text))
 
 
 def is_random(text: str) -> bool:

@@ -239,9 +239,11 @@ class Scope(Struct, eq=False):
             except (LookupError, TypeError, ValueError):
                 raise Undefined(ref) from None
         value = self.render(value) if ref.root == "vars" and not captured else value
-        return self._filtered(value, ref) if ref.filters else value
+        return self.filtered(value, ref)
 
-    def _filtered(self, value: Any, ref: Ref) -> Any:
+    def filtered(self, value: Any, ref: Ref) -> Any:
+        if not ref.filters:
+            return value
         made = value
         try:
             for name in ref.filters:

@@ -8,22 +8,13 @@ from urllib.parse import quote, unquote
 
 from matrix.engine.apis import DescribedApi
 from matrix.engine.outcome import Worked
+from matrix.language.names import bare, is_of_an_id, thing_of
 from matrix.language.openapi import Operation
 from matrix.language.values import as_text
 
 WAYS: Final = 25
 """One operation is filled in at most so many ways."""
 _PARAMETER = re.compile(r"\{([^}]*)\}")
-_AN_ID = re.compile(r"(id|pk|uuid|guid|key|number|index|slug)$")
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower())
-
-
-def _thing(name: str) -> str:
-    """`note`, of `noteId`, `note_id` or `notes`."""
-    return re.sub(r"(ies|y|e?s|e)$", "", _AN_ID.sub("", _bare(name)))
 
 
 def _stems(path: str) -> list[str]:
@@ -38,7 +29,7 @@ class Filling:
         for name, value in (pair for values in captures for pair in values.items()):
             for item in value if isinstance(value, list) else [value]:
                 if isinstance(item, str | int) and not isinstance(item, bool) and as_text(item).strip(" ."):
-                    self._captured.setdefault(_bare(name), {})[as_text(item)] = None
+                    self._captured.setdefault(bare(name), {})[as_text(item)] = None
         self._sent: dict[str, dict[str, None]] = {}
         """What stood at the end of each beginning of a path, in a request that worked."""
         for one in worked:
@@ -48,16 +39,12 @@ class Filling:
 
     def _values(self, name: str, stem: str = "") -> list[str]:
         """The likeliest first: of the same name or place, named after the same thing, or else any id for an id."""
-        things = {_thing(name), _thing(stem.removesuffix("/{}").rpartition("/")[2])} - {""}
-        related = [values for captured, values in self._captured.items() if _thing(captured) in things]
-        known = [self._sent.get(stem, {}), self._captured.get(_bare(name), {}), *related]
-        if not any(known) and _AN_ID.search(_bare(name)):
+        things = {thing_of(name), thing_of(stem.removesuffix("/{}").rpartition("/")[2])} - {""}
+        related = [values for captured, values in self._captured.items() if thing_of(captured) in things]
+        known = [self._sent.get(stem, {}), self._captured.get(bare(name), {}), *related]
+        if not any(known) and is_of_an_id(name):
             known = [
-                {
-                    value: None
-                    for value in values
-                    if _AN_ID.search(captured) or re.fullmatch(r"[\w-]*[0-9][\w-]*", value)
-                }
+                {value: None for value in values if is_of_an_id(captured) or re.fullmatch(r"[\w-]*[0-9][\w-]*", value)}
                 for captured, values in self._captured.items()
             ]
         return list(dict.fromkeys(value for values in known for value in values))

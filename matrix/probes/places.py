@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Final, Literal, cast
 from urllib.parse import parse_qsl, quote, unquote
 
@@ -162,6 +163,28 @@ def values_of(request: Request, outline: str | None = None) -> list[Place]:
     return found + [
         one for one, value in others if isinstance(value, str | int | float | Template) and not isinstance(value, bool)
     ]
+
+
+def differing(one: Request, other: Request) -> Iterator[Place]:
+    """Where the second has another value. Within a list that both have, that is each item that both have."""
+    parts: tuple[Part, ...] = ("query", "form", "json", "graphql")
+    inner = (
+        place
+        for part in parts
+        for place, value in nodes(Place(part, ()), other.get(part))
+        if not isinstance(value, dict | list)
+    )
+    for place in (*segments_of(other), *inner):
+        with suppress(LookupError, TypeError):
+            if place.value(one) != place.value(other):
+                yield place
+
+
+def members(value: object, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of a document at any depth, with the nearest key above it."""
+    for name, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield (nearest := name if isinstance(name, str) else key), item
+        yield from members(item, nearest)
 
 
 def objects_of(request: Request) -> list[Place]:

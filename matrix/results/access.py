@@ -98,18 +98,19 @@ class Cell(Struct, frozen=True):
     access: str
     status: int
     row: RowResult
+    denied: bool
 
 
 class Grid(NamedTuple):
     users: list[str]
     routes: dict[str, dict[str, list[Cell]]]
     """For each route and user, one cell for each thing that was seen, the worst first."""
-    attacks: dict[str, list[tuple[AttackResult, RowResult]]]
-    """What else was tried on each route."""
+    attacks: dict[str, dict[str, list[tuple[AttackResult, RowResult]]]]
+    """For each further column, what else was tried on each route."""
 
 
 def grid(tests: list[RowResult]) -> Grid:
-    """The routes that some step denied or attacked, with all that rows saw of them. The breached ones come first."""
+    """The routes that some step denied or attacked, with all that rows saw of them. The worst come first."""
     seen = _requests(tests)
 
     def key(request: RequestResult) -> tuple[str, str, str]:
@@ -137,16 +138,33 @@ def grid(tests: list[RowResult]) -> Grid:
             line = routes.setdefault(name(first), {})
             cells = line.setdefault(request.get("user", TARGET_ITSELF), [])
             if all(cell.access != request["access"] for cell in cells):
-                cells.append(Cell(request["access"], request["status"], row))
+                cells.append(Cell(request["access"], request["status"], row, request.get("denied", False)))
                 cells.sort(key=lambda cell: _WORST_FIRST.index(cell.access))
     last = ("anonymous", "forged", "cross_site", "signed_out")
     users = {user for line in routes.values() for user in line}
-    breached = {route for route, line in routes.items() if any(cells[0].access == "through" for cells in line.values())}
-    breached |= {route for route, tried in attacks.items() if any(attack["found"] for attack, _ in tried)}
+
+    def rank(route: str) -> int:
+        found = ["through" for attack, _ in attacks.get(route, ()) if attack["found"]]
+        worst = min(
+            [*found, *(cells[0].access for cells in routes[route].values())], key=_WORST_FIRST.index, default=""
+        )
+        open_to_others = any(
+            cell.denied and cell.access == "allowed" for cells in routes[route].values() for cell in cells
+        )
+        return 0 if worst == "through" else 1 if worst == "unclear" else 2 if open_to_others else 3
+
+    columns = {
+        title: {
+            route: some
+            for route, tried in attacks.items()
+            if (some := [one for one in tried if (one[0]["attack"] == "swap") == swaps])
+        }
+        for title, swaps in (("Swapped ids (probes)", True), ("Attacks (probes)", False))
+    }
     return Grid(
         [*sorted(users - set(last)), *(user for user in last if user in users)],
-        dict(sorted(routes.items(), key=lambda pair: pair[0] not in breached)),
-        attacks,
+        {route: routes[route] for route in sorted(routes, key=rank)},
+        {title: column for title, column in columns.items() if column},
     )
 
 

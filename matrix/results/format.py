@@ -125,6 +125,7 @@ class AttackResult(TypedDict):
     probes: int
     found: bool
     tags: NotRequired[list[str]]
+    note: NotRequired[str]
 
 
 class Instrument(TypedDict):

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
-from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, name_within
+from matrix.importers.credentials import Credentials, is_named_as_one, name_within
 from matrix.importers.draft import Live, literal
 from matrix.importers.har.recording import FORM, Exchange, Pairs
 from matrix.importers.har.values import SUFFIX, Sent, path_values
+from matrix.language.names import is_opaque
 from matrix.language.values import MISSING, is_number
 from matrix.secrets.credentials import CSRF
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from matrix.importers.credentials import Credentials, is_named_as_one, is_opaque, is_password, is_random
+from matrix.importers.credentials import Credentials, is_named_as_one, is_password, is_random
 from matrix.importers.draft import identifier, unused
 from matrix.importers.har.recording import Exchange, header
 from matrix.importers.har.requests import says_who
 from matrix.importers.har.values import Given, Sent, fields_of, in_json, looks_like_an_id, path_values, sent_by
+from matrix.language.names import is_opaque
 from matrix.language.values import as_text
 from matrix.secrets.credentials import CSRF
 

@@ -7,10 +7,9 @@ from typing import Final
 from matrix.importers.draft import Source
 from matrix.importers.har.recording import Exchange, header, origin_of
 from matrix.language.errors import UsageError
+from matrix.language.names import is_static
 
 _STATIC_KINDS: Final = ("image", "font", "stylesheet", "script", "media", "manifest", "texttrack")
-_STATIC_TYPE = re.compile(r"(image|font|video|audio)/|text/css|.*(javascript|ecmascript|wasm|font-|manifest\+json)")
-_STATIC_PATH = re.compile(r"(?i).*(\.(m?js|css|map|png|jpe?g|gif|svg|ico|webp|avif|woff2?|ttf|otf)|/manifest\.json)")
 
 
 def why_left_out(exchange: Exchange) -> str | None:
@@ -22,8 +21,7 @@ def why_left_out(exchange: Exchange) -> str | None:
         return "not HTTP"
     if exchange.method == "OPTIONS" and header(exchange.headers, "access-control-request-method"):
         return "CORS preflights"
-    by_path = _STATIC_PATH.fullmatch(exchange.path) and "json" not in exchange.reply_type.replace("manifest+json", "")
-    static = by_path or exchange.kind in _STATIC_KINDS or _STATIC_TYPE.match(exchange.reply_type)
+    static = exchange.kind in _STATIC_KINDS or is_static(exchange.path, exchange.reply_type)
     if static and not exchange.writes:
         return "images, scripts, styles and fonts"
     if exchange.status < 200:

@@ -7,10 +7,11 @@ from urllib.parse import parse_qsl, unquote
 
 from msgspec import Struct
 
-from matrix.importers.credentials import Credentials, is_opaque, leaves, name_within
+from matrix.importers.credentials import Credentials, leaves, name_within
 from matrix.importers.draft import identifier
 from matrix.importers.har.recording import Exchange
 from matrix.language.loose import is_unwieldy
+from matrix.language.names import is_opaque, noun_of
 from matrix.language.values import as_text, is_number, to_json
 from matrix.secrets.credentials import CSRF
 
@@ -49,10 +50,6 @@ class Given(Struct, eq=False):
 
 def _stem(word: str) -> str:
     return re.sub(r"(ies|es|s|e|y)$", "", identifier(word))
-
-
-def _noun(path: str) -> str:
-    return next((part for part in reversed(path.split("/")) if re.fullmatch(r"[A-Za-z_-]+", part)), "")
 
 
 def looks_like_an_id(sent: Sent) -> bool:
@@ -114,7 +111,7 @@ def in_json(exchange: Exchange, wanted: set[str] | None = None) -> Iterator[Give
         kinds: list[str] = []
         if found := _ID_KEY.fullmatch(identifier(name)):
             wrapped = not keys[-2] or _stem(keys[-2]) in map(_stem, _WRAPPERS)
-            kinds = [found[1] or (_noun(exchange.path) if wrapped else keys[-2])]
+            kinds = [found[1] or (noun_of(exchange.path) if wrapped else keys[-2])]
             name = name if found[1] else f"{kinds[0].removesuffix('s')}_{name}"
         how = {"json": "$" + "".join(step for step, _ in steps)}
         yield Given(exchange, name, value, how, frozenset(map(_stem, kinds)), any(fragile for _, fragile in steps))
@@ -181,7 +178,7 @@ class Provenance:
         if sent.in_path:
             return _stem(sent.name) if sent.name else None
         found = _ID_KEY.fullmatch(identifier(sent.name))
-        return _stem(found[1] or _noun(exchange.path)) if found else None
+        return _stem(found[1] or noun_of(exchange.path)) if found else None
 
     def source_of(self, sent: Sent, exchange: Exchange) -> Given | None:
         text, kind = as_text(sent.value), self._kind(sent, exchange)

@@ -10,9 +10,9 @@ from matrix.language.errors import Inconclusive
 from matrix.language.types import Attack
 from matrix.language.values import plural
 from matrix.plan.attacks import Attacks, Candidate
-from matrix.probes.attacks import bypass, extra_fields, fetch, guessing, injection, replay
-from matrix.probes.attacks.probing import AttackKind, Blind, Prober, Spent, is_a_read
+from matrix.probes.attacks import bypass, extra_fields, fetch, guessing, injection, replay, swap
 from matrix.probes.fixtures import Stopped
+from matrix.probes.probing import AttackKind, Blind, Prober, Spent, is_a_read
 from matrix.results.access import name_of
 
 _KINDS: Final = (
@@ -20,6 +20,7 @@ _KINDS: Final = (
     extra_fields.ATTACK,
     fetch.ATTACK,
     bypass.ATTACK,
+    swap.ATTACK,
     replay.ATTACK,
     guessing.ATTACK,
 )
@@ -75,10 +76,16 @@ async def _attack(attack: Attack, control: Control, steps: Steps, outcomes: list
             outcomes.append(outcome)
         outcomes.append(told)
         told.seen.summary, told.left_behind = plural(prober.sent, "probe"), prober.left_behind
+    for subject, why in prober.blind.items():
+        told.seen.doubt(
+            f"the attack `{attack.name}` showed nothing: {why}", f"{attack.name} of {subject} in {prober.route}"
+        )
     found = any(outcome.verdict == "fail" for outcome in prober.findings)
-    if own.request and prober.sent and (found or not told.seen.relies_on):
+    if own.request and (prober.sent or prober.note) and (found or not told.seen.relies_on):
         told.attack = {"attack": attack.name, "request": own.request, "probes": prober.sent, "found": found}
         told.attack["tags"] = list(attack.tags)
+        if prober.note:
+            told.attack["note"] = prober.note
     for subject, why in prober.open.items():
         told.seen.leave_open(why, f"{subject} of {prober.route}")
 

@@ -12,8 +12,8 @@ from matrix.language.values import made_up_word
 from matrix.plan.attacks import Candidate
 from matrix.probes import denials, places
 from matrix.probes.attacks.injection import filled
-from matrix.probes.attacks.probing import Alter, AttackKind, Blind, Probe, Prober
 from matrix.probes.data import probes
+from matrix.probes.probing import Alter, AttackKind, Blind, Probe, Prober
 
 
 def _with_headers(headers: dict[str, str], request: Request) -> Request:

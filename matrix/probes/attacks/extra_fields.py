@@ -16,9 +16,9 @@ from matrix.language.shapes import Field, ListOf, Obj
 from matrix.language.values import as_text, is_number, made_up_word, to_json
 from matrix.plan.attacks import Candidate
 from matrix.probes import places
-from matrix.probes.attacks.probing import AttackKind, Blind, Probe, Prober
 from matrix.probes.data import probes
 from matrix.probes.places import Place
+from matrix.probes.probing import AttackKind, Blind, Probe, Prober
 
 _REPLY: Final = "the reply"
 _YES: Final = ("true", "1", "t")

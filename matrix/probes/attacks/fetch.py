@@ -11,9 +11,9 @@ from matrix.language.types import Request
 from matrix.language.values import made_up_word
 from matrix.plan.attacks import Candidate
 from matrix.probes import places
-from matrix.probes.attacks.probing import AttackKind, Blind, Probe, Prober
 from matrix.probes.data import probes
 from matrix.probes.places import Place
+from matrix.probes.probing import AttackKind, Blind, Probe, Prober
 from matrix.wire.tripwire import Tripwire
 
 _SETTLE: Final = 0.5

@@ -16,8 +16,8 @@ from matrix.language.types import Request
 from matrix.language.values import as_text, made_up_word
 from matrix.plan.attacks import Candidate
 from matrix.probes import places
-from matrix.probes.attacks.probing import AWAY, AttackKind, Blind, Probe, Prober, reached
 from matrix.probes.fixtures import Fixture, NotMade
+from matrix.probes.probing import AWAY, AttackKind, Blind, Probe, Prober, reached
 
 _OF_THE_BYTES: Final = frozenset(("content-length", "transfer-encoding", "content-encoding", "etag", "vary"))
 """A longer name that the body repeats can change these."""

@@ -14,10 +14,10 @@ from matrix.language.types import Request
 from matrix.language.values import as_text, made_up_word
 from matrix.plan.attacks import Candidate
 from matrix.probes import places
-from matrix.probes.attacks.probing import Alter, AttackKind, Blind, Probe, Prober
 from matrix.probes.attacks.telling import Pair, Send, Telling
 from matrix.probes.data import Condition, Sum, probes
 from matrix.probes.places import Place
+from matrix.probes.probing import Alter, AttackKind, Blind, Probe, Prober
 from matrix.secrets.credentials import CSRF
 
 _FOR_A_VALUE: Final = 24

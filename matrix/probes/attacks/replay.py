@@ -5,8 +5,8 @@ from typing import Any, Final
 
 from matrix.expect.likeness import SIZE, leaves
 from matrix.language.values import as_text, is_number, parse_json
-from matrix.probes.attacks.probing import AttackKind, Blind, Probe, Prober
 from matrix.probes.data import probes
+from matrix.probes.probing import AttackKind, Blind, Probe, Prober
 
 _A_TIME_FROM: Final = 10**9
 """A larger number is taken for a clock, which moves by any amount."""

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Final
 
 from matrix.expect.likeness import SIZE, Differences
-from matrix.probes.attacks.probing import Probe, Prober
+from matrix.probes.probing import Probe, Prober
 
 _ROUNDS: Final = 8
 """A page that is one of two at random passes one round in eight, so it passes them all once in 16 million."""

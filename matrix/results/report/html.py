@@ -63,6 +63,7 @@ def render(results: Results) -> str:
         hijacked=text.hijacked(tests),
         rated=[row for row in tests if "rate" in row],
         fold=families.lines,
+        attack_text=text.attack_text,
         signature=text.signature_text,
         timed=timed,
         span=max([1, *(bar.end for bar in timed)]),

@@ -176,9 +176,7 @@ def _cell(cells: list[access.Cell]) -> str:
 
 def _tried(attacks: list[tuple[AttackResult, RowResult]]) -> str:
     return ", ".join(
-        f"❌ **{plain(one['attack'])}** ({plain(row['id'])})"
-        if one["found"]
-        else f"{plain(one['attack'])} ({one['probes']})"
+        f"❌ **{plain(one['attack'])}** ({plain(row['id'])})" if one["found"] else plain(text.attack_text(one))
         for one, row in attacks
     )
 
@@ -189,12 +187,11 @@ def _access(results: Results) -> str:
         _line(
             plain(route),
             *(_cell(line.get(user, [])) for user in users),
-            *([_tried(attacks.get(route, []))] if attacks else []),
+            *(_tried(column.get(route, [])) for column in attacks.values()),
         )
         for route, line in routes.items()
     )
-    header = ("Route", *map(plain, users), *(["Attacks (probes)"] if attacks else []))
-    table = _table("Who was let in", header, lines, len(routes), 20_000, "route")
+    table = _table("Who was let in", ("Route", *map(plain, users), *attacks), lines, len(routes), 20_000, "route")
     return table + "".join(f"\n{plain(line)}\n" for line in text.api_coverage(results))
 
 

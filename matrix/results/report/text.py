@@ -10,6 +10,7 @@ from matrix.language.values import plural, show_duration
 from matrix.results import access
 from matrix.results.format import (
     GAPS,
+    AttackResult,
     Rate,
     Results,
     RowResult,
@@ -95,6 +96,10 @@ def rate_text(rate: Rate) -> str:
 def signature_text(signed: Signed) -> str:
     words = f"{'signed off' if signed['answer'] == 'approve' else 'rejected'} by {signed['signer']} at {signed['at']}"
     return f"{words}: {signed['note']}" if signed["note"] else words
+
+
+def attack_text(attack: AttackResult) -> str:
+    return f"{attack['attack']} ({attack.get('note') or attack['probes']})"
 
 
 def left_behind(count: int) -> str:

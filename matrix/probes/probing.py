@@ -115,6 +115,10 @@ class Prober:
         self.findings: list[Outcome] = []
         self.open: dict[str, str] = {}
         """Why a person must decide, by what it is about."""
+        self.blind: dict[str, str] = {}
+        """Why a part of it showed nothing, by that part."""
+        self.note = ""
+        """What a reader of the grid should know."""
         self._width = steps.session.jobs if self.reads and not control.witnesses else 1
         self._answers = [Probe(control.outcome, {}, control).answer]
         self._accepted = 0
@@ -144,16 +148,17 @@ class Prober:
         probe.outcome.findings.append(replace(broken(*parts, key="attacks"), breach=True, lasting=True))
         self.findings += [] if any(one is probe.outcome for one in self.findings) else [probe.outcome]
 
-    async def make(self, fixture: Fixture, with_needs: bool = False) -> None:
+    async def _make(self, fixture: Fixture) -> None:
         try:
-            await fixture.make(with_needs)
+            await fixture.make()
         except NotMade as problem:
             raise (Inconclusive if self.sent or problem.outcome.seen.error else Blind)(str(problem)) from None
 
-    async def clean_up(self, fixture: Fixture) -> None:
+    async def clean_up(self, *fixtures: Fixture) -> None:
         accepted, self._accepted = self._accepted, 0
         self.left_behind += accepted
-        if await fixture.clean_up():
+        cleaned = [await fixture.clean_up() for fixture in fixtures]
+        if cleaned[-1]:
             self.left_behind -= accepted
 
     @asynccontextmanager
@@ -161,7 +166,7 @@ class Prober:
         """The step, ready to be sent, after the row's earlier steps. The row's `finally` follows."""
         fixture = Fixture(self.control, self.steps)
         try:
-            await self.make(fixture)
+            await self._make(fixture)
             yield await fixture.control()
         finally:
             await self.clean_up(fixture)
@@ -173,11 +178,17 @@ class Prober:
         if sender:
             context = await denials.sender(sender, control, self.steps.session.users)
             request = denials.request_of(context, control)
-        altered = alter(places.opened(request))
-        variant = Variant(f"{self.attack.name}, {label}", "attacks", context, altered, read, watched=control.witnesses)
-        probe = Probe(await replace(control, outcomes=[]).send(variant), altered, control)
+        return await self.send_as(control, context, label, alter(places.opened(request)), read)
+
+    async def send_as(
+        self, control: Control, context: Context, label: str, request: Request, read: Read = reached
+    ) -> Probe:
+        variant = Variant(f"{self.attack.name}, {label}", "attacks", context, request, read, watched=control.witnesses)
+        probe = Probe(await replace(control, outcomes=[]).send(variant), request, control)
         self.sent += 1
-        self._accepted += not self.reads and (bool(probe.outcome.changed) or (probe.allowed and not sender))
+        self._accepted += not self.reads and (
+            bool(probe.outcome.changed) or (probe.allowed and request["method"] == self.request["method"])
+        )
         if probe.outcome.verdict != "pass":
             raise Stopped(probe.outcome)
         return probe
@@ -194,7 +205,7 @@ class Prober:
             await self.start_afresh()
         if not self._is_kept:
             self._kept, self._is_kept = Fixture(self.control, self.steps), True
-            await self.make(self._kept)
+            await self._make(self._kept)
         doubtful, used = self._unchecked, self._used
         probe = await self.send_in(await self._kept.control(), label, alter, sender)
         works, made = await probe.works(changing=not used), self._kept.outcomes or "finally" in self.steps.row.phases

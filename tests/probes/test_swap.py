@@ -1,0 +1,61 @@
+"""`swap`, against a FastAPI application on PostgreSQL that checks the parent and trusts the child."""
+
+import re
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from matrix.probes.swapping import made_up
+from tests.counterparts.conftest import postgresql  # noqa: F401
+from tests.support import ROOT
+
+FOUND = {
+    "path": "`task` in segment 4 of the path of GET /projects/{project}/tasks/{task}",
+    "query": "`task` in the query parameter `like`",
+    "nested": "`label` in the field `meta.label.id`",
+    "body": "`project` in the body, as `project` or `project_id` or `projectId`",
+    "list": "`task` in the field `tasks.0`, beside their own",
+    "graphql": "`task` in the variable `t` of query title",
+}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("ids", ["number", "uuid", "name"])
+def test_each_kind_of_bug_is_found_and_none_is_made_up(project, postgresql, ids):  # noqa: F811
+    run = (
+        "run",
+        "-f",
+        ROOT / "tests/probes/tracker.yaml",
+        "--out",
+        "out",
+        f"--var=ids={ids}",
+        f"--var=database={postgresql}",
+    )
+    sound = project.matrix(*run)
+    assert set(sound.verdicts.values()) == {"pass"} and not sound.results["caveats"], sound.text
+    report = (sound.folder / "report.md").read_text()
+    assert "| Swapped ids (probes) |" in report and "guest may not make such things" in report
+    buggy = project.matrix(*run, f"--var=bugs={','.join(FOUND)}")
+    assert {row for row, verdict in buggy.verdicts.items() if verdict == "fail"} == set(FOUND), buggy.text
+    for row, words in FOUND.items():
+        assert f"bob used alice's {words}" in buggy.rows[row]["reason"]
+
+
+def test_it_needs_a_user_and_a_value_that_a_twin_has_too(project):
+    project.declare("""
+        users: {bob: {headers: {X-User: bob}}}
+        tests:
+          - {id: a, steps: [{http: {target: api, path: /ok}, capture: {id: {json: $.id}}}, {http: {target: api, path: "/${{ vars.id }}"}, denied: [anonymous], attacks: [swap]}]}
+          - {id: b, http: {target: api, path: /notes/7}, denied: [bob], attacks: [swap]}
+    """)
+    said = project.matrix("validate").text
+    assert ":3: the attack `swap` does not apply: it needs a user" in said and ":4: the attack `swap`" in said
+
+
+@given(st.uuids(version=4), st.integers(0, 10**9), st.from_regex(r"cus_[A-Za-z0-9]{14}", fullmatch=True))
+def test_a_made_up_id_has_the_same_shape(one, number, prefixed):
+    assert uuid.UUID(other := made_up(str(one))).version == 4 and other != str(one)
+    assert 2**31 - 100_000 <= made_up(number) < 2**31 and 2**31 - 100_000 <= int(made_up(str(number))) < 2**31
+    assert re.fullmatch(r"cus_\w{14}", other := made_up(prefixed)) and other != prefixed
