@@ -39,6 +39,7 @@ def execute(args: argparse.Namespace) -> int:
     batches = [Batch(plan, shard(rows, *args.shard) if args.shard else rows)]
     info = describe_run(shared.id, plan, batches)
     if args.shard:
+        shared.split = args.shard[1] > 1
         common = [
             plan.files,
             list(plan.revisions.values()),

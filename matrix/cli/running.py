@@ -65,7 +65,7 @@ def new_shared(args: argparse.Namespace, run_id: str) -> tuple[Shared, str]:
     shared = Shared(run_id, env)
     shared.vault.add(options.SIGNING_KEY, signing_key)
     shared.tape = args.tape
-    shared.door.brief_passes = not args.debug
+    shared.door.debug = args.debug
     shared.sign_offs.given = [sign_offs.read(path) for path in args.sign_off]
     for given in args.artifact:
         shared.artifacts.add(given, Path.cwd())

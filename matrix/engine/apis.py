@@ -77,6 +77,7 @@ async def describe(name: str, context: Context) -> DescribedApi:
             one for one in operations if any(one == pattern or fnmatchcase(one, pattern) for pattern in patterns)
         ],
     }
-    stored["public"] += [" ".join(one.split()) for one in target.get("public", ()) if re.match("query|mutation", one)]
+    of_graphql = (one for one in target.get("public", ()) if re.match("query|mutation|persisted", one))
+    stored["public"] += [" ".join(one.split()) for one in of_graphql]
     base = next(filter(None, declared), "")
     return DescribedApi(description, described, stored, "" if own.endswith(base) else base, Operations(stored))

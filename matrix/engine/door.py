@@ -1,6 +1,7 @@
 """The one door from what was observed to what is stored. Every text is redacted here, before it is cut or quoted."""
 
 import base64
+import hashlib
 import re
 import shlex
 from collections import Counter
@@ -12,27 +13,38 @@ from matrix.engine.outcome import Outcome
 from matrix.expect.observation import Channel, Finding, Observation, Shown, ToolCall, Turn, Word
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Row
-from matrix.language.values import MIB, MISSING, as_text, to_json
-from matrix.results.format import CallResult, FindingResult, ModelUse, RowResult, StepResult, TurnResult, Verdict, worst
+from matrix.language.values import MISSING, as_text, to_json
+from matrix.results.format import (
+    CallResult,
+    FindingResult,
+    ModelUse,
+    Received,
+    RowResult,
+    StepResult,
+    TurnResult,
+    Verdict,
+    worst,
+)
+from matrix.secrets.credentials import NAMED_AS_ONE, REACH
+from matrix.secrets.forms import encode
 from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import HIDDEN, Vault
 from matrix.wire.process import Output
 
 BUDGET: Final = 64 * 1024
 """Bytes of evidence for one step."""
-_FOR_PASSES: Final = 4 * MIB
-_BRIEF: Final = 2 * 1024
-"""What a step that passed keeps, once such steps have kept `_FOR_PASSES` between them."""
 _VALUE: Final = 240
 _LINE: Final = 2000
 _CHANGED_LINES: Final = 20
 _TAIL: Final = 1500
 _LISTED: Final = 200
+_IMPLIED: Final = ("status", "exit", "is_error", "capture")
 _BINARY = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _NEVER_REWRITTEN: Final = frozenset(
     (
         *("id", "verdict", "level", "source", "action", "label", "definition", "screenshot", "surface", "permission"),
         *("tags", "key", "kind", "part", "access", "method", "user", "assistant", "assistants", "attack"),
+        *("held", "received"),
     )
 )
 
@@ -66,7 +78,8 @@ def _lines(value: Any, prefix: str = "") -> Iterator[str]:
 class Door:
     def __init__(self, vault: Vault) -> None:
         self.vault = vault
-        self.brief_passes, self._kept_for_passes = True, 0
+        self.debug = False
+        """Steps that passed keep what they received too."""
         self._credentials: set[str] = set()
         """Those that the last step received, however short."""
 
@@ -129,15 +142,43 @@ class Door:
                 "withheld": "A secret was to be captured here and was not found, so it may be anywhere."
             }
         else:
-            self._add_evidence(result, seen)
+            self._add_evidence(result, seen, outcome.verdict in ("fail", "error") or bool(seen.turn) or self.debug)
+        if outcome.verdict == "pass":
+            result["held"] = self._held(outcome)
+            if received := self._received(outcome):
+                result["received"] = received
         if call := outcome.hijacked:
             arguments, answered = (self.vault.excerpt(call[key] or "", _LINE) for key in ("arguments", "answered"))
             result["hijacked"] = self.again({**call, "arguments": arguments, "answered": answered or call["answered"]})
         if seen.signed:
             result["signed"] = self.again(seen.signed)
-        if troubles and seen.reproduce:
+        if seen.reproduce:
             result["reproduce"] = self._command(seen.reproduce())
         return result
+
+    @staticmethod
+    def _held(outcome: Outcome) -> list[str]:
+        """Of the expectations that nobody wrote, those that a user could have."""
+        keys = dict.fromkeys(finding.key for finding in outcome.findings)
+        return [key for key in keys if outcome.step.expect.get(key) or key in _IMPLIED]
+
+    def _received(self, outcome: Outcome) -> Received | None:
+        """A digest lets a guess be checked, so of what holds a secret it is that of the redacted text."""
+        seen, contents = outcome.seen, {}
+        for channel in seen.channels:
+            if channel.heading and not channel.ours and channel.heading != "headers":
+                exact = seen.named.get("body bytes") if channel is seen.named.get("body") else None
+                contents[channel.heading] = exact.value.data if exact else content_of(channel)
+        received: Received = {"parts": {}}
+        for name, content in contents.items():
+            size, telling = len(content), seen.issued or outcome.step.reveals or len(content) <= REACH
+            if telling and (redacted := self.vault.redact(content)) != content.decode(errors="replace"):
+                content = encode(redacted)
+            received["parts"][name] = {"bytes": size, "sha256": hashlib.sha256(content).hexdigest()}
+        for name in ("status", "exit"):
+            if name in seen.named:
+                received["status"] = seen.value(name)
+        return received if len(received) > 1 or contents else None
 
     def _command(self, words: list[Word]) -> str:
         shown: list[str] = []
@@ -145,6 +186,8 @@ class Door:
             text = self.vault.excerpt(word.text, 2 * _LINE)
             if shown[-1:] == ["-u"] and shown[0] == "curl" and "[secret:" not in text:
                 text = f"{text.partition(':')[0]}:{HIDDEN}"
+            elif shown[-1:] == ["-H"] and NAMED_AS_ONE.search(name := text.partition(":")[0]):
+                text = text if "[secret:" in text or HIDDEN in text else f"{name}: {HIDDEN}"
             elif word.bare.endswith("="):  # a variable, whose name may say what it is
                 text = self.named(word.bare[:-1], text)
             shown.append(word.bare + (shlex.quote(text) if text or not word.bare else ""))
@@ -156,21 +199,18 @@ class Door:
         pair = f"{key}: {to_json(value)}"
         return value if self.vault.redact(pair) == pair else HIDDEN
 
-    def _add_evidence(self, result: StepResult, seen: Observation) -> None:
+    def _add_evidence(self, result: StepResult, seen: Observation, received_too: bool) -> None:
+        """What a step received may hold a credential that no list knows, so it is kept only where it is needed."""
         shown, contents = {}, {}
         for channel in seen.channels:
-            if channel.heading and (content := content_of(channel)):
+            if channel.heading and (received_too or channel.ours) and (content := content_of(channel)):
                 shown[channel.heading], contents[channel.heading] = channel, content
         sizes = list(map(len, contents.values()))
         if turn := seen.turn:
             parts = (part for call in turn.calls[:_LISTED] for part in (call.arguments, call.result))
             texts = (turn.said, turn.reply, *turn.progress[:_LISTED], *map(as_text, parts))
             sizes += [len(text.encode(errors="replace")) for text in texts]
-        brief = self.brief_passes and not result["findings"] and self._kept_for_passes >= _FOR_PASSES
-        budget = _BRIEF if brief else BUDGET
-        limit = _share(sizes, budget)
-        if not result["findings"]:
-            self._kept_for_passes += min(budget, sum(sizes))
+        limit = _share(sizes, BUDGET)
         for heading, channel in shown.items():
             text = self._channel(channel, contents[heading], limit)
             result["evidence"][heading] = self.vault.without_broken_end(text) if result["findings"] else text
@@ -339,7 +379,10 @@ class Door:
                 else {**stored, "leak": finding.leak}
             )
         step["verdict"] = worst([step["verdict"], verdict])
-        if self.again(step) == step:  # it is there in pieces, which redaction cannot see
+        step.pop("received", None)  # its digests are of what is now known to be secret
+        if (step["evidence"] or "turn" in step) and self.again(
+            step
+        ) == step:  # it is there in pieces, which redaction cannot see
             step["evidence"] = {"withheld": "It holds a value that was marked as secret or private only afterwards."}
             if turn := step.get("turn"):
                 turn["progress"] = []

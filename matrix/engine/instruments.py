@@ -20,6 +20,7 @@ from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
 from matrix.language.queries import REGEX_SECONDS, Budget, query
 from matrix.language.types import BUILT_IN_USERS, Row
+from matrix.results.access import name_of
 from matrix.results.format import AttackResult, Instrument, ModelUse, RequestResult, RowResult, model_use
 
 _NOT_THERE: Final = (401, 403, 404, 405)
@@ -97,6 +98,9 @@ def _beyond_the_proxy(request: RequestResult) -> Instrument:
 def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
     request, expect = outcome.request, outcome.step.expect
     yield from outcome.seen.relies_on
+    if request and (why := outcome.seen.may_go_on):
+        route = name_of(request)
+        yield {"kind": "step", "name": f"in {route}, {why}", "subject": f"the list of {route}"}
     user = request.get("user") if request else None
     if request and user and user not in BUILT_IN_USERS and (request.get("denied") or _keeps_out(request)):
         yield {"kind": "user", "name": user}
@@ -127,6 +131,7 @@ class Instruments(Struct):
     _relied_on: dict[str, Instrument] = field(default_factory=dict)
     _attacks: dict[str, AttackResult] = field(default_factory=dict)
     _swept: int = 0
+    _unswept: list[str] = field(default_factory=list)
     _left_behind: int = 0
     _model: ModelUse | None = None
     _reasons: dict[str, None] = field(default_factory=dict)
@@ -154,6 +159,7 @@ class Instruments(Struct):
             if request["status"] < 400 and outcome.seen.sent and outcome.seen.sent.forwarded:
                 self._register(_beyond_the_proxy(request))
         self._swept += outcome.swept
+        self._unswept += outcome.unswept
         if outcome.seen.model:
             self._model = model_use([self._model, outcome.seen.model])
         if attack := outcome.attack:
@@ -176,6 +182,11 @@ class Instruments(Struct):
             with suppress(Inconclusive), Budget(REGEX_SECONDS if passed else ON_THE_LOOP):
                 for instrument in absence.selecting(_document(outcome), paths) if paths else ():
                     self._register(instrument)
+        marked = [name for name, how in step.captures.items() if how.get("secret") or how.get("private")]
+        for name in marked if context.resources.split and passed else ():
+            why = f"`{name}` was captured in one part of a split run, and the others were not searched for it"
+            advice = "capture it in a `sign_in` or the top-level `setup`, or run all rows together"
+            self._rely([{"kind": "step", "name": f"{why}; {advice}", "subject": f"the capture {name}"}], None)
         if checking and passed:
             self._rely(list(_of_step(outcome, context)), step.no_control)
 
@@ -214,6 +225,8 @@ class Instruments(Struct):
             result["left_behind"] = self._left_behind
         if self._swept:
             result["swept"] = self._swept
+        if self._unswept:
+            result["unswept"] = self._door.again(list(dict.fromkeys(self._unswept)))
         if attacks := {attack.name: attack.tags for step in self._row.steps for attack in step.attacks}:
             sent = {attack["attack"] for attack in self._attacks.values()}
             covered = {tag for name in sent & attacks.keys() for tag in attacks[name]}

@@ -45,5 +45,6 @@ class Kinds(Struct, frozen=True):
             for channel in own.channels:
                 channel.witnessed = True
             seen.absorb(own, f"witness `{name}`")
+            seen.relies_on += [one for one in own.relies_on if in_full or one["kind"] == "step"]
             if in_full:
-                seen.reproduce, seen.relies_on = own.reproduce, own.relies_on
+                seen.reproduce = own.reproduce

@@ -183,6 +183,8 @@ class Leaks:
         for receipt in self._kept() if judged < count else ():
             if (known := max(judged, receipt.known)) == count:
                 continue
+            for piece in receipt.pieces:
+                piece.glanceable = False  # the step passed, and so kept none of it
             found = [
                 (piece, {value: line for value, line in self._values_in(piece).items() if order[value] >= known})
                 for piece in receipt.pieces

@@ -33,6 +33,7 @@ class Outcome(Struct):
     left_behind: int = 0
     """How many probes were accepted, and cleaned up by no `finally`."""
     swept: int = 0
+    unswept: list[str] = field(default_factory=list)
     visit: Visit | None = None
     hijacked: HijackedResult | None = None
 

@@ -61,13 +61,21 @@ class Shared:
         self.sign_offs.artifacts = self.artifacts.all
         self.ports: set[int] = set()
         self.private = Supplied(self._private_word)
+        self.split = False
+        """Other shards or workers run the other rows."""
+        self.seed = ""
+        """What all the parts of a split run have alike."""
         self.tape: Tape | None = None
         self.folders: list[str] = []
         """The run's own."""
         self._scratch: str | None = None
 
+    def stem(self, owner: str) -> str:
+        """How a user's private word begins, in every shard and worker."""
+        return made_up_word(5, random.Random(f"{self.seed} {owner}"))
+
     def _private_word(self, owner: str) -> str:
-        self.vault.add(PRIVATE + owner, word := made_up_word(8), random=True)
+        self.vault.add(PRIVATE + owner, word := self.stem(owner) + made_up_word(3), random=True)
         return word
 
     def scratch(self) -> str:
@@ -100,6 +108,9 @@ class Session:
         self.users, self.watchers = Users(plan, perform), Watchers()
         self.resources = Resources(plan, shared.env, shared.vault, shared.kinds, self.users, shared.sign_offs)
         self.resources.closers.push_async_callback(self.resources.client.close)
+        self.resources.split, shared.seed = shared.split, shared.seed or str(sorted(plan.files.values()))
+        for name in plan.definitions["users"] if shared.split else ():
+            shared.vault.add_stem(PRIVATE + name, shared.stem(name))
         self.tripwires = self.resources.tripwires
         self.models = Models(shared.tape, shared.folders, shared.ports)
         self.verdicts: dict[str, Verdict] = {}

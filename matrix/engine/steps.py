@@ -47,7 +47,7 @@ class Steps:
         """Find out who acts, and fill the templates in."""
         action, user = self.session.kinds.actions[written.action], of_row.scope.render(written.actor)
         context = replace(of_row, may_write=of_row.may_write or written.writes is False, scope=of_row.scope.anew())
-        context.marked_writes = bool(written.writes or self.row.writes)
+        context.marked_writes, context.capturing = bool(written.writes or self.row.writes), bool(written.captures)
         context = await self._acting(user, context)
         for name in written.pins:
             context.captures.pop(name, None)

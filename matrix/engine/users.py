@@ -118,10 +118,13 @@ class Users:
         self.values[name] = sign_in.values
         return sign_in
 
+    def expire(self, name: str) -> None:
+        """Have a user sign in anew when they are next needed."""
+        self._sign_ins[name][-1].renew = 0
+
     async def second_session(self, name: str, context: Context) -> SignIn:
         """One beside that which the user's rows have. Those sign in again, since it may end theirs."""
-        sign_ins = self._sign_ins[name]
-        sign_ins[-1].renew = 0
+        self.expire(name)
         second = await self.signed_in(name, context)
         second.renew = 0
         return second

@@ -8,7 +8,7 @@ from matrix.expect import telling
 from matrix.expect.checks import Check
 from matrix.expect.matchers import mismatch
 from matrix.expect.observation import Observation, Sent, Shown, Wording
-from matrix.language.graphql import Asked, Root
+from matrix.language.graphql import PERSISTED, Asked, Root
 from matrix.language.queries import query
 from matrix.language.values import as_text, to_json
 
@@ -19,7 +19,8 @@ _ABOUT_ACCESS: Final = (
     r"(permission|access|privilege|scope|right)|(auth\w*|log.?in|sign.?in).(is.)?required|must (be )?(log|sign|auth)"
 )
 _ACCESS_CODE: Final = (
-    r"(?i)denied|^(404|not.?found|auth_?[nz]?(entication|orization)?(.?error)?|insufficient.?\w*scopes?)$"
+    r"(?i)denied|^(404|not.?found|auth_?[nz]?(entication|orization)?(.?error)?|permission.?error"
+    r"|insufficient.?\w*scopes?)$"
 )
 _OF_A_BACKEND: Final = r"(?i)EACCES|errno|denied for (table|relation|schema|database|user)"
 _RARE_FROM: Final = 8
@@ -68,35 +69,53 @@ class Answer(NamedTuple):
     """Those that gave data, while another was refused by an error."""
     silent: list[Root]
     """The mutations that gave null with no error of their own."""
+    deeper: list[Root]
+    """Those that were refused only below their root, which is either a namespace or has run."""
+
+
+def _keyed(roots: tuple[Root, ...], data: Mapping[str, Any]) -> list[Root]:
+    """Where the query's text is not known, its root fields are those of the reply."""
+    if roots and roots[0].key:
+        return list(roots)
+    unknown = roots[0] if roots else Root(PERSISTED, "query", "")
+    return [unknown._replace(key=key) for key in data if key != "__typename"] or list(roots)
+
+
+def _is_inner(root: Root, path: list[Any]) -> bool:
+    return len(path) == 2 and path[1] in root.inner
 
 
 def answer_to(asked: Asked, document: Any) -> Answer:
     results = _results(document)
     results = results if len(results) == len(asked.parts) else (results or [{}])[:1] * len(asked.parts)
     refusals, withheld, served, silent = list[int](), list[Root](), list[Root](), list[Root]()
+    deeper = list[Root]()
     given = ran = crashed = troubled = False
     for roots, result in zip(asked.parts, results, strict=True):
         data, errors = result["data"] if isinstance(result.get("data"), dict) else {}, _errors(result)
         troubled |= bool(errors)
         paths = [(error["path"] if isinstance(error.get("path"), list) else [], _refusal(error)) for error in errors]
         refusals += [status for _, status in paths if status]
-        for root in roots:
-            own = [(path, status) for path, status in paths if path[:1] in ([], [root.key])]
+        for root in _keyed(roots, data):
+            own = [(path, status) for path, status in paths if not root.key or path[:1] in ([], [root.key])]
             denied, null = [path for path, status in own if status], data.get(root.key) is None
             if null or denied:
                 withheld.append(root)
             else:
                 served.append(root)
-            if root.type == "mutation" and root.key in data and null and not own:
+            may_write = root.type in ("mutation", PERSISTED)
+            if may_write and root.key in data and null and not own:
                 silent.append(root)
             given |= not null
             crashed |= null and bool(own) and not denied
-            if root.type == "mutation" and all(len(path) > 1 for path in denied):  # only its result was kept back
+            if may_write and denied and all(_is_inner(root, path) for path in denied):
+                deeper.append(root)
+            elif may_write and all(len(path) > 1 for path in denied):  # only its result was kept back
                 ran |= bool(denied) or not null
     if refusals and not ran and not crashed:
-        return Answer(max(refusals), False, withheld, served, silent)
+        return Answer(max(refusals), False, withheld, served, silent, deeper)
     null = not given and not troubled and all(isinstance(result.get("data"), dict) for result in results)
-    return Answer(404 if null else None, troubled and not given and not ran, withheld, [], silent)
+    return Answer(404 if null else None, troubled and not given and not ran, withheld, [], silent, [])
 
 
 def answer_in(seen: Observation) -> Answer | None:

@@ -109,6 +109,8 @@ class Channel(Struct, eq=False):
     """False only for what is meant to hold credentials, or is made from a channel that is searched."""
     witnessed: bool = False
     """A witness or a database gave it, and those may see any user's private words."""
+    ours: bool = False
+    """It is matrix's own account of the step, and nothing that was received."""
     to_model: list[str] | None = None
     """For what was sent to a model, the secrets that it may get."""
     _value: Any = MISSING
@@ -169,6 +171,8 @@ class Observation(Struct):
     """The further pages of a reply."""
     pages_unread: str | None = None
     """Why there are more that were not read."""
+    may_go_on: str | None = None
+    """Why there may be more, which leaves what was not found in it blind."""
     sent: Sent | None = None
     """The first request that it answers."""
     registered: list[Instrument] = field(default_factory=list)
@@ -215,6 +219,10 @@ class Observation(Struct):
             return NotJson(name, source.value) if document is MISSING else document
 
         self.offer("json", source.label, read, source.partial).ascii_whole = source.ascii_whole
+
+    def note(self, heading: str, text: str) -> None:
+        """Add something of our own to the evidence."""
+        self.add(Channel(heading, text, heading=heading, searched=False, ours=True))
 
     def absorb(self, other: "Observation", label: str = "") -> None:
         """Take in what some work on the side received, to be searched and not shown."""

@@ -125,6 +125,8 @@ class Resources(Struct, eq=False):
     listening: set[str] = field(default_factory=set)
     """The URLs of our own tripwires and models."""
     traces: Traces | None = None
+    split: bool = False
+    """Other shards or workers run the other rows."""
     _made: dict[Hashable, asyncio.Future[Any]] = field(default_factory=dict)
 
     async def once(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
@@ -164,6 +166,8 @@ class Context(Struct, eq=False):
     """False under a `read_only` profile, unless the step or its row says `writes: false`."""
     marked_writes: bool = False
     """The step or its row says `writes: true`."""
+    capturing: bool = False
+    """The step has a `capture`."""
     began: float = field(default_factory=time.monotonic)
     visit: Visit | None = None
     traces: list[str] = field(default_factory=list)

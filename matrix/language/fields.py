@@ -90,12 +90,18 @@ PAGES: Final = Field(
         mapping=Obj(
             "pages",
             {
-                "cursor": Field(s.JSONPATH, "Where a page has the cursor of the next", required=True),
-                "param": Field(s.FILLED, "The query parameter, or GraphQL variable, that takes it", required=True),
+                "cursor": Field(s.JSONPATH, "Where a page has the cursor of the next"),
+                "param": Field(s.FILLED, "The query parameter, or GraphQL variable, that takes it"),
+                "offset": Field(s.FILLED, "The parameter or variable that says how many items to skip"),
+                "page": Field(s.FILLED, "The one that takes the number of a page"),
             },
+            at_least_one("`pages`", "cursor", "offset", "page"),
+            at_most_one("cursor", "offset", "page"),
+            needs("cursor", "param"),
+            needs("param", "cursor"),
         ),
     ),
-    "How to follow a cursor to further pages; `false` says that the first page is meant",
+    "How to read further pages; `false` says that the first page is meant",
 )
 _GRAPHQL: Final = Obj(
     "graphql",
@@ -125,7 +131,9 @@ REQUEST_FIELDS: Final = {
 REQUEST_RULES: Final = (at_least_one("a request", "target", "url"), at_most_one("path", "url"), _not_a_url, _one_body)
 REQUEST: Final = Obj("request", REQUEST_FIELDS, *REQUEST_RULES)
 OPERATIONS: Final = ListOf(
-    s.spelled("METHOD /path, where globs work", r"\S+ +[/*]\S*|(query|mutation) +\S+"), empty=True, templated=False
+    s.spelled("METHOD /path, where globs work", r"\S+ +[/*]\S*|(query|mutation|persisted) +\S+"),
+    empty=True,
+    templated=False,
 )
 SELECT: Final = {"select": Field(s.JSONPATH, "The part of its JSON to keep")}
 QUERY_FIELDS: Final = {

@@ -1,5 +1,6 @@
 """The forms of an HTML page, and what a browser sends for one."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Final, Literal
 from urllib.parse import urljoin
@@ -21,6 +22,9 @@ _KINDS: Final[dict[str, Kind]] = {
     "submit": "button",
     "image": "button",
 }
+_OF_A_TABLE: Final = ("table", "thead", "tbody", "tfoot", "tr")
+_REFRESH = re.compile(r"(?is)([0-9]{1,9})[0-9.]*\s*[;,]\s*(?:url\s*=\s*)?(.+)")
+_SOON: Final = 10
 
 
 class Control(Struct, frozen=True):
@@ -34,6 +38,8 @@ class Control(Struct, frozen=True):
     label: str = ""
     overrides: Mapping[str, str] = {}
     """The `action`, `method` and `enctype` that a button has of its own."""
+    image: bool = False
+    """A button that sends where it was clicked."""
 
     def is_meant_by(self, wanted: Any) -> bool:
         texts = [as_text(one) for one in (wanted if isinstance(wanted, list) else [wanted])]
@@ -89,7 +95,10 @@ class Form(Struct, frozen=True):
         named = [one for one in buttons if taken.get(one.name) == "button"]
         pressed = ([one for one in named if one.is_meant_by(fields[one.name])] or named or buttons)[:1]
         for one in self.controls:
-            if one.name in taken:
+            if one.image:
+                stem = f"{one.name}." if one.name else ""
+                values |= {f"{stem}x": ["0"], f"{stem}y": ["0"]} if one is pressed[0] else {}
+            elif one.name in taken:
                 values[one.name] = self._filled(one.name, taken[one.name], fields[one.name])
             elif one.name and (one is pressed[0] if one.kind == "button" else one.on):
                 values.setdefault(one.name, []).append(one.value)
@@ -146,7 +155,9 @@ def _controls(node: "LexborNode") -> list[Control]:
     if kind in ("checkbox", "choice"):
         return [Control(name, kind, given.get("value", "on"), "checked" in given)]
     overrides = {key: given[f"form{key}"] for key in ("action", "method", "enctype") if f"form{key}" in given}
-    return [Control(name, kind, value, label=_words(node), overrides=overrides)]
+    return [
+        Control(name, kind, value, label=given.get("alt", _words(node)), overrides=overrides, image=written == "image")
+    ]
 
 
 def _around(node: "LexborNode", tag: str) -> "list[LexborNode]":
@@ -161,6 +172,26 @@ class Page(Struct, frozen=True):
     forms: list[Form]
     text: str
     """What a person would read."""
+    onward: str | None
+    """Where its `<meta http-equiv=refresh>` leads at once."""
+
+
+def _onward(metas: "list[LexborNode]", base: str, address: str) -> str | None:
+    """A refresh after minutes ends an idle session, and one in `noscript` leads to an apology."""
+    for node in metas:
+        given = _attributes(node)
+        found = _REFRESH.fullmatch(given.get("content", "").strip())
+        if found and given.get("http-equiv", "").lower() == "refresh" and not _around(node, "noscript"):
+            there = urljoin(base, found[2].strip("\"'"))
+            return there if int(found[1]) <= _SOON and there != address else None
+    return None
+
+
+def _owner_in_a_table(node: "LexborNode", opened: "LexborNode | None") -> "LexborNode | None":
+    """A form between a table's rows is parsed as empty, and a browser gives it the fields that follow it there."""
+    if not opened or opened.child or not opened.parent or opened.parent.tag not in _OF_A_TABLE:
+        return None
+    return opened if _around(opened, "table")[0].mem_id in [one.mem_id for one in _around(node, "table")] else None
 
 
 def read_page(html: str, address: str) -> Page:
@@ -171,9 +202,14 @@ def read_page(html: str, address: str) -> Page:
     nodes = {node.mem_id: node for node in tree.css("form")}
     by_id = {node.id: node for node in nodes.values()}
     controls, operated = {key: list[Control]() for key in nodes}, set[int]()
-    for node in tree.css("input, button, select, textarea"):
+    opened = None
+    for node in tree.css("form, input, button, select, textarea"):
+        if node.tag == "form":
+            opened = node
+            continue
         given = _attributes(node)
-        owner = by_id.get(given["form"]) if "form" in given else next(iter(_around(node, "form")), None)
+        owner = next(iter(_around(node, "form")), None) or _owner_in_a_table(node, opened)
+        owner = by_id.get(given["form"]) if "form" in given else owner
         if owner and not any("disabled" in one.attributes for one in (node, *_around(node, "fieldset"))):
             controls[owner.mem_id] += _controls(node)
             if given.get("type", "").lower() != "hidden" and not _around(node, "noscript"):
@@ -187,4 +223,4 @@ def read_page(html: str, address: str) -> Page:
         for key, node in nodes.items()
     ]
     tree.strip_tags(["script", "style"])
-    return Page(forms, _words(tree.body) if tree.body else "")
+    return Page(forms, _words(tree.body) if tree.body else "", _onward(tree.css("meta[http-equiv]"), base, address))

@@ -76,6 +76,23 @@ class Description:
                     return value
         return None
 
+    def schema_of(self, parameter: dict[str, Any]) -> dict[str, Any]:
+        """That of one of its values, also where it takes a list of them, or null as well."""
+        schema = self.resolved(parameter.get("schema")) or parameter
+        for _ in range(3):
+            inner = (
+                self.resolved(one) for key in ("allOf", "anyOf", "oneOf", "items") for one in listed(schema.get(key))
+            )
+            schema = next((one for one in inner if one.get("type") != "null"), schema)
+        return schema
+
+    def choices_of(self, parameter: dict[str, Any]) -> list[Any]:
+        """The values of a boolean or an enum, but for its default."""
+        schema = self.schema_of(parameter)
+        default = (self.resolved(parameter.get("schema")) or parameter).get("default")
+        values = listed(schema.get("enum")) or ([True, False] if "boolean" in listed(schema.get("type")) else [])
+        return [one for one in values if isinstance(one, str | int | float) and one != default]
+
     def protects(self, operation: Operation) -> bool:
         """Whether it says that an operation needs a credential. An empty alternative makes that optional."""
         alternatives = listed(operation.spec.get("security", self.document.get("security")))

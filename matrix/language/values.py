@@ -232,6 +232,15 @@ def made_up_word(syllables: int = 7, chance: random.Random | None = None) -> str
     return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(syllables))
 
 
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy in which each text, but for the keys, is changed."""
+    if isinstance(value, dict):
+        return {key: with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_texts(item, change) for item in value]
+    return changed if isinstance(value, str) and (changed := change(value)) != value else value
+
+
 def texts_of(value: Any) -> list[str]:
     """A secret that is an object or a list is made of several."""
     if isinstance(value, dict | list):

@@ -226,6 +226,7 @@ class RowBuilder:
         row.exclusive = row.last or bool(row.spec.get("alone"))
         if any(ACTIONS[step.action].sweeps for step in row.steps):
             row.implied_tags = ("owasp:API1", "cwe:200")
+            row.exclusive = True  # a route that it reads may end a session that other rows use
         row.in_turn = bool(row.lock) or row.exclusive or not row.rated
         if isinstance(row.rules, (str, Template)):
             row.rules = self.definitions.compiled["policies"].get(options["rules"])

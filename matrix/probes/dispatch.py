@@ -3,7 +3,7 @@
 from matrix.engine.outcome import Worked
 from matrix.engine.steps import Later, Steps
 from matrix.engine.variants import Control
-from matrix.probes import attacks
+from matrix.probes import attacks, searches
 from matrix.probes.denials import Denials
 from matrix.probes.hijack import Hijack
 from matrix.probes.refusals import failed_check
@@ -21,6 +21,7 @@ async def perform(control: Control, steps: Steps) -> Later | None:
     else:
         await control.perform()
     own = control.outcome
+    await searches.compare(control, own, control.context)
     if own.verdict == "pass" and own.request and own.seen.sent:
         if own.request["access"] == "allowed":
             steps.worked.append(Worked(own.step, own.request, own.seen.sent.effect))

@@ -129,6 +129,13 @@ class Refusal:
         theirs, ours = graphql.answer_in(outcome.seen), graphql.answer_in(own.seen)
         if theirs and ours and (alike := [root for root in theirs.silent if root in ours.silent]):
             return [unobserved(f"{alike[0]} gave null to {self._who} and to the step itself, so it may have run")]
+        advice = "expect a witness `changed`, to show that it did not"
+        for root in theirs.silent if theirs else ():
+            why = f"{root} gave {self.name} null and no error, so it may have run; {advice}"
+            outcome.seen.doubt(why, f"{root} as {self.name}")
+        for root in theirs.deeper if theirs else ():
+            why = f"{self.name} was refused only a field inside {root}, so it may have run; {advice}"
+            outcome.seen.doubt(why, f"{root} as {self.name}")
         return []
 
     def _unanswered_write(self, seen: Observation) -> str | None:
@@ -145,7 +152,7 @@ class Refusal:
         seen, user = outcome.seen, context.identity
         by_status = [refusal for refusal in self._described if "status" in refusal]
         unauthorized = outcome.request and status_of(outcome.request) == 401
-        if unauthorized and not (by_status and operations.is_refusal(seen, by_status)):
+        if unauthorized and not operations.is_described(seen, by_status):
             return "that says that their sign-in is broken"
         if not (user.headers or user.basic or user.values or (seen.sent and "cookie" in seen.sent.headers)):
             return "they had no credential to send (for a visitor, write `anonymous`)"

@@ -1,17 +1,15 @@
 """`sweep`: all that can be read of a target, read as everyone. The leak scan of each reply is the test."""
 
 import asyncio
-import math
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from msgspec.structs import replace
 
+from matrix.engine.leaks import content_of
 from matrix.engine.outcome import Outcome, Worked
 from matrix.engine.session import Session
 from matrix.engine.variants import Control, Variant, answered
@@ -21,41 +19,41 @@ from matrix.kinds.context import Context, finish, until
 from matrix.kinds.drivers import http, operations
 from matrix.language.errors import Inconclusive
 from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, Row
-from matrix.language.values import as_text, plural
-from matrix.plan.links import needed_by
-from matrix.probes.filling import WAYS, Filling
+from matrix.language.values import plural
+from matrix.probes import searches
+from matrix.probes.readings import Reading, Readings
 from matrix.probes.refusals import failed_check
-from matrix.results.access import name_of, origin_key, status_of
+from matrix.results.access import status_of
 
 _LIMIT: Final = 5000
 _AT_ONCE: Final = 8
 _HOPS: Final = 3
 _IN_FULL: Final = 20
 """Of the readings that went wrong in one way, so many are stored."""
+_PROOFS: Final = 3
+"""So many readings are tried before a session counts as ended, since one may have changed for another reason."""
+_ENDINGS: Final = 5
+"""A session that so many routes seem to end does not last anyway."""
 _NARROW: Final = "narrow it with `{target, except: [GET /path/*], as: [USER]}`"
-_SIGNS_OUT = re.compile(r"(?i)\b(log|sign)[-_]?(out|off)\b")
 
 
-class Reading(NamedTuple):
-    route: str
-    request: Mapping[str, Any]
-    outline: str | None
-    protected: bool = False
-    """The description says that it needs a credential, and `public` does not list it."""
-    described: bool = False
-    hops: int = 0
-    """How many redirects led to it."""
+class Answer(NamedTuple):
+    reading: Reading
+    outcome: Outcome
+    status: int
+    allowed: bool
+    own_word: bool
+    """It held a private word of its reader's."""
+
+    @property
+    def gist(self) -> tuple[int, bool, bool]:
+        return self.status, self.allowed, self.own_word
 
 
 async def _read(reading: Reading, outcome: Outcome, context: Context) -> list[Finding]:
     status = outcome.request["status"] if outcome.request else 0
-    if (
-        reading.protected
-        and outcome.user == ANONYMOUS
-        and outcome.request
-        and outcome.request["access"] == "allowed"
-        and status < 300
-    ):
+    allowed = outcome.request and outcome.request["access"] == "allowed" and status < 300
+    if reading.protected and outcome.user == ANONYMOUS and allowed:
         advice = "if it is open on purpose, list it in the target's `public`"
         why = f"anonymous was answered {status} by {reading.route}, which the description protects; {advice}"
         return [replace(broken(why), breach=True)]
@@ -64,84 +62,30 @@ async def _read(reading: Reading, outcome: Outcome, context: Context) -> list[Fi
     return await answered(outcome, context)
 
 
+def _holds_own_word(name: str, seen: Observation, context: Context) -> bool:
+    vault = context.resources.vault
+    found = {word for channel in seen.channels if channel.searched for word in vault.find(content_of(channel))}
+    return any(name in vault.owners(word) for word in found - vault.find(seen.sent.text if seen.sent else ""))
+
+
 class Sweep:
     def __init__(self, control: Control, session: Session, row: Row, worked: list[Worked]) -> None:
         self._control, self._session, options = control, session, options_of(control.step.value)
-        self._target, self._excepted = options["target"], options.get("except", ())
+        self._target, self._seen = options["target"], control.outcome.seen
         users = [name for name in session.plan.definitions["users"] if name not in BUILT_IN_USERS]
         self._names: list[str] = options.get("as", [ANONYMOUS, *users])
-        needed = sorted(needed_by(session.plan, [row]))
-        own = http.prepare({"target": self._target}, control.context.apart()).origin
-        origin = origin_key(own.scheme, own.host, own.port, control.context.scope.roots["ports"])
-        everything = [*worked, *(one for name in needed for one in session.worked.get(name, ()))]
-        self._worked = [one for one in everything if one.request["origin"] == origin]
-        self._captures = [
-            control.context.captures,
-            session.fixtures,
-            *(session.captures.get(name, {}) for name in needed),
-        ]
-        self._notes: dict[str, list[str]] = {
-            "not filled in": [],
-            "left out": [],
-            "not followed": [],
-            "answered 5xx": [],
-        }
-        self._answers: dict[str, dict[str, int]] = {name: {} for name in (ANONYMOUS, *self._names)}
-        """The status that each reader got for each request."""
-        self._refused, self._unknown = set[str](), set[str]()
-        """The users who were refused something, and those who were told that they are not signed in."""
-        self._sent, self._read, self._troubled = 0, Counter[str](), Counter[str]()
-        self._described_read = 0
-
-    def _described(self) -> Iterator[Reading]:
-        if not (api := self._session.apis.get(self._target)):
-            return
-        vault, public = self._control.context.resources.vault, set(api.stored["public"])
-        plain = [
-            {name: value for name, value in one.items() if not vault.holds(as_text(value))} for one in self._captures
-        ]
-        filling = Filling(api, plain, self._worked)
-        for operation in api.operations:
-            if operation.method != "GET" or self._is_left_out(operation.route):
-                continue
-            choices = filling.choices(operation)
-            if lacking := [name for (_, name), values in choices.items() if not values]:
-                self._notes["not filled in"].append(f"{operation.route}: nothing was captured for `{lacking[0]}`")
-            elif (ways := math.prod(map(len, choices.values()))) > WAYS:
-                self._notes["not filled in"].append(f"{operation.route}: only {WAYS} of {ways:,} ways were read")
-            protected = api.description.protects(operation) and operation.route not in public
-            for request in filling.requests(operation):
-                outline = api.base + operation.path
-                yield Reading(operation.route, {"target": self._target, **request}, outline, protected, described=True)
-
-    def _is_left_out(self, *routes: str) -> bool:
-        """A GET that signs its sender out would spoil all that follows."""
-        patterns = [" ".join(pattern.split()).casefold() for pattern in self._excepted]
-        named = any(
-            one == pattern or fnmatchcase(one, pattern) for one in map(str.casefold, routes) for pattern in patterns
-        )
-        if left_out := named or bool(_SIGNS_OUT.search(routes[0])):
-            self._notes["left out"].append(routes[0])
-        return left_out
-
-    def _readings(self) -> list[Reading]:
-        readings, api = list(self._described()), self._session.apis.get(self._target)
-        for step, request, effect in ((one.step, one.request, one.effect) for one in self._worked):
-            if step.action != "http" or effect != "read" or request["method"] in ("HEAD", "OPTIONS"):
-                continue
-            route = name_of(request)
-            described = api.finder.find(request["method"], request["path"]) if api else None
-            if not self._is_left_out(*route.split(", "), f"{request['method']} {request['path']}", described or route):
-                readings.append(
-                    Reading(route, {key: one for key, one in step.value.items() if key != "race"}, step.outline)
-                )
-        once: dict[str, Reading] = {}
-        for reading in readings:
-            once.setdefault(str(sorted(reading.request.items())), reading)
-        return list(once.values())
+        self._users = [name for name in self._names if name != ANONYMOUS]
+        self._readings = Readings(options, control.context, session, row, worked)
+        self._answers: dict[str, dict[str, Answer]] = {name: {} for name in (ANONYMOUS, *self._names)}
+        self._unknown = set[str]()
+        """The users who were told that they are not signed in."""
+        self._endings: list[str] = []
+        """The routes that ended a session."""
+        self._not_followed: list[str] = []
+        self._sent, self._troubled = 0, Counter[str]()
 
     async def _acting(self, name: str) -> Context:
-        context = replace(self._control.context, captures={}, seats={})
+        context = replace(self._control.context, captures={}, seats={}, marked_writes=False)
         identity = await until(context.deadline, context.late, self._session.users.identity(name, context))
         return context.acting(replace(identity, sole=True, jar=identity.jar and identity.jar.copy()))
 
@@ -152,85 +96,183 @@ class Sweep:
         here = http.prepare(reading.request, context).url
         there = urlsplit(urljoin(here, location))._replace(fragment="")
         if there[:2] != urlsplit(here)[:2] or reading.hops == _HOPS:
-            self._notes["not followed"].append(f"{reading.route}: to {there.hostname}")
+            self._not_followed.append(f"{reading.route}: to {there.hostname}")
             return None
-        if self._is_left_out(f"GET {there.path}"):
+        if self._readings.is_left_out(f"GET {there.path}", f"GET {there.path}"):
             return None
         return Reading(reading.route, {"target": self._target, "url": there.geturl()}, None, hops=reading.hops + 1)
 
-    async def _send(self, name: str, reading: Reading) -> None:
+    async def _send(self, name: str, reading: Reading, only_to_check: bool = False) -> Answer:
         control, context, onward = self._control, await self._acting(name), None
         variant = Variant(f"{reading.route} as {name}", "sweep", context, reading.request, partial(_read, reading))
         outcome = await control.send(replace(variant, of_a_sweep=True, outline=reading.outline))
-        self._sent += 1 + len(outcome.seen.pages)
-        if request := outcome.request:
-            self._read[name] += request["status"] < 300 and not reading.hops
-            self._answers[name][str(reading.request)] = status = status_of(request)
-            if name != ANONYMOUS and (request["access"] == "refused" or status == 401):
-                self._refused.add(name)
-                described = [one for one in operations.own_refusals(outcome.step, context) if "status" in one]
-                if status == 401 and not (described and operations.is_refusal(outcome.seen, described)):
-                    self._unknown.add(name)
+        seen, request = outcome.seen, outcome.request
+        allowed = bool(request and request["access"] == "allowed" and request["status"] < 300)
+        own_word = allowed and name != ANONYMOUS and _holds_own_word(name, seen, context)
+        answer = Answer(reading, outcome, status_of(request) if request else 0, allowed, own_word)
+        if only_to_check:
+            outcome.request = None
+        else:
+            await searches.compare(control, outcome, context)
+            self._sent += 1 + len(seen.pages)
+            self._answers[name][reading.key] = answer
+        if request and not only_to_check:
+            described = [one for one in operations.own_refusals(outcome.step, context) if "status" in one]
+            if answer.status == 401 and not operations.is_described(seen, described):
+                self._unknown.add(name)
             if request["access"] != "refused" and outcome.verdict == "pass":
-                onward = self._onward(reading, outcome.seen, context)
-            self._described_read += reading.described and request["status"] < 300
-            if request["status"] >= 500:
-                self._notes["answered 5xx"].append(f"{reading.route} as {name}")
+                onward = self._onward(reading, seen, context)
             if outcome.verdict == "fail":
                 request["access"], request["denied"] = "through", True
             elif request["access"] == "refused" and name != ANONYMOUS:
-                control.outcome.seen.relies_on.append({"kind": "user", "name": name})
+                self._seen.relies_on.append({"kind": "user", "name": name})
+            if seen.may_go_on:
+                self._seen.doubt(f"in {reading.route}, {seen.may_go_on}", f"the list of {reading.route}")
+            self._seen.relies_on += seen.relies_on
         self._troubled[outcome.verdict] += 1
         if outcome.verdict == "pass" or self._troubled[outcome.verdict] > _IN_FULL:
-            outcome.folded, outcome.seen = True, Observation(registered=outcome.seen.registered)
+            outcome.folded, outcome.seen = True, Observation(registered=seen.registered)
+        if self._sent > _LIMIT:
+            raise Inconclusive(f"with their pages, its requests are past the limit of {_LIMIT:,}; {_NARROW}")
         if onward:
             await self._send(name, onward)
+        return answer
 
-    async def _check_sign_ins(self) -> None:
-        """A user whose session has ended reads what `anonymous` does, and so cannot show what users get to see."""
-        for name in sorted(self._refused):
-            theirs, anyones = self._answers[name].items(), self._answers[ANONYMOUS]
-            if any(status != 401 and status != anyones.get(request, 401) for request, status in theirs):
-                continue
-            context = await self._acting(name)
-            why = await failed_check(name, context, self._control.outcome.seen)
-            if not why and name in self._unknown and not context.definition("users", name).get("check"):
-                why = "a 401 says that their sign-in is broken"
-            if why:
-                raise Inconclusive(f"{name} was answered only as one who is not signed in, and {why}")
-
-    async def run(self) -> None:
-        readings, control = self._readings(), self._control
-        if (count := len(readings) * len(self._names)) > _LIMIT:
+    async def _send_all(self, readings: Sequence[Reading]) -> None:
+        if (count := self._sent + len(readings) * len(self._names)) > _LIMIT:
             raise Inconclusive(f"it would send {count:,} requests, past the limit of {_LIMIT:,}; {_NARROW}")
         pending = ((name, reading) for reading in readings for name in self._names)
 
         async def work() -> None:
             for name, reading in pending:
                 await self._send(name, reading)
-                if self._sent > _LIMIT:
-                    raise Inconclusive(f"with their pages, its requests are past the limit of {_LIMIT:,}; {_NARROW}")
 
         workers = [asyncio.create_task(work()) for _ in range(_AT_ONCE)]
         try:
             await asyncio.gather(*workers)
         finally:
             await finish(*workers)
-        await self._check_sign_ins()
-        self._sum_up(readings, control.outcome.seen)
-        control.outcome.swept = self._sent
-        await control.perform()
 
-    def _sum_up(self, readings: list[Reading], seen: Observation) -> None:
-        seen.whole("read", self._read.total())
-        if any(reading.described for reading in readings) and not self._described_read:
-            seen.doubt(f"no operation of the description of `{self._target}` could be read; check its base path")
+    def _proofs(self, name: str) -> list[Answer]:
+        """The answers that a user got and `anonymous` did not, which show that their session worked."""
+        anyones, theirs = self._answers[ANONYMOUS], self._answers[name]
+        unlike = [one for key, one in theirs.items() if key not in anyones or one.gist != anyones[key].gist]
+        worked = (one for one in unlike if one.allowed or (one.status == 403 and one.reading.key in anyones))
+        usable = (one for one in worked if one.reading.route not in self._endings and one.outcome.verdict == "pass")
+        return sorted(usable, key=lambda one: (not one.own_word, not one.allowed))
+
+    async def _works(self, name: str) -> bool | None:
+        """Whether a user's session does now. None if nothing could show it."""
+        context, proofs = await self._acting(name), self._proofs(name)
+        if context.definition("users", name).get("check"):
+            return not await failed_check(name, context, self._seen)
+        # With no answer to `anonymous` beside it, any one of them may be open to all.
+        unsure = ANONYMOUS not in self._names and not any(one.own_word for one in proofs)
+        if not unsure and proofs:
+            proofs = [one for one in proofs[:_PROOFS] if one.own_word == proofs[0].own_word]
+        for proof in proofs:
+            again = await self._send(name, proof.reading, only_to_check=True)
+            if (again.gist == proof.gist or again.own_word) != unsure:
+                return not unsure
+        return unsure if proofs else None
+
+    async def _sign_in_again(self, name: str, why: str) -> None:
+        self._session.users.expire(name)
+        if await self._works(name) is False:
+            raise Inconclusive(f"{why}, and signing in again did not help; give them a `sign_in` that does")
+
+    async def _read_again(self, name: str) -> None:
+        """One at a time, to see which route ends the session. What was refused goes first, since that is not it."""
+        why, earlier = f"the session of {name} did not work after their last read", self._answers[name]
+        for answer in earlier.values():
+            if answer.outcome.request and answer.outcome.request["access"] == "refused":
+                answer.outcome.request["access"] = "unclear"
+        self._answers[name] = {key: one for key, one in earlier.items() if one.outcome.verdict != "pass"}
+        self._unknown.discard(name)
+        await self._sign_in_again(name, why)
+        for answer in sorted(earlier.values(), key=lambda one: one.status < 400):
+            reading = answer.reading
+            if reading.hops or reading.route in self._endings or answer.outcome.verdict != "pass":
+                continue
+            await self._send(name, reading)
+            if await self._works(name) is not False:
+                continue
+            self._endings.append(reading.route)
+            await self._sign_in_again(name, why)
+            await self._send(name, reading, only_to_check=True)
+            if len(self._endings) > _ENDINGS or await self._works(name):
+                raise Inconclusive(f"{why}, and ended again with no route to blame; give them a `renew`")
+            await self._sign_in_again(name, why)
+
+    async def _check_session(self, name: str) -> None:
+        """A user whose session has ended reads what `anonymous` does, and so cannot show what users get to see."""
+        works = await self._works(name)
+        turned_away = any(not one.allowed for one in self._answers[name].values())
+        if works is False or (works is None and turned_away and name in self._session.plan.sign_ins):
+            await self._read_again(name)
+        anyones, theirs = self._answers[ANONYMOUS], self._answers[name].items()
+        unlike = any(one.status not in (401, anyones[key].status if key in anyones else 401) for key, one in theirs)
+        checked = self._session.plan.definitions["users"][name].get("check")
+        if name in self._unknown and not unlike and not checked:
+            why = "a 401 says that their sign-in is broken"
+            raise Inconclusive(f"{name} was answered only as one who is not signed in, and {why}")
+
+    def _statuses(self, name: str) -> dict[str, list[int]]:
+        by_route: dict[str, list[int]] = {}
+        for answer in self._answers[name].values():
+            by_route.setdefault(answer.reading.route, []).append(answer.status)
+        return by_route
+
+    def _add_doubts(self, readings: list[Reading], answers: list[Answer]) -> None:
+        described = any(reading.operation for reading in readings)
+        if described and not any(one.reading.operation and one.allowed for one in answers):
+            why = f"no operation of the description of `{self._target}` could be read; check its base path"
+            self._seen.doubt(why, f"the description of {self._target}")
+        answering = {one.reading.route for one in answers if one.allowed}
+        answering |= {reading.route for reading in readings if not reading.operation}
+        for name in self._users:
+            for route, statuses in self._statuses(name).items():
+                if route in answering and min(statuses) >= 500:
+                    why = f"{route} gave {name} only a server's error, which may hide what it would have given"
+                    self._seen.doubt(why, f"{route} as {name}")
+        if len(self._users) > 1 and not any(one.own_word for one in answers):
+            why = f"in the sweep of `{self._target}` no private word came back to its owner, so no leak could show"
+            advice = "store `private.NAME` as that user, in this row or one that it needs"
+            self._seen.doubt(f"{why}; {advice}", f"no private word in {self._target}")
+
+    def _sum_up(self, readings: list[Reading], answers: list[Answer]) -> None:
+        got = (one.outcome for one in answers if not one.reading.hops)
+        read = Counter(outcome.user for outcome in got if outcome.request and outcome.request["status"] < 300)
+        self._seen.whole("read", read.total())
         lines = [f"{plural(self._sent, 'request')} to {plural(len({one.route for one in readings}), 'route')}"]
-        lines += [f"{name} was answered 2xx {plural(self._read[name], 'time')}" for name in self._names]
+        lines += [f"{name} was answered 2xx {plural(read[name], 'time')}" for name in self._names]
         lines += [
             f"{count - _IN_FULL} more that {'failed' if verdict == 'fail' else 'did not pass'} are not shown"
             for verdict, count in self._troubled.items()
             if verdict != "pass" and count > _IN_FULL
         ]
-        for heading, notes in {"read": lines, **self._notes}.items():
-            seen.aside(heading, "\n".join(dict.fromkeys(notes)), heading).searched = False
+        own, unsent = self._control.outcome, list(dict.fromkeys([*self._readings.writing, *self._endings]))
+        own.swept, own.unswept = self._sent, unsent
+        notes = {
+            "read": lines,
+            "not filled in": self._readings.unfilled,
+            "left out": [*self._readings.left_out, *unsent],
+            "not followed": self._not_followed,
+            "answered 5xx": [f"{one.reading.route} as {one.outcome.user}" for one in answers if one.status >= 500],
+        }
+        for heading, texts in notes.items():
+            self._seen.note(heading, "\n".join(dict.fromkeys(texts)))
+
+    async def run(self) -> None:
+        readings = self._readings.all()
+        await self._send_all(readings)
+        found = {key for answers in self._answers.values() for key, one in answers.items() if one.status != 404}
+        await self._send_all(
+            [other for one in readings if one.key in found for other in self._readings.variations(one)]
+        )
+        for name in self._users:
+            await self._check_session(name)
+        answers = [answer for name in self._names for answer in self._answers[name].values()]
+        self._add_doubts(readings, answers)
+        self._sum_up(readings, answers)
+        await self._control.perform()

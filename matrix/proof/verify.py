@@ -86,7 +86,7 @@ def _of_age(statement: dict[str, Any], policy: Policy) -> Iterator[str]:
 def _unmet(selector: str, run: dict[str, Any]) -> Iterator[str]:
     """A row that the proof does not have cannot have passed, so deleting one gets no build through."""
     verdicts = {**dict.fromkeys(run["outside"], "in no stage"), **run["verdicts"]}
-    verdicts |= dict.fromkeys(run.get("inapplicable", ()), "pass")
+    inapplicable = set(run.get("inapplicable", ()))
     levels = run.get("levels", {})
     rows = [
         selection.Named(name, name.partition("/")[0], levels.get(name) or selection.level_of(name)) for name in verdicts
@@ -96,7 +96,11 @@ def _unmet(selector: str, run: dict[str, Any]) -> Iterator[str]:
         wanted = [word] if index.named(word) else selection.each_of(word)
         if absent := [one for one in wanted if not index.find(one)]:
             yield f"--require {word}: the proof has no row {', '.join(absent[:20])}"
-        red = {row.id: verdicts[row.id] for one in wanted for row in index.find(one) if verdicts[row.id] != "pass"}
+        # A pack's probe that does not apply holds up no group of rows, but it has not passed.
+        found = (row.id for one in wanted for row in index.find(one))
+        own = {one.casefold() for one in wanted}
+        meant = (name for name in found if name not in inapplicable or name.casefold() in own)
+        red = {name: verdicts[name] for name in meant if verdicts[name] != "pass"}
         if red:
             named = ", ".join(f"{name} ({verdict})" for name, verdict in list(red.items())[:20])
             yield f"--require {word}: these did not pass: {named}"

@@ -76,6 +76,20 @@ class HijackedResult(TypedDict):
     """The witnesses."""
 
 
+class Digest(TypedDict):
+    bytes: int
+    sha256: str
+
+
+class Received(TypedDict):
+    """All that a step which passed keeps of what it received."""
+
+    status: NotRequired[int]
+    """Or a command's exit code."""
+    parts: dict[str, Digest]
+    """Such as `body` or `stdout`."""
+
+
 class StepResult(TypedDict):
     label: str
     """Such as `step 2`, `setup 1` or `try 3, finally 1`."""
@@ -90,6 +104,10 @@ class StepResult(TypedDict):
     turn: NotRequired[TurnResult]
     hijacked: NotRequired[HijackedResult]
     reproduce: NotRequired[str]
+    """What it sent, as a command."""
+    received: NotRequired[Received]
+    held: NotRequired[list[str]]
+    """The keys of the expectations that held."""
     signed: NotRequired[list[Signed]]
     screenshot: NotRequired[str]
     """A PNG, in base64."""
@@ -212,6 +230,8 @@ class RowResult(TypedDict):
     """How many of its probes were accepted, and cleaned up by no `finally`."""
     swept: NotRequired[int]
     """How many requests its sweeps sent."""
+    unswept: NotRequired[list[str]]
+    """The reads that they left out because those change something."""
     inapplicable: NotRequired[bool]
     """It is a pack's probe that was skipped because it does not apply, which holds up no proof."""
 

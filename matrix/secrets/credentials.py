@@ -21,7 +21,15 @@ _NAMES: Final = (
     rb"(?:pass(?:word|wd|phrase)\d?|secret|(?:api|access|private|secret|signing)[-_]?key|(?:api|access|auth|bearer"
     rb"|csrf|csrfmiddleware|id|private|refresh|security|session|xsrf|authenticity)[-_]?token|session[-_]?(?:id|key))"
 )
-_NAME_ANCHORS: Final = (b"passw", b"passph", b"secret", b"key", b"token", b"session")
+_NAME_ANCHORS: Final = (
+    *(b"passw", b"passph", b"secret", b"token"),
+    *(b"%s%skey" % (word, gap) for word in (b"api", b"access", b"private", b"signing") for gap in (b"", b"-", b"_")),
+    *(b"session%s%s" % (gap, word) for word in (b"id", b"key") for gap in (b"", b"-", b"_")),
+)
+_SETTING: Final = rb"(?:%s|token)" % _NAMES
+"""How the name of a setting ends that holds a credential."""
+_OPENS, _CLOSES = rb"(?:<|&lt;|\\u003c)", rb"(?:>|&gt;|\\u003e)"
+_TO_THE_LINES_END: Final = rb"""(?:\\?"(?=[^"\\])|')?+%s((?:[^\r\n\\]|\\[^nr"\r\n]){1,4096}+)"""
 _UNQUOTED: Final = rb"""(?!\[secret:|\[hidden\]|\$\{\{)"""
 
 
@@ -89,6 +97,32 @@ _KINDS: Final = (
         + rb"""((?<=')(?:[^'\\]|\\.){1,4096}+|(?<=")(?:[^"\\]|\\.){1,4096}+)""",
     ),
     _Kind((b"token",), rb"(?i)token(?:%s ?: ?%s|=)(%s{16,})" % (_QUOTE, _QUOTE, _TOKEN)),
+    _Kind(  # the words that follow it in a challenge, or in prose, are none
+        (b"bearer",),
+        rb"(?i)bearer(?: +|%%20|\+)(?!(?:tokens?|auth[a-z]*|schemes?|headers?|credentials?)(?![\w-])|\w+=\\?\")(%s{6,})"
+        % _TOKEN,
+    ),
+    _Kind((b"basic ",), rb"\b[Bb]asic (?![A-Za-z][a-z]*\b)([A-Za-z0-9+/]{10,}={0,2})(?![\w-])"),
+    _Kind(  # an element of XML, which may itself be in JSON or in a page
+        _NAME_ANCHORS,
+        rb"""(?i)(?:%s[\w:.-]{0,40}%s(?:\s[^<>]{0,300}?)?(?<!/)|=%s[\w.-]{0,40}%s%s\s?)%s\s{0,40}+"""
+        % (_OPENS, _SETTING, _QUOTE, _SETTING, _QUOTE, _CLOSES)
+        + rb"(?:%svalue%s)?+(?:%s!\[CDATA\[)?+%s((?:(?!%s\\?/).){1,4096}+)"
+        % (_OPENS, _CLOSES, _OPENS, _UNQUOTED, _OPENS),
+    ),
+    _Kind(  # an attribute of XML or HTML, or a quoted setting
+        _NAME_ANCHORS,
+        rb"""(?i)%s(?:%s\s{1,40}value)?[ \t]{0,40}=[ \t]{0,40}%s%s((?<=')[^'\r\n]{1,4096}+|%s)"""
+        % (_SETTING, _QUOTE, _QUOTE, _UNQUOTED, rb"""(?<=")(?:[^"\\\r\n]|\\[^"]){1,4096}+"""),
+    ),
+    _Kind(_NAME_ANCHORS, rb"(?i)%s[ \t]{1,40}=[ \t]{0,40}+(?![=\"'\\])" % _SETTING + _TO_THE_LINES_END % _UNQUOTED),
+    _Kind(  # a line of YAML or INI, which may itself be in JSON
+        _NAME_ANCHORS,
+        rb"""(?im)(?:^|(?<=  |- |\\n|\\t)|(?<=[\t"]))[\w.-]{0,40}%s(?:: [ \t]{0,40}+|=[ \t]{0,40}+(?!\S*[&;]\w+=))"""
+        % _SETTING
+        + rb"(?:[|>][-+]?(?:\r?\n|\\n) +)?+(?!\{|(?:null|true|false)\b)"
+        + _TO_THE_LINES_END % _UNQUOTED,
+    ),
     _Kind((b"token=",), rb"(?i)[?&]token=(%s{8,})" % _TOKEN),
     _Kind(
         (b"://", b"/\\/", b"/\\\\"),
@@ -137,8 +171,13 @@ _BASE64 = re.compile(
 )
 _URL_SAFE: Final = bytes.maketrans(b"-_", b"+/")
 CSRF = re.compile(r"(?i)[cx]srf|authenticity_token|verificationtoken|antiforgery")
-NAMED_AS_ONE = re.compile(r"(?i)auth|key|token|secret|session|signature|password|cookie")
-"""Of the name of a header that a request sends."""
+PASSWORD = re.compile(r"(?i)pass(word|wd|phrase|code)|(?<![a-z])(pass|pwd?)(?![a-z])")
+SIGNS_OUT = re.compile(r"(?i)(log|sign)[-_]?(out|off)(\.\w+)?")
+NAMED_AS_ONE = re.compile(
+    r"(?i)auth(?!or(?!i[sz]))|(?<!idempotency.)(?<!websocket.)key|token|secret|session|signature|password|cookie|jwt"
+    r"|credential"
+)
+"""Of the name of a header or a parameter that a request sends."""
 _LEAD: Final = 64
 """How far before its anchor a match may begin."""
 

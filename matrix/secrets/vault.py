@@ -53,7 +53,7 @@ class Vault:
         """Each half of a declared secret, with the secret and where in it the half begins."""
         self._respelled = Needles[str]()
         """Each long declared secret and each private word, in another letter case."""
-        self._stumps = cuts.Stumps()
+        self._stumps, self._stems = cuts.Stumps(), set[str]()
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
         self._sent = Needles[str]()
@@ -113,6 +113,11 @@ class Vault:
             warning = f"the secret `{name}` is under {SEARCHED_FROM} characters: it is redacted, but not searched for"
             if len(value) < SEARCHED_FROM and not short and warning not in self.warnings:
                 self.warnings.append(warning)
+
+    def add_stem(self, name: str, stem: str) -> None:
+        """The start of a private word that another process may have made. The letters after it are masked too."""
+        self._stems.add(stem)
+        self.add(name, stem, captured=True, random=True)
 
     def derive(self, source: Any, made: Any) -> None:
         """What is made from a secret is a secret of the same name, and what is made from a credential is masked."""
@@ -198,6 +203,8 @@ class Vault:
         for start, _, half in self._halves.matches(data):
             spans.append(_grown(data, start, *half))
         spans += self._respelled.matches(data)
+        if self._stems:
+            spans = [(low, _past_letters(data, high) if one in self._stems else high, one) for low, high, one in spans]
         for start, end, _ in credentials.credentials_in(data):
             spans.append((start, end, ""))
         return spans + self._masks.matches(data)
@@ -320,6 +327,10 @@ class Vault:
                     return text[:start] + self.marker(value)
                 floor = start + 1
         return text
+
+
+def _past_letters(data: Bytes, start: int) -> int:
+    return start + len(letters[0]) if (letters := re.match(rb"[A-Za-z]+", data[start : start + 6])) else start
 
 
 def _grown(data: Bytes, start: int, value: str, offset: int) -> Span:

@@ -202,11 +202,13 @@ def _read_head(exchange: Exchange, reply: Reply) -> None:
 
 async def _read_body(exchange: Exchange, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
     decoder: Decoder | None = None  # made with the first byte: the coding of an empty body does not matter
+    size = 0
 
     def take(data: bytes) -> None:
-        nonlocal decoder
+        nonlocal decoder, size
         if not data:
             return
+        size += len(data)
         decoder = decoder or Decoder(reply.headers)
         plain = decoder.feed(data)
         reply.body += plain
@@ -216,5 +218,9 @@ async def _read_body(exchange: Exchange, reply: Reply, on_data: Callable[[bytes]
             on_data(plain)
 
     await exchange.read(take)
+    has_a_body = exchange.call.method != "HEAD" and reply.status not in (101, 204, 304)
+    promised = reply.headers.get("content-length", "").partition(",")[0]
+    if has_a_body and "transfer-encoding" not in reply.headers and promised.isdecimal() and size < int(promised):
+        raise Inconclusive("the reply broke off before its end")  # HTTP/2 can end a stream with headers, unchecked
     if decoder:
         decoder.finish()

@@ -10,6 +10,7 @@ from matrix.probes import places
 from tests.support import reply
 
 BOTH = "query A { a } mutation B { b }"
+PERSISTED = {"extensions": {"persistedQuery": {"version": 1, "sha256Hash": "ab12"}}}
 NOTE = {"data": {"note": {"text": "private words"}}}
 
 
@@ -45,6 +46,10 @@ def test_root_fields_are_found_behind_aliases_and_fragments():
         ({"json": [{"query": "{ a }"}, {"query": "{ b }"}]}, "read"),
         ({"json": [{"query": "{ a }"}, {"query": "mutation { b }"}]}, "write"),
         ({"json": [{"query": "{ a }"}, {"id": "persisted"}]}, "write"),
+        ({"json": PERSISTED}, "write"),
+        ({"query": {"extensions": json.dumps(PERSISTED["extensions"])}}, "read"),
+        ({"body": "{ a }", "headers": {"Content-Type": "application/graphql"}}, "read"),
+        ({"body": "mutation { a }", "headers": {"Content-Type": "application/graphql"}}, "write"),
     ],
 )
 def test_the_effect(request_, effect):
@@ -66,6 +71,9 @@ def test_the_effect(request_, effect):
         ("mutation { a { x } }", {"a": None}, [forbidden("a", "x")], None),
         ("mutation { a b }", {"a": True, "b": None}, [forbidden("b")], None),
         ("mutation { a b }", None, [forbidden("a")], 403),
+        ("mutation { a(id: 1) { x } }", None, [forbidden(code="permission-error")], 403),
+        ("mutation { notes { drop(id: 1) } }", {"notes": {"drop": None}}, [forbidden("notes", "drop")], 403),
+        ("mutation { a(id: 1) { x(n: 1) } }", {"a": {"x": None}}, [forbidden("a", "x")], None),
     ],
 )
 def test_what_is_a_refusal(query, data, errors, refusal):
@@ -147,3 +155,38 @@ def test_rows(project):
     assert "query a of `described` was never seen refused" in caveats
     assert "query ping" not in caveats and "POST /two" not in caveats
     assert "query note at /two" in (outcome.folder / "report.md").read_text()
+
+
+def test_other_forms_and_refusals_that_may_have_run(project, server):
+    def unless_known(refusal, status=200):
+        return lambda one: (
+            reply({"data": {"edit": {"id": 1}}}) if "authorization" in one.headers else reply(refusal, status)
+        )
+
+    server.routes |= {
+        "/errs": reply({"errors": [{"message": "PersistedQueryNotFound"}]}),
+        "/null": unless_known({"data": {"edit": None}}),
+        "/usual": unless_known({"errors": [forbidden()]}),
+        "/status": unless_known({}, 401),
+        "/own": unless_known({"errors": [{"message": "nein"}]}),
+        "/inner": unless_known({"data": {"edit": None}, "errors": [forbidden("edit", "id")]}),
+        "/open": reply({"data": {"edit": {"id": 1}}}),
+    }
+    outcome = project.run(f"""
+        x-edit: &edit {{target: api, graphql: {{query: "mutation {{ edit {{ id(n: 1) }} }}"}}}}
+        x-kept: &kept {{target: api, json: {json.dumps(PERSISTED)}}}
+        x-own: &own {{denied: [anonymous], refused: {{body: {{contains: nein}}}}}}
+        tests:
+          - {{id: fail-persisted, http: {{<<: *kept, path: /errs}}}}
+          - {{id: fail-get, http: {{target: api, path: "/errs?query=%7Bme%7D"}}}}
+          - {{id: fail-body, http: {{target: api, path: /errs, body: "{{ me }}", headers: {{Content-Type: application/graphql}}}}}}
+          - {{id: pass-rest, http: {{target: api, path: /errs, json: {{documentId: 7}}}}}}
+          - {{id: fail-through, http: {{<<: *kept, path: /open}}, denied: [anonymous]}}
+          - {{id: pass-blind-persisted, http: {{<<: *kept, path: /null}}, denied: [anonymous]}}
+          - {{id: pass-blind-null, http: {{<<: *edit, path: /null}}, denied: [anonymous]}}
+          - {{id: pass-blind-inner, http: {{<<: *edit, path: /inner}}, denied: [anonymous]}}
+          - {{<<: *own, id: pass-usual, http: {{<<: *edit, path: /usual}}}}
+          - {{<<: *own, id: pass-status, http: {{<<: *edit, path: /status}}}}
+          - {{<<: *own, id: pass-own, http: {{<<: *edit, path: /own}}}}
+    """)
+    assert {one["row"] for one in outcome.results["caveats"]} == {name for name in outcome.rows if "blind" in name}

@@ -74,7 +74,7 @@ def test_a_secret_that_quoting_or_cutting_would_disguise(project):
 
 
 def test_a_short_secret_rewrites_no_id_or_verdict(project):
-    outcome = project.run("secrets: {pin: {env: PIN}}\ntests: [{id: pass-it, shell: echo pass}]", PIN="pass")
+    outcome = project.run("secrets: {pin: {env: PIN}}\ntests: [{id: pass-it, shell: echo pass}]", "--debug", PIN="pass")
     assert outcome.rows["pass-it"]["steps"][0]["evidence"] == {"stdout": "[secret:pin]\n"} and outcome.code == 0
 
 
@@ -167,7 +167,7 @@ def test_a_coloured_secret_in_a_log_is_a_caveat_and_one_captured_later_is_taken_
         WORD="mega7Kx9Wm",
     )
     assert [caveat["kind"] for caveat in outcome.results["caveats"]] == ["log"] and "Kx9Wm" not in outcome.everything
-    assert outcome.rows["fail-shows"]["steps"][0]["evidence"]["stdout"] == "[secret:key]"
+    assert outcome.rows["fail-shows"]["steps"][0]["findings"][0]["line"] == "[secret:key]"
 
 
 @pytest.mark.parametrize("coding", ["utf-16", "utf-16-be", "utf-32"])
@@ -199,6 +199,7 @@ def test_what_the_manual_says_is_not_found_or_masked(project):
         tests:
           - {id: pass-mega7Kx9Wm, tags: [mega7Kx9Wm], shell: cat urls}
         """,
+        "--debug",
         WORD="mega7Kx9Wm",
     )
     row = outcome.rows["pass-mega7Kx9Wm"]

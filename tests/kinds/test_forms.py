@@ -40,6 +40,43 @@ def test_a_form_is_sent_as_a_browser_sends_it():
         form.submission({"size": "XL"}, True)
 
 
+def test_image_buttons_tables_and_refreshes():
+    html = """<table><form action=/in method=post><input type=hidden name=t value=1><tr><td><input name=name>
+    <tr><td><input type=image name=go src=a.png></form></table><input name=outside>"""
+    (form,) = read_page(html, "http://site.test/").forms
+    assert form.submission({"name": "a"}, True).values == {"t": ["1"], "name": ["a"], "go.x": ["0"], "go.y": ["0"]}
+    leads = {"0; URL='/next'": "http://site.test/next", "900;url=/out": None, "5": None}
+    for content, there in leads.items():
+        assert read_page(f'<meta http-equiv=Refresh content="{content}">', "http://site.test/").onward == there
+
+
+def test_a_form_that_was_not_accepted(project, server):
+    def page(html):
+        return reply(html, Content_Type="text/html")
+
+    code = "<form method=post action={}><input name=code>{}</form>"
+    server.routes |= {
+        "/again": page(code.format("/again", "")),
+        "/first": page(code.format("/harder", "")),
+        "/harder": page(code.format("/harder", "<input name=captcha>")),
+        "/start": page("<meta http-equiv=refresh content='0;url=/good'>"),
+        "/good": page(code.format("/wait", "")),
+        "/wait": page("<meta http-equiv=refresh content='1;url=/ok'>"),
+        "/scripted": page("<form><input name=name><input type=password name=word></form>"),
+    }
+    project.run("""
+        x-code: &code {target: api, fields: {code: "1"}}
+        tests:
+          - {id: error-again, form: {<<: *code, path: /again}}
+          - {id: error-harder, form: {<<: *code, path: /first}}
+          - {id: pass-expected, form: {<<: *code, path: /again}, expect: {status: 200}}
+          - {id: pass-captured, form: {<<: *code, path: /again}, capture: {name: {regex: name=(code)}}}
+          - {id: pass-refreshed, form: {<<: *code, path: /start}, expect: {json: {$.ok: true}}}
+          - {id: error-in-a-url, form: {target: api, path: /scripted, fields: {name: a, word: tea-for-two}}}
+    """)
+    assert not [one for one in server.requests if "tea-for-two" in one.target]
+
+
 def test_the_form_step(project):
     server, login = (
         project.server,

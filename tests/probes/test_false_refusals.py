@@ -261,7 +261,7 @@ def test_a_search_that_rg_could_not_do_is_blind(project, program):
           - {{id: pass-blind-pcre, shell: "! {rg} -P '(' /etc/passwd"}}
           - {{id: pass-blind-no-files, shell: "! {rg} -g '*.no-such-type' password < /dev/null"}}
           - {{id: pass-blind-inner, shell: 'test -z "$({rg} password no-such-file)"'}}
-          - {{id: pass-no-match, shell: "echo building >&2; ! {rg} no-such-user /etc/passwd"}}
+          - {{id: pass-no-match, shell: "! {rg} no-such-user /etc/passwd"}}
     """)
     assert caveats(outcome) == {("blind", name) for name in outcome.rows if "blind" in name}
 

@@ -96,3 +96,20 @@ def test_a_sign_off_is_for_one_row_one_build_and_known_keys(keyed, program):
     assert verdicts("logo.json", "yes.json") == {"V8": "pass", "V9": "error"}
     keyed.write("app.tar", "build 2")
     assert verdicts("logo.json")["V8"] == "error"
+
+
+def test_a_probe_that_did_not_apply_cannot_be_required(keyed):
+    outcome = keyed.run(
+        """
+        tests:
+          - {id: S1, abuse: web@1, with: {target: api, path: /ok}, waiver: {reason: a plain server, until: 2999-01-01}}
+    """,
+        "--key",
+        "k.key",
+        "--allow-waivers",
+        command="prove",
+    )
+    skipped = next(name for name, verdict in outcome.verdicts.items() if verdict == "skipped")
+    said = keyed.matrix("verify", "out", "--key", "k.pub", "--require", skipped)
+    assert said.code == 1 and f"{skipped} (skipped)" in said.text
+    assert "(skipped)" not in keyed.matrix("verify", "out", "--key", "k.pub", "--require", "S1").text

@@ -158,6 +158,10 @@ def test_a_server_with_only_http_2(project, program):
         """
         const read = require("fs").readFileSync;
         require("http2").createSecureServer({key: read("key.pem"), cert: read("cert.pem")}, (request, reply) => {
+          if (request.url == "/short") {
+            reply.writeHead(200, {"content-length": 100}).addTrailers({done: "yes"});
+            return reply.end("part");
+          }
           if (request.url == "/last") request.stream.session.close();
           request.resume().on("end", () => setTimeout(() => reply.end(request.httpVersion), 50));
         }).listen(process.argv[2], "127.0.0.1");
@@ -169,6 +173,7 @@ def test_a_server_with_only_http_2(project, program):
         services: {node: {run: ["${{ env.NODE }}", serve.js, "${{ ports.site }}"], ready: {http: {target: site}}}}
         tests:
           - {id: pass-large, http: {target: site, files: {f: large.bin}}, expect: {body: "2.0"}}
+          - {id: error-short, http: {target: site, path: /short}, expect: {body: {not_contains: secret}}}
           - {id: pass-going-away, http: {target: site, path: /last, json: 1}, expect: {body: "2.0"}}
         """,
         NODE=program("node"),

@@ -44,6 +44,7 @@ def register(config: pytest.Config, path: Path) -> None:
     if distributes:
         _name_in_full(config, path)
     shared = Shared(run_id, env)
+    shared.split = bool(given and given["workercount"] > 1)
     shared.tape = "replay" if option.matrix_replay else None
     rows = Rows(config, path, plan, shared)
     config.pluginmanager.register(rows)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NotRequired, TypedDict
 
+from matrix.expect import absence
 from matrix.expect.checks import Check
 from matrix.expect.graphql import ERRORS
 from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, mismatch, spelled_mismatch
@@ -39,15 +40,19 @@ async def _observe(step: HttpStep, context: Context, seen: Observation) -> None:
     request, expect = step["http"], step.get("expect", {})
     call = http.prepare(request, context)
     if call.method == "HEAD" and expect.get("body", {}).keys() & e.NEGATIVE:
-        seen.doubt("the reply to a HEAD has no body, so nothing could be found in it; send a GET")
+        seen.doubt("the reply to a HEAD has no body, so nothing could be found in it; send a GET", "HEAD")
     if "unreachable" in expect:
         await _probe(call, context, seen)
     elif "race" in request:
         await _race(call, request["race"], context, seen)
     else:
         await http.fetch(call, context, seen)
-        if step.get("whole") or any(CHECKS[key].absent(expect[key]) for key in expect.keys() & CHECKS):
-            await pages.follow(request, call, context, seen)
+        absent = {key for key in expect.keys() & CHECKS if CHECKS[key].absent(expect[key])}
+        if absent == {"json"}:
+            paths = [path for path, matcher in expect["json"] if absence.of_json(path, matcher)]
+            await pages.follow(request, call, context, seen, paths)
+        elif absent or step.get("whole"):
+            await pages.follow(request, call, context, seen, sweeping=not absent)
 
 
 async def _probe(call: Call, context: Context, seen: Observation) -> None:

@@ -101,7 +101,11 @@ class _Grant:
                 one for one in page.forms if one.taken(fields, False).keys() - typed and one.names not in submitted
             ]
             forms = forms or [one for one in page.forms if one.names not in submitted and _only_asks(one, fields)]
-            if not (form := best(forms or [one for one in page.forms if one.automatic], fields, False)):
+            form = best(forms or [one for one in page.forms if one.automatic], fields, False)
+            if not form and page.onward:
+                await browser.go({"url": page.onward})
+                continue
+            if not form:
                 if any(one.taken(fields, False) for one in page.forms):
                     advice = "it asks again, so check the values in `login`, and that the account is not locked"
                 elif page.forms:

@@ -15,15 +15,8 @@ from matrix.language.errors import Inconclusive
 from matrix.language.fields import SHELL
 from matrix.language.shapes import Field
 
-_DID_NOT_RUN: Final = (
-    rb"(?m)^(?:bash: .{1,200}: (?:command not found|No such file or directory|Permission denied|Is a directory"
-    rb"|cannot execute.{0,80})|(?:[ef]?grep|rg): (?!warning:|.*binary file matches$).{1,300})$"
-)
-_RG_DID_NOT_RUN: Final = (
-    rb"(?m)^(?:.{1,300} \(os error \d+\)$|(?:regex parse error|error: (?:Found|The) argument|error parsing glob"
-    rb"|unrecognized file type|PCRE2: |the literal .* is not allowed|No files were searched).{0,300})"
-)
-"""Up to version 13, `rg` does not put its name before its errors."""
+_ASKS: Final = r"(?:!|(?:/\S*/)?test|\[\[?|if|elif)(?![^\s(])"
+_ASKS_AS_A_COMMAND: Final = rf"(?:^|[&|(){{`]|\b(?:then|do|else|while|until|time|command)\s)\s*(?:\w+=\S*\s+)*{_ASKS}"
 _LEAVES_EARLY: Final = (
     r"(?<!\|)\|&?\s*(?:head\b|(?:[ef]?grep|rg)\b[^|&]*\s-(?:[A-Za-z]*[qlm]|-quiet|-silent|-max-count))"
 )
@@ -71,26 +64,32 @@ def _loses_a_negation(script: str) -> bool:
     )
 
 
-def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[str]:
-    """Why a pass may not mean that the check ran."""
-    run = options_of(step["shell"])["run"]
+def _takes_an_error_for_a_no(script: str, expect: Mapping[str, Any], code: int) -> bool:
+    """Whether a command that could not do its work would look like one that found nothing."""
+    commands = _commands(script)
+    asks = any(re.search(_ASKS_AS_A_COMMAND, one) or re.match(_MUST_NOT_MATCH, one) for one in commands)
+    in_a_pipe = code != 0 and any(re.search(r"(?<!\|)\|(?!\|)", one) for one in commands)
+    excused = "stdout" in expect and any("||" in one for one in commands)
+    return asks or in_a_pipe or excused or bool(re.search(rf"\$\(\s*{_ASKS}", script))
+
+
+def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[tuple[str, str]]:
+    """Why a pass may not mean that the check ran, and the subject of that gap."""
+    run, expect = options_of(step["shell"])["run"], step.get("expect", {})
     if isinstance(run, str) and _loses_a_match(run):
-        yield "a pipe into `grep -q` or `head` can count as no match when there is one; let `grep` read to the end"
-    if isinstance(run, list) and len(run) > 2 and re.fullmatch(r"(.*/)?(ba)?sh", run[0]) and run[1] == "-c":
-        run = run[2]
-    if isinstance(run, str) and _loses_a_negation(run):
-        yield "`! COMMAND` cannot fail a script unless it comes last; write `! COMMAND || exit 1`"
-    if isinstance(run, str) and all(line.lstrip()[:1] in ("", "#") for line in run.split("\n")):
-        yield "its script is all comment, so nothing ran; YAML's `>` joins lines, and `|` keeps them apart"
-    if "stderr" in step.get("expect", {}) or _abnormal(code):
+        why = "a pipe into `grep -q` or `head` can count as no match when there is one; let `grep` read to the end"
+        yield why, "a pipe that ends early"
+    if isinstance(run, list) and len(run) > 2 and re.fullmatch(r"(.*/)?(ba|da|z)?sh", run[0]):
+        run = next((script for option, script in pairwise(run) if re.fullmatch(r"-[a-z]*c", option)), run)
+    if not isinstance(run, str):
         return
-    stderr = seen.named["stderr"].raw.data
-    missing = re.search(_DID_NOT_RUN, stderr)
-    if not missing and re.search(r"\brg\b", run if isinstance(run, str) else " ".join(run)):
-        missing = re.search(_RG_DID_NOT_RUN, stderr)
-    if missing:
-        line = missing[0].decode(errors="replace")
-        yield f"it passed although part of it did not run ({line}); mend that, or expect it in `stderr`"
+    if _loses_a_negation(run):
+        yield "`! COMMAND` cannot fail a script unless it comes last; write `! COMMAND || exit 1`", "a `!` that is lost"
+    if all(line.lstrip()[:1] in ("", "#") for line in run.split("\n")):
+        yield "its script is all comment, so nothing ran; YAML's `>` joins lines, and `|` keeps them apart", "comments"
+    if "stderr" not in expect and seen.named["stderr"].raw.data.strip() and _takes_an_error_for_a_no(run, expect, code):
+        why = "its script wrote to stderr, so a command that could not run may have counted as a no"
+        yield f"{why}; see it with --debug, and mend that or expect it in `stderr`", "stderr"
 
 
 async def _observe(step: ShellStep, context: Context, seen: Observation) -> None:
@@ -99,8 +98,8 @@ async def _observe(step: ShellStep, context: Context, seen: Observation) -> None
         for channel in seen.named.values():
             channel.partial = problem
         raise Inconclusive(problem)
-    for why in _doubts(step, code, seen):
-        seen.doubt(why)
+    for why, subject in _doubts(step, code, seen):
+        seen.doubt(why, subject)
 
 
 ACTION: Final = Action(

@@ -11,8 +11,9 @@ from matrix.expect.observation import Observation
 from matrix.kinds.context import Context, Identity
 from matrix.kinds.drivers import http
 from matrix.language.errors import Inconclusive
-from matrix.language.forms import Form, Page, read_page
+from matrix.language.forms import Control, Form, Page, read_page
 from matrix.language.types import ANONYMOUS
+from matrix.secrets.credentials import PASSWORD
 from matrix.wire.client import REDIRECTS, Reply
 from matrix.wire.cookies import Cookie
 from matrix.wire.origins import Origin, split_url
@@ -28,6 +29,11 @@ def _target_at(origin: Origin, context: Context) -> str | None:
             if split_url(context.scope.render(target["url"]))[0] == origin:
                 return name
     return None
+
+
+def _is_a_password(control: Control) -> bool:
+    """A page may let a password be seen as it is typed."""
+    return control.kind == "text" and bool(PASSWORD.search(control.name))
 
 
 class Browser:
@@ -98,9 +104,12 @@ class Browser:
             sent = form.submission(fields, hidden_too)
         except ValueError:
             raise Inconclusive("the form's `action` is not a URL") from None
-        for name in (one.name for one in form.controls if one.kind == "password"):
+        for name in (one.name for one in form.controls if one.kind == "password" or _is_a_password(one)):
             for value in sent.values.get(name, ()):
                 self._context.resources.vault.mask(value, sent=True)
+                if value and sent.method == "GET":
+                    why = f"the form would send `{name}` in its URL, so it was not submitted"
+                    raise Inconclusive(f"{why}; if a script sends it, make that request in an `http` step")
         if sent.method == "GET" or self.stops_at(sent.url):
             query = urlencode(sent.values, doseq=True, errors="replace")
             return await self.go({"url": f"{sent.url.partition('#')[0].partition('?')[0]}?{query}"}, submits=True)

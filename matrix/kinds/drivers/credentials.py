@@ -1,7 +1,7 @@
 """Which parts of a call are credentials, and putting a user's in their place."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 from urllib.parse import unquote_plus
 
@@ -18,29 +18,45 @@ from matrix.wire.calls import DEFAULT_HEADERS, Call, basic, build_call
 from matrix.wire.cookies import header_of
 
 
+def is_credential(name: str, value: str | None, vault: Vault) -> bool:
+    """Whether a header may say who sends a request."""
+    return bool(NAMED_AS_ONE.search(name) or CSRF.search(name) or (value and vault.holds(f"{name}: {value}")))
+
+
 def credential_headers(call: Call, request: Mapping[str, Any], vault: Vault) -> list[str]:
-    """By lower-case name, those that are set to null too."""
-    named = ("authorization", "cookie", request.get("sign", {}).get("header", "").lower())
+    """By lower-case name, those that are set to null too.
+
+    A step's own `X-Object-Key` may say what it asks for, and a refusal for the lack of that would show nothing.
+    """
+    signature = request.get("sign", {}).get("header", "").lower()
+    keys = {name.lower() for name in request.get("headers", ()) if name.lower().endswith("key")}
     return [
         key
         for key, (name, value) in call.headers.items()
-        if key in named or CSRF.search(key) or (value is not None and vault.holds(f"{name}: {value}"))
+        if key == signature or (vault.holds(f"{name}: {value}") if key in keys else is_credential(name, value, vault))
     ]
 
 
 def is_credentialed(call: Call, headers: Mapping[str, str], context: Context) -> bool:
     """Whether anything in a call may say who sends it. `headers` are those that go, by lower-case name."""
-    own = {name.lower() for name in context.identity.headers}
-    if call.trust[1] or any(key in own or NAMED_AS_ONE.search(key) for key in headers):
+    own, vault = {name.lower() for name in context.identity.headers}, context.resources.vault
+    if call.trust[1] or any(key in own or is_credential(key, None, vault) for key in headers):
         return True
-    texts = (call.target, *headers.values(), call.content[:REACH].decode(errors="replace"))
-    return context.resources.vault.holds("\n".join(texts))
+    return vault.holds("\n".join((call.target, *headers.values(), call.content[:REACH].decode(errors="replace"))))
 
 
-def edit_query(call: Call, vault: Vault, edit: Callable[[str], str | None]) -> None:
-    """Change each `name=value` of the query whose value holds a secret, or with None leave it out."""
+def edit_query(call: Call, vault: Vault, edit: Callable[[str], str | None], of_target: Collection[str] = ()) -> None:
+    """Change each `name=value` of the query that is a credential, or with None leave it out.
+
+    The name tells only in the pairs `of_target`, since a step's `key` or `page_token` may say what it asks for.
+    """
+
+    def is_one(pair: str) -> bool:
+        name, _, value = pair.partition("=")
+        return _holds(value, vault) or (unquote_plus(pair) in of_target and is_credential(name, None, vault))
+
     path, _, query = call.target.partition("?")
-    pairs = [edit(pair) if _holds(pair.partition("=")[2], vault) else pair for pair in query.split("&")]
+    pairs = [edit(pair) if is_one(pair) else pair for pair in query.split("&")]
     if (edited := "&".join(pair for pair in pairs if pair is not None)) != query:
         call.target = f"{path}?{edited}" if edited else path
 
@@ -115,6 +131,7 @@ def act_as(actor: Identity, call: Call, request: Mapping[str, Any], target_url: 
         call,
         resources.vault,
         lambda pair: None if unquote_plus(pair) in of_target or (actor.sole and not theirs(pair)) else pair,
+        of_target,
     )
     if call.origin not in resources.origins:
         return

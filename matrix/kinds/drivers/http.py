@@ -46,7 +46,7 @@ class Redirect(Struct, frozen=True):
     changes_method: bool
 
 
-def effect_of(request: Mapping[str, Any]) -> Effect:
+def effect_of(request: Mapping[str, Any], media_type: str = "") -> Effect:
     """A template that is left in the request may stand for anything."""
     named = (request.get(part) for part in ("headers", "query"))
     overrides = [
@@ -58,8 +58,8 @@ def effect_of(request: Mapping[str, Any]) -> Effect:
     ]
     address = str(request.get("path", request.get("url")))
     overrides += _OVERRIDE_IN_ADDRESS.findall(address)
-    method, parameters, asked = method_of(request), request.get("query"), graphql.asked_by(request)
-    if asked and (not asked.only_reads or graphql.has_other_keys(request.get("json"))):
+    method, parameters, asked = method_of(request), request.get("query"), graphql.asked_by(request, media_type)
+    if asked and (not asked.only_reads or graphql.has_other_keys(request)):
         return "write"
     reading = (*READING, "POST") if asked else READING
     documents = [unquote_plus(text) for text in _QUERY_IN_ADDRESS.findall(address)]
@@ -83,7 +83,8 @@ def prepare(request: Mapping[str, Any], context: Context) -> Call:
     call = build_call(request, target, context.resources.plan.root)
     if "basic" in request:
         credentials.sign_with(call, request["basic"])
-    call.effect, call.asked, identity = effect_of(request), graphql.asked_by(request), context.identity
+    media_type, identity = call.headers.get("content-type", ("", None))[1] or "", context.identity
+    call.effect, call.asked = effect_of(request, media_type), graphql.asked_by(request, media_type)
     call.marked_writes = context.marked_writes
     if identity.name:
         if target:
@@ -164,7 +165,7 @@ def _as_sent(call: Call, jar: Jar | None, context: Context) -> Sent:
 def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
     seen.waited += reply.waited
     if reply.cookie_notes:
-        seen.add(Channel("the cookies", "\n".join(reply.cookie_notes), searched=False), "cookie notes")
+        seen.add(Channel("the cookies", "\n".join(reply.cookie_notes), searched=False, ours=True), "cookie notes")
     if reply.asides:
         seen.aside("the response headers", b"\n".join(reply.asides))
     if not reply.status:

@@ -25,10 +25,15 @@ def own_refusals(step: Step, context: Context) -> Sequence[Mapping[str, Any]]:
     return step.refused or context.scope.render(target.get("refused", ()))
 
 
-def is_refusal(seen: Observation, refusals: Sequence[Mapping[str, Any]]) -> bool:
-    if not refusals:
-        return seen.value("status") in REFUSALS
+def is_described(seen: Observation, refusals: Sequence[Mapping[str, Any]]) -> bool:
     return any(all(found.state == "held" for found in checks.judge(replies.CHECKS, one, seen)) for one in refusals)
+
+
+def is_refusal(seen: Observation, refusals: Sequence[Mapping[str, Any]]) -> bool:
+    """For GraphQL, `refusals` add to the usual ones. For any other request they replace them."""
+    if seen.value("status") in REFUSALS and (not refusals or (seen.sent and seen.sent.graphql)):
+        return True
+    return is_described(seen, refusals)
 
 
 def refusing_redirect(seen: Observation, refusals: Sequence[Mapping[str, Any]]) -> Observation | None:
@@ -69,16 +74,15 @@ def origin_of(sent: Sent, context: Context) -> str:
     return origin_key(sent.scheme, sent.host, sent.port, context.scope.roots["ports"])
 
 
-def _add_graphql(request: RequestResult, asked: Asked, seen: Observation, described: bool) -> None:
-    """With `described`, the step or its target says what a refusal looks like."""
+def _add_graphql(request: RequestResult, asked: Asked, seen: Observation) -> None:
     if operations := str(asked):
         request["operations"] = operations
     if request["access"] == "refused" or request["status"] >= 500 or "json" not in seen.named:
         return
     answer = graphql.answer_to(asked, seen.value("json"))
-    if answer.refusal and not described:
+    if answer.refusal:
         request["access"], request["amounts_to"] = "refused", answer.refusal
-    elif answer.refusal or answer.failed:
+    elif answer.failed:
         request["access"] = "unclear"
     if 0 < len(withheld := dict.fromkeys(map(str, answer.withheld))) < len(operations.split(", ")):
         request["withheld"] = ", ".join(withheld)
@@ -102,7 +106,7 @@ def describe(step: Step, context: Context, seen: Observation) -> RequestResult |
     elif "status" in seen.named and is_refusal(seen, refused):
         request["access"] = "refused"
     if sent.graphql:
-        _add_graphql(request, sent.graphql, seen, bool(refused))
+        _add_graphql(request, sent.graphql, seen)
     if (route := _route(path, step)) != path:
         request["route"] = route
     if "target" in step.value:

@@ -3,7 +3,7 @@
 from typing import Final
 
 from matrix.expect.absence import merged
-from matrix.expect.observation import Observation
+from matrix.expect.observation import NotJson, Observation
 from matrix.kinds.context import Context
 from matrix.kinds.descriptors import Look, Read, Reading, StandIn, Witness
 from matrix.kinds.drivers import http, pages
@@ -13,22 +13,25 @@ from matrix.kinds.witnesses.still import held_still
 from matrix.language.errors import Inconclusive
 from matrix.language.fields import REQUEST, SELECT, SHELL
 from matrix.language.shapes import Field
-from matrix.language.values import MISSING, as_text, parse_json
+from matrix.language.values import MISSING, as_text
 
 
 async def _read(look: Look, context: Context, seen: Observation) -> Reading:
     text, raw = await fetch_text(look.spec, context, seen)
     if "http" in look.spec:
         request = look.spec["http"]
-        await pages.follow(request, http.prepare(request, context), context, seen)
+        paths = [look.spec["select"]] if "select" in look.spec else None
+        await pages.follow(request, http.prepare(request, context), context, seen, paths)
+        if seen.may_go_on:
+            seen.doubt(f"in witness `{look.name}`, {seen.may_go_on}", f"the list of witness {look.name}")
         partial = seen.named["body"].partial if look.in_full or "select" in look.spec else None
         if why := seen.pages_unread or seen.named["body bytes"].partial or partial:
             raise Inconclusive(why)
         if seen.named["body"].partial:
             return Reading(raw, text)
-    texts = [text, *(page.value("body") for page in seen.pages)]
-    documents, text = list(map(parse_json, texts)), "\n".join(texts)
-    whole = MISSING if any(document is MISSING for document in documents) else merged(documents)
+    documents = [page.value("json") for page in (seen, *seen.pages)]
+    text = "\n".join([text, *(page.value("body") for page in seen.pages)])
+    whole = MISSING if any(isinstance(document, NotJson) for document in documents) else merged(documents)
     if "select" in look.spec:
         value = selected(whole, look.spec["select"], may_be_empty=look.second)
         return Reading(value, as_text(value))

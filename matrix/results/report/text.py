@@ -120,6 +120,8 @@ def note_of(row: RowResult) -> str:
         notes.append(left_behind(row["left_behind"]))
     if "swept" in row and row["verdict"] == "pass":
         notes.append(f"swept with {plural(row['swept'], 'request')}")
+    if "unswept" in row:
+        notes.append(f"left out, since they write: {', '.join(row['unswept'])}")
     if "model" in row:
         notes.append(f"{row['model']} model")
     for reason in row.get("no_control", ()):
