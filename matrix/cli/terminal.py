@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any, Final
@@ -17,6 +18,8 @@ from matrix.results.report import caveats, families, text
 
 _COLOURS: Final = {"pass": "32", "fail": "31", "error": "33", "incomplete": "33", "waived": "35"}
 _BAR: Final = "{bar:20} {n}/{total} {desc}"
+_TOLD_EVERY: Final = 5.0
+"""Seconds between two lines of progress in a log."""
 _CI_COMMAND = re.compile(r"(?m)^([ \t]*):(?=:)|#(?=#(?:vso|teamcity)?\[)")
 
 
@@ -37,6 +40,7 @@ class Terminal(Listener):
         self._progress: Any = None
         self._in_flight: dict[str, None] = {}
         self._width = self._warned = 0
+        self._told_at = 0.0
         self._unrun: dict[str, int] = {}
         self._sizes, self._troubled = Counter[str](), Counter[str]()
         self._families: dict[str, families.Family] = {}
@@ -81,8 +85,15 @@ class Terminal(Listener):
             self._progress.set_description_str(text.one_line(" ".join(self._in_flight), 40))
 
     def row_started(self, row: Row) -> None:
-        self._in_flight[row.id] = None
+        self._in_flight[row.id], self._told_at = None, time.monotonic()
         self._show_progress(0)
+
+    def row_advanced(self, row: str, progress: str) -> None:
+        if self._progress:
+            self._progress.set_description_str(f"{row}: {progress}")
+        elif time.monotonic() - self._told_at >= _TOLD_EVERY:
+            self._told_at = time.monotonic()
+            self.say(f"{'…':<7} {row:<{self._width}}  {progress}")
 
     def row_ended(self, result: RowResult) -> None:
         self._in_flight.pop(result["id"], None)

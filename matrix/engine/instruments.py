@@ -21,7 +21,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.queries import REGEX_SECONDS, Budget, query
 from matrix.language.types import BUILT_IN_USERS, Row
 from matrix.results.access import name_of
-from matrix.results.format import AttackResult, Instrument, ModelUse, RequestResult, RowResult, model_use
+from matrix.results.format import AttackResult, Instrument, ModelUse, RequestResult, RowResult, SuiteResult, model_use
 
 _NOT_THERE: Final = (401, 403, 404, 405)
 _WATCHED_BY_RULE: Final = {"context": "before"}
@@ -131,6 +131,7 @@ class Instruments(Struct):
     _relied_on: dict[str, Instrument] = field(default_factory=dict)
     _attacks: dict[str, AttackResult] = field(default_factory=dict)
     _swept: int = 0
+    _suites: list[SuiteResult] = field(default_factory=list)
     _unswept: list[str] = field(default_factory=list)
     _left_behind: int = 0
     _model: ModelUse | None = None
@@ -159,11 +160,14 @@ class Instruments(Struct):
             if request["status"] < 400 and outcome.seen.sent and outcome.seen.sent.forwarded:
                 self._register(_beyond_the_proxy(request))
         self._swept += outcome.swept
+        self._suites += [outcome.suite] if outcome.suite else []
         self._unswept += outcome.unswept
         if outcome.seen.model:
             self._model = model_use([self._model, outcome.seen.model])
         if attack := outcome.attack:
-            first = self._attacks.setdefault(f"{step.label} {attack['attack']}", {**attack, "probes": 0})
+            first = self._attacks.setdefault(
+                f"{step.label} {attack['attack']} {name_of(attack['request'])}", {**attack, "probes": 0}
+            )
             first["probes"], first["found"] = first["probes"] + attack["probes"], first["found"] or attack["found"]
         self._left_behind += outcome.left_behind
         for name in outcome.changed:
@@ -223,6 +227,8 @@ class Instruments(Struct):
             result["model"] = self._model
         if self._left_behind:
             result["left_behind"] = self._left_behind
+        if self._suites:
+            result["suites"] = self._door.again(self._suites)
         if self._swept:
             result["swept"] = self._swept
         if self._unswept:

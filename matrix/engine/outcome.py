@@ -8,7 +8,7 @@ from matrix.assistants.models.visit import Visit
 from matrix.expect.observation import Effect, Finding, Observation
 from matrix.expect.verdicts import verdict_of
 from matrix.language.types import Step
-from matrix.results.format import AttackResult, HijackedResult, RequestResult, Verdict
+from matrix.results.format import AttackResult, HijackedResult, RequestResult, SuiteResult, Verdict
 
 
 class Outcome(Struct):
@@ -33,6 +33,7 @@ class Outcome(Struct):
     left_behind: int = 0
     """How many probes were accepted, and cleaned up by no `finally`."""
     swept: int = 0
+    suite: SuiteResult | None = None
     unswept: list[str] = field(default_factory=list)
     visit: Visit | None = None
     hijacked: HijackedResult | None = None

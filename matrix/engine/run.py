@@ -64,6 +64,8 @@ class Listener:
 
     def row_started(self, row: Row) -> None: ...
 
+    def row_advanced(self, row: str, progress: str) -> None: ...
+
     def row_ended(self, result: RowResult) -> None: ...
 
     def row_revised(self, result: RowResult) -> None:
@@ -128,6 +130,7 @@ class Run:
         self._hosts = {profile: Host(plan, shared, probes) for profile, plan in plans.items()}
         self.sessions = {profile: host.session for profile, host in self._hosts.items()}
         shared.sign_offs.rows = {row.id for batch in batches for row in batch.rows}
+        shared.tell = self._row_advanced
         self.signal: int | None = None
         self._ended: dict[str, RowResult] = {}
         self._halted: str | None = None
@@ -258,6 +261,10 @@ class Run:
     def _row_started(self, row: Row) -> None:
         for listener in self.listeners:
             listener.row_started(row)
+
+    def _row_advanced(self, row: str, progress: str) -> None:
+        for listener in self.listeners:
+            listener.row_advanced(row, progress)
 
     def _row_ended(self, result: RowResult) -> None:
         earlier = self._ended.get(result["id"])

@@ -65,6 +65,7 @@ class Shared:
         """Other shards or workers run the other rows."""
         self.seed = ""
         """What all the parts of a split run have alike."""
+        self.tell: Callable[[str, str], None] = lambda row, progress: None
         self.tape: Tape | None = None
         self.folders: list[str] = []
         """The run's own."""
@@ -141,6 +142,7 @@ class Session:
             "users": self.users.values,
             "private": shared.private,
             "needs": self.captures,
+            "suite": {"url": ""},  # a suite's step is filled in again once that listens
             "run": Supplied(self._of_run, {"id": shared.id, "python": sys.executable}),
         }
 

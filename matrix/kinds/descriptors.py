@@ -86,6 +86,8 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     """It takes `attacks`. What stands under its key is a request as `wire.calls.build_call` reads it."""
     sweeps: bool = False
     """The engine first reads all that it can, and gives it the channel `read`."""
+    relays: bool = False
+    """Its command sends requests to `suite.url`. It takes `denied`, runs alone, and needs data that may be lost."""
     stand_in: Callable[[StandIn], Observe[Spec]] | None = None
     written: bool = True
     """False for one that the loader makes, and that a file cannot have as a step."""

@@ -1,6 +1,8 @@
 """How services name things: the keys of ids, the noun of a route, and the files that are no data."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 _AN_ID = re.compile(r"(ids?|pk|uuid|guid|key|number|index|slug)$")
 _STATIC_TYPE = re.compile(r"(image|font|video|audio)/|text/css|.*(javascript|ecmascript|wasm|font-|manifest\+json)")
@@ -9,6 +11,10 @@ _STATIC_PATH = re.compile(r"(?i).*(\.(m?js|css|map|png|jpe?g|gif|svg|ico|webp|av
 
 def bare(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+", name)]
 
 
 def is_of_an_id(name: str) -> bool:
@@ -28,6 +34,16 @@ def noun_of(path: str) -> str:
 def is_opaque(text: str, length: int = 16) -> bool:
     """Whether it looks made by a machine."""
     return len(text) >= length and bool(re.fullmatch(r"[\w.~+/=:%|-]+", text) and re.search(r"\d|[a-z][A-Z]", text))
+
+
+def is_among(patterns: Iterable[str], *operations: str) -> bool:
+    """Whether a list such as `public` has one of an operation's names. What stands in braces does not count."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"\{[^/}]*\}", "{}", " ".join(text.split()).casefold())
+
+    names = list(map(plain, operations))
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in map(plain, patterns) for name in names)
 
 
 def is_static(path: str, media_type: str) -> bool:

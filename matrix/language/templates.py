@@ -20,7 +20,7 @@ from matrix.language.values import as_text, made_up_word, to_json
 
 ROOTS: Final = (
     *("vars", "secrets", "env", "ports", "artifacts", "needs", "witnesses", "models"),
-    *("row", "run", "turn", "args", "user", "users", "private", "fresh"),
+    *("row", "run", "turn", "args", "user", "users", "private", "fresh", "suite"),
 )
 PARAMETER: Final = "#"
 """Joins a flow's parameter to a mark of its value, so that each use of the flow has a var of its own."""

@@ -50,10 +50,11 @@ class Request(TypedDict, total=False):
     json: object
     form: Mapping[str, object]
     graphql: Mapping[str, object]
-    body: str
+    body: str | bytes
     files: Mapping[str, object]
     follow_redirects: bool
     race: int
+    glance: float
 
 
 class Attack(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import Any, Final
 
 from matrix.assistants import resume, say
-from matrix.kinds.actions import form, http, manual, mcp, oauth, read, shell, sql, sweep, ws
+from matrix.kinds.actions import form, http, manual, mcp, oauth, read, shell, sql, suite, sweep, ws
 from matrix.kinds.descriptors import Action
 
 ACTIONS: Final[dict[str, Action[Any]]] = {
@@ -17,6 +17,7 @@ ACTIONS: Final[dict[str, Action[Any]]] = {
     "read": read.ACTION,
     "sql": sql.ACTION,
     "sweep": sweep.ACTION,
+    "suite": suite.ACTION,
     "manual": manual.ACTION,
     "oauth": oauth.ACTION,
 }

@@ -24,6 +24,7 @@ from matrix.secrets.vault import PRIVATE
 
 _FIXED_NAMES: Final = {
     "row": ("id",),
+    "suite": ("url",),
     "run": ("id", "dir", "python", "otlp"),
     "turn": ("text", "conversation", "history", "messages", "traceparent", "approved", "paused"),
 }

@@ -9,6 +9,8 @@ from matrix.plan.attacks import Attacks, locks_an_account, only_reads
 
 
 def _what_writes(step: Step, row: Row, attacks: Attacks) -> str | None:
+    if ACTIONS[step.action].relays:
+        return "the requests of a `suite`" if step.value else None
     if "hijack" in step.spec:
         return "the calls of a hijacked model"
     if step.value is None or not any(not attacks.hindrance(attack, step, row) for attack in step.attacks):

@@ -63,6 +63,7 @@ TARGET: Final = Obj(
         "refused": Field(REFUSED, "What its refusals look like, for `denied`; by default 401, 403 or 404"),
         "openapi": Field(s.FILLED, "Its OpenAPI description, a file or a URL; an operation with no row is a caveat"),
         "public": Field(OPERATIONS, "The operations that are open on purpose"),
+        "shared": Field(OPERATIONS, "For a `suite`: the operations that are open to every user who is signed in"),
         "connect_to": Field(s.ADDRESS, "Connect there, in place of where the URL's name points"),
         "pages": PAGES,
         "max_rate": Field(s.RATE, "Space its requests, but for the copies of a race"),

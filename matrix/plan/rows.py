@@ -223,7 +223,10 @@ class RowBuilder:
         row.writes = options.get("writes") or any(map(writes, row.steps))
         row.only_reads = options.get("writes") is False
         row.last = any(map(locks_an_account, row.steps))
-        row.exclusive = row.last or bool(row.spec.get("alone"))
+        relays = any(ACTIONS[step.action].relays for step in row.steps)
+        row.exclusive = row.last or relays or bool(row.spec.get("alone"))
+        if relays:
+            row.implied_tags = ("owasp:API1", "owasp:API2", "owasp:API5", "cwe:639")
         if any(ACTIONS[step.action].sweeps for step in row.steps):
             row.implied_tags = ("owasp:API1", "cwe:200")
             row.exclusive = True  # a route that it reads may end a session that other rows use

@@ -124,6 +124,9 @@ class Sequencer:
         step = typed(action, spec, label)
         if "attacks" in spec:
             step = replace(step, attacks=self._attacks.typed(action, spec, notes))
+        for use in notes.uses:
+            if isinstance(use.name, Ref) and use.name.root == "suite" and not ACTIONS[action].relays:
+                self._problem(use.place, "`suite.url` has a value only in a `suite`")
         others = [name for name in self._plan.definitions["users"] if name not in BUILT_IN_USERS]
         if ACTIONS[action].sweeps and not (isinstance(step.value, dict) and "as" in step.value):
             notes.uses += [Use("users", name, spec.place) for name in others]

@@ -93,7 +93,7 @@ def _step(name: str) -> Obj:
         "within": Field(s.TIME_LIMIT, "Try again until the expectations hold"),
     }
     rules = action.rules if "headers" in action.checks else (*action.rules, _no_headers)
-    if action.operation:
+    if action.relays or action.operation:
         fields["denied"] = Field(
             _DENIED, "Who must be refused this very request: users, `anonymous`, `forged`, `cross_site`, `signed_out`"
         )

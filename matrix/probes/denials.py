@@ -147,6 +147,12 @@ class Denials:
         outcome.folded = outcome.verdict == "pass"
         return bool(answer and answer["access"] != "allowed")
 
+    async def _variant(
+        self, name: str, way: forgery.Way, only: str | None, preflighted: bool
+    ) -> tuple[Context, Request]:
+        context = await sender(name, self._control, self._users, way, only, preflighted)
+        return context, request_of(context, self._control)
+
     async def _send(
         self, name: str, way: forgery.Way = "a wrong value", only: str | None = None, preflighted: bool = False
     ) -> Context | None:
@@ -154,8 +160,7 @@ class Denials:
         if name == FORGED:
             who = f"{name} ({way}, in {only} alone)" if only else f"{name} ({way})"
         try:
-            context = await sender(name, control, self._users, way, only, preflighted)
-            request = request_of(context, control)
+            context, request = await self._variant(name, way, only, preflighted)
         except Inconclusive as problem:
             label = f"{control.outcome.label}, as {who}"
             control.outcomes.append(Outcome(control.step, label, findings=[broken_off(problem)]))

@@ -14,6 +14,10 @@ async def perform(control: Control, steps: Steps) -> Later | None:
     session = steps.session
     if session.kinds.actions[control.step.action].sweeps:
         await Sweep(control, session, steps.row, steps.worked).run()
+    elif session.kinds.actions[control.step.action].relays:
+        from matrix.probes.suite.run import Suite  # few runs have one
+
+        await Suite(control, steps).run()
     elif "hijack" in control.step.spec:
         await Hijack(control).run()
     elif control.step.denied:

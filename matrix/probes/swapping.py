@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from matrix.engine.outcome import Outcome
 from matrix.expect.observation import Finding, Observation, broken
 from matrix.language.loose import mapping
-from matrix.language.names import thing_of
+from matrix.language.names import thing_of, words_of
 from matrix.language.types import Request
 from matrix.language.values import as_text, is_number, texts_of, to_json
 from matrix.probes import places
@@ -27,9 +27,13 @@ from matrix.probes.probing import Blind, Probe
 
 _CLASSES: Final = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_A_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9.]+$")
 TELLING: Final = 8
 """A text of this length does not turn up by chance."""
+
+
+def is_a_time(text: str) -> bool:
+    """Or a bare number, which two things may share as well."""
+    return bool(re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9.]+$", text))
 
 
 def scrambled(text: str) -> str:
@@ -63,6 +67,10 @@ def made_up(value: Any) -> Any:
     ):
         return found[1] + made_up(found[2]) + found[3]  # a prefix or an address says what sort of thing it is
     return scrambled(value if len(value) > 4 else value + value[-1:] * 4)
+
+
+class NothingToSwap(Exception):
+    """The user may not even make such things."""
 
 
 class Held(Struct, frozen=True):
@@ -115,8 +123,8 @@ class _Change(NamedTuple):
 
 
 def _spellings(name: str) -> list[str]:
-    words = re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+", name)
-    if not (stem := [word.lower() for word in (words[:-1] if words and words[-1].lower() == "id" else words)]):
+    words = words_of(name)
+    if not (stem := words[:-1] if words[-1:] == ["id"] else words):
         return [name]
     camel = stem[0] + "".join(map(str.title, stem[1:]))
     return list(dict.fromkeys([name, "_".join(stem), "_".join([*stem, "id"]), f"{camel}Id"]))
@@ -188,7 +196,7 @@ class _Sent(NamedTuple):
         whole = texts_in(seen)
         shortest = TELLING if isinstance(seen.value("json"), dict | list) else 4
         found = {text for text in texts if text in whole or (len(text) >= shortest and text in body)}
-        return {text for text in found if text.strip() and text not in sent and not _A_TIME.match(text)}
+        return {text for text in found if text.strip() and text not in sent and not is_a_time(text)}
 
 
 class Swap:
@@ -198,15 +206,15 @@ class Swap:
         parties: str,
         reads: bool,
         watched: bool,
-        must_show: bool = False,
+        afresh: bool,
     ) -> None:
-        """`parties` begins a reason, as in `bob used alice's`.
+        """`parties` begins a reason, as in `bob used alice's`. With `watched`, a witness would show a write.
 
-        With `watched`, a witness would show a write. With `must_show`, that counts only if it shows the twin's own.
+        With `afresh`, each stage of a write has new things of the actor's, and the witnesses are the step's own.
         """
-        self._must_show = must_show
-        self._staged, self._parties, self._reads, self._watched = staged, parties, reads, watched
+        self._staged, self._parties, self._reads, self._watched, self._afresh = staged, parties, reads, watched, afresh
         self._control: Probe
+        self.sent = 0
         self.findings: list[Outcome] = []
         self.blind: dict[str, str] = {}
         """Why a value showed nothing, by its name."""
@@ -233,6 +241,7 @@ class Swap:
             held = next((one for one in stage.held if (one.place, one.name) == change[:2]), None)
             if held is None:
                 return None
+            self.sent += 1
             value, whose = (held.theirs, "another's") if of_the_actor else (held.made_up, "a made-up")
             try:
                 probe = await stage.send(f"{whose} `{change.name}`", change.applied(stage.request, value))
@@ -274,7 +283,7 @@ class Swap:
             return None
         if not self._watched:
             return "a made-up one is accepted too, and no witness would show what came of it; expect one `changed`"
-        if self._must_show and not self._control.outcome.changed:
+        if self._afresh and not self._control.outcome.changed:
             return "a made-up one is accepted too, and no witness shows the twin's things; let one show every user's"
         reply = places.members(nobodys.probe.outcome.seen.value("json"))
         echoed = change.how == "put" and any(key == change.place.name and item == nobodys.value for key, item in reply)
@@ -283,8 +292,8 @@ class Swap:
         return None
 
     async def _try(self, change: _Change, route: str) -> None:
-        """A finding rests on a difference, so it must repeat."""
-        proof = None
+        """A finding rests on a difference, so it must repeat. A write to things that are there only once cannot."""
+        proof, theirs = None, None
         for _ in range(2):
             nobodys = await self._send(change, False, route)
             if (
@@ -293,7 +302,9 @@ class Swap:
                 for place in change.added:
                     await self._try(change._replace(added=(place,)), route)
                 return
-            if not nobodys or not (theirs := await self._send(change, True, route)):
+            if nobodys and (not theirs or self._reads or self._afresh):
+                theirs = await self._send(change, True, route)
+            if not nobodys or not theirs:
                 return
             if not (again := self._proof(change, theirs, nobodys)):
                 why = (

@@ -100,6 +100,11 @@ class Cell(Struct, frozen=True):
     row: RowResult
     denied: bool
 
+    @property
+    def state(self) -> str:
+        """`open`: one in `denied` was allowed a read that gave none of the actor's data."""
+        return "open" if self.denied and self.access == "allowed" else self.access
+
 
 class Grid(NamedTuple):
     users: list[str]
@@ -148,9 +153,7 @@ def grid(tests: list[RowResult]) -> Grid:
         worst = min(
             [*found, *(cells[0].access for cells in routes[route].values())], key=_WORST_FIRST.index, default=""
         )
-        open_to_others = any(
-            cell.denied and cell.access == "allowed" for cells in routes[route].values() for cell in cells
-        )
+        open_to_others = any(cell.state == "open" for cells in routes[route].values() for cell in cells)
         return 0 if worst == "through" else 1 if worst == "unclear" else 2 if open_to_others else 3
 
     columns = {

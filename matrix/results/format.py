@@ -146,6 +146,14 @@ class AttackResult(TypedDict):
     note: NotRequired[str]
 
 
+class SuiteResult(TypedDict):
+    requests: int
+    operations: int
+    """Those that were tried, with a request that worked."""
+    left_out: list[str]
+    """The operations that its `except` matched."""
+
+
 class Instrument(TypedDict):
     """Something that a check relies on to register what must not happen."""
 
@@ -228,6 +236,7 @@ class RowResult(TypedDict):
     """Those that sent probes."""
     left_behind: NotRequired[int]
     """How many of its probes were accepted, and cleaned up by no `finally`."""
+    suites: NotRequired[list[SuiteResult]]
     swept: NotRequired[int]
     """How many requests its sweeps sent."""
     unswept: NotRequired[list[str]]

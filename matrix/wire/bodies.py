@@ -1,7 +1,10 @@
-"""Keeping a value that a template put into a raw body from changing the body's structure."""
+"""Raw bodies: keeping a value that a template put into one from changing its structure, and reading multipart."""
 
+import email.policy
 import html
 import re
+from email.parser import BytesParser
+from typing import NamedTuple
 from urllib.parse import quote_plus
 
 from matrix.language.templates import Body
@@ -34,3 +37,25 @@ def escaped(body: str, content_type: str) -> str:
     for piece, given in body.pieces:
         text += escape(text, piece) if given else piece
     return text
+
+
+class Part(NamedTuple):
+    field: str
+    filename: str | None
+    type: str
+    content: bytes
+
+
+def parts_of(content_type: str, body: bytes) -> list[Part]:
+    """Those of a multipart body. A malformed one has none."""
+    head = f"Content-Type: {' '.join(content_type.split())}\r\n\r\n".encode(errors="replace")
+    found = []
+    try:
+        for part in BytesParser(policy=email.policy.HTTP).parsebytes(head + body).iter_parts():
+            name, data = part.get_param("name", "", "content-disposition"), part.get_payload(decode=True)
+            found.append(
+                Part(str(name), part.get_filename(), part.get_content_type(), data if isinstance(data, bytes) else b"")
+            )
+    except (ValueError, LookupError, AttributeError):  # as the parser meets a malformed header
+        return []
+    return found

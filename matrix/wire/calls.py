@@ -72,6 +72,8 @@ class Call(Struct):
     """The `Cookie` header that a jar gave it when it was sent."""
     upgrade: Callable[[Any], None] | None = None
     """Takes over the connection, as httpcore2's network stream, if the answer is 101."""
+    glance: float = 0.0
+    """If the reply is a stream, only so many seconds of it are read."""
     effect: Effect = "write"
     marked_writes: bool = False
     """Its step or row says that it writes, whatever it looks like."""
@@ -206,7 +208,7 @@ def build_call(request: Mapping[str, Any], target: Mapping[str, Any], root: Path
         path += ("&" if "?" in path else "?") + query
     call = Call(method_of(request), origin, _sendable(path), dict(DEFAULT_HEADERS))
     call.timeout, call.follow_redirects = target.get("timeout", DEFAULT_TIMEOUT), request.get("follow_redirects", False)
-    call.connect_to = connect_to
+    call.connect_to, call.glance = connect_to, request.get("glance", 0.0)
     if "max_rate" in target:
         call.spacing = 1 / target["max_rate"]
     if "ca" in target or "client_cert" in target:
@@ -248,6 +250,8 @@ def _add_body(call: Call, request: Mapping[str, Any], target: Mapping[str, Any],
     elif "form" in request:
         call.content = urlencode(_pairs(request["form"]), errors="replace").encode()
         call.set("Content-Type", "application/x-www-form-urlencoded")
+    elif isinstance(request["body"], bytes):
+        call.content = request["body"]
     else:
         headers = {name.lower(): value for part in (target, request) for name, value in part.get("headers", {}).items()}
         call.content = bodies.escaped(request["body"], headers.get("content-type") or "").encode(errors="replace")
@@ -260,11 +264,10 @@ def _add_uploads(call: Call, request: Mapping[str, Any], root: Path) -> None:
     for name, given in request["files"].items():
         upload = {"path": given} if isinstance(given, str) else given
         try:
-            content = (
-                (root / upload["path"]).read_bytes() if "path" in upload else upload["content"].encode(errors="replace")
-            )
+            content = (root / upload["path"]).read_bytes() if "path" in upload else upload["content"]
         except OSError as error:
             raise Inconclusive(f"the upload {upload['path']} cannot be read: {error.strerror}") from None
+        content = content.encode(errors="replace") if isinstance(content, str) else content
         filename = upload.get("filename", Path(upload.get("path", name)).name).encode(errors="replace").decode()
         parts.append((name, (filename, content, upload["type"]) if "type" in upload else (filename, content)))
         words += ["-F", f"{name}=@{upload.get('path', filename)}"]

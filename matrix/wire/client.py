@@ -5,6 +5,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Final
 
 import httpx
@@ -19,6 +20,7 @@ from matrix.wire.codings import TOO_LARGE, Decoder
 from matrix.wire.connections import Connections, Exchange, Tls
 from matrix.wire.cookies import Cookie
 from matrix.wire.cookies import Jar as Jar
+from matrix.wire.events import is_stream
 from matrix.wire.origins import Origin
 
 REDIRECTS: Final = (301, 302, 303, 307, 308)
@@ -48,6 +50,15 @@ class Reply(Struct):
     """Of the request that it answers, which a redirect may have turned into a GET."""
     redirects: list["Reply"] = field(default_factory=list)
     """Those that were followed on the way to it."""
+
+    def take_head(self, status: int, headers: list[tuple[bytes, bytes]]) -> None:
+        self.status, self.raw_headers = status, headers
+        for raw_name, raw_value in headers:
+            name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value)
+            if name not in self.headers:
+                self.headers[name] = value
+            elif name != "location" or value != self.headers[name]:
+                self.headers[name] += f", {value}"
 
     @property
     def ok(self) -> bool:
@@ -190,14 +201,9 @@ def _take_cookies(call: Call, jar: Jar | None, reply: Reply) -> None:
 
 def _read_head(exchange: Exchange, reply: Reply) -> None:
     response = exchange.response
-    reply.status, reply.raw_headers, reply.tls = response.status_code, response.headers.raw, exchange.tls
+    reply.take_head(response.status_code, response.headers.raw)
+    reply.tls = exchange.tls
     reply.asides.append(response.extensions.get("reason_phrase", b""))
-    for raw_name, raw_value in reply.raw_headers:
-        name, value = raw_name.decode("latin-1").lower(), _header_text(raw_value)
-        if name not in reply.headers:
-            reply.headers[name] = value
-        elif name != "location" or value != reply.headers[name]:
-            reply.headers[name] += f", {value}"
 
 
 async def _read_body(exchange: Exchange, reply: Reply, on_data: Callable[[bytes], None] | None) -> None:
@@ -217,6 +223,10 @@ async def _read_body(exchange: Exchange, reply: Reply, on_data: Callable[[bytes]
         if on_data and reply.ok:
             on_data(plain)
 
+    if exchange.call.glance and is_stream(reply.headers.get("content-type", "")):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(exchange.read(take), exchange.call.glance)
+        return
     await exchange.read(take)
     has_a_body = exchange.call.method != "HEAD" and reply.status not in (101, 204, 304)
     promised = reply.headers.get("content-length", "").partition(",")[0]

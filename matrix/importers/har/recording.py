@@ -1,11 +1,9 @@
 """Reading a HAR file into exchanges."""
 
 import base64
-import email.policy
 import re
 from contextlib import suppress
 from datetime import datetime
-from email.parser import BytesParser
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Final, NamedTuple
@@ -18,6 +16,7 @@ from matrix.language import files
 from matrix.language.errors import UsageError
 from matrix.language.loose import is_unwieldy, listed, mapping, words
 from matrix.language.values import MISSING, as_text, parse_json
+from matrix.wire.bodies import parts_of
 
 Pairs = list[tuple[str, str]]
 FORM: Final = "application/x-www-form-urlencoded"
@@ -147,19 +146,14 @@ def _content(holder: dict[str, Any], folder: Path) -> str:
 
 
 def _multipart(body: Body) -> None:
-    head = f"Content-Type: {' '.join(body.type.split())}\r\n\r\n"
     body.form, body.uploads = [], []
-    try:
-        for part in BytesParser(policy=email.policy.HTTP).parsebytes((head + body.text).encode()).iter_parts():
-            name, data = _text(part.get_param("name", "", "content-disposition")), part.get_payload(decode=True)
-            content = data.decode(errors="replace") if isinstance(data, bytes) else ""
-            if filename := part.get_filename():
-                body.uploads.append(Upload(name, _text(filename), _text(part.get_content_type()), content))
-                body.lost |= not content
-            elif filename is None:  # and not a file field that was left empty
-                body.form.append((name, content))
-    except (ValueError, LookupError, AttributeError):  # as the parser meets a malformed header
-        body.lost = True
+    for part in parts_of(body.type, body.text.encode()):
+        name, content = _text(part.field), part.content.decode(errors="replace")
+        if part.filename:
+            body.uploads.append(Upload(name, _text(part.filename), _text(part.type), content))
+            body.lost |= not content
+        elif part.filename is None:  # and not a file field that was left empty
+            body.form.append((name, content))
     body.lost |= not (body.form or body.uploads) or len({one.field for one in body.uploads}) < len(body.uploads)
 
 

@@ -191,6 +191,13 @@ def _add_channels(reply: Reply, seen: Observation, ended: bool) -> None:
         seen.offer("redirects", "the redirects", lambda: _redirects(reply), None)
 
 
+def take_in(call: Call, reply: Reply, context: Context, seen: Observation, ended: bool) -> None:
+    """Add an exchange that someone else made."""
+    seen.summary, seen.sent = f"{call.method} {call.url}", _as_sent(call, None, context)
+    _add_channels(reply, seen, ended)
+    seen.parse("body")
+
+
 def _redirects(reply: Reply) -> list[Redirect]:
     found, first = [], reply.redirects[0].method
     for redirect, following in pairwise([*reply.redirects, reply]):

@@ -21,7 +21,7 @@ from matrix.plan.walk import template_uses
 from matrix.probes import denials, places, swapping
 from matrix.probes.fixtures import Fixture, NotMade
 from matrix.probes.probing import AttackKind, Blind, Prober
-from matrix.probes.swapping import Held, Stage, Swap
+from matrix.probes.swapping import Held, NothingToSwap, Stage, Swap
 from matrix.results.access import status_of
 from matrix.secrets.credentials import CSRF
 
@@ -31,10 +31,6 @@ _IN_A_ROW: Final = 1000
 
 class _Options(Struct):
     allow: list[str] = []
-
-
-class _NothingToSwap(Exception):
-    """The user may not even make such things."""
 
 
 def _refs(value: object, row: Row) -> Iterator[Ref]:
@@ -124,7 +120,7 @@ class _Twin:
             if outcome.seen.error:
                 raise Inconclusive(str(problem)) from None
             if request and request["access"] == "refused" and not self._made_one and self._may_not_make(fixture):
-                raise _NothingToSwap from None
+                raise NothingToSwap from None
             raise Blind(str(problem)) from None
 
     def _may_not_make(self, fixture: Fixture) -> bool:
@@ -197,11 +193,11 @@ class _Twin:
 async def _as(user: str, prober: Prober) -> None:
     twin, step = _Twin(prober, user), prober.control.step
     parties = f"{user} used {prober.control.outcome.user or 'the target'}'s"
-    swap = Swap(twin.staged, parties, prober.reads, watched=bool(step.changed), must_show=True)
+    swap = Swap(twin.staged, parties, prober.reads, watched=bool(step.changed), afresh=True)
     try:
         if not await swap.run(prober.route, prober.options(_Options).allow):
             prober.note = f"{user}'s request has the same values"
-    except _NothingToSwap:
+    except NothingToSwap:
         prober.note = f"{user} may not make such things"
     finally:
         prober.findings += swap.findings

@@ -27,6 +27,7 @@ _ACCESS: Final = {
     "refused": "🔒 {status}",
     "through": "❌ **got through** ({status}, {row})",
     "unclear": "⚠️ {status}, unclear",
+    "open": "🟡 open",
 }
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES: Final = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"})
@@ -171,7 +172,7 @@ def _caveats(results: Results, accepted: bool) -> str:
 
 
 def _cell(cells: list[access.Cell]) -> str:
-    return ", ".join(_ACCESS[cell.access].format(status=cell.status, row=plain(cell.row["id"])) for cell in cells)
+    return ", ".join(_ACCESS[cell.state].format(status=cell.status, row=plain(cell.row["id"])) for cell in cells)
 
 
 def _tried(attacks: list[tuple[AttackResult, RowResult]]) -> str:

@@ -116,6 +116,9 @@ def note_of(row: RowResult) -> str:
     if (attacks := row.get("attacks")) and row["verdict"] == "pass":
         names = ", ".join(dict.fromkeys(attack["attack"] for attack in attacks))
         notes.append(f"{plural(sum(attack['probes'] for attack in attacks), 'probe')}: {names}")
+    for suite in row.get("suites", ()):
+        notes.append(f"{plural(suite['operations'], 'operation')} tried in {plural(suite['requests'], 'request')}")
+        notes += [f"left out {some(suite['left_out'], 20)}"] if suite["left_out"] else []
     if "left_behind" in row:
         notes.append(left_behind(row["left_behind"]))
     if "swept" in row and row["verdict"] == "pass":
