@@ -44,6 +44,8 @@ def main() -> int:
             against, within = "", True
             if work.ideal:
                 against, within = f"{seconds / work.ideal:.2f}× the ideal", seconds <= work.ideal * work.slack
+            elif work.mib:
+                against = f"{work.mib / seconds:.0f} MiB/s"
             elif work.most_seconds:
                 within = seconds <= work.most_seconds
             elif smaller:

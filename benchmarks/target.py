@@ -3,9 +3,11 @@
 import asyncio
 import base64
 import hashlib
+import json
 import random
 import re
 import threading
+import uuid
 from functools import cache
 
 from websockets.utils import accept_key
@@ -20,6 +22,21 @@ def text(size: int) -> bytes:
 
 
 @cache
+def records(size: int) -> bytes:
+    """Ordinary JSON: a list of orders, which says that it is whole."""
+    chance, items = random.Random(0), list[object]()
+    words = re.findall(
+        r"\w+", "tea for two and a key to the garden shed please leave it by the door before noon on Monday"
+    )
+    for number in range(size // 290):
+        note, made = " ".join(chance.choices(words, k=16)), f"2026-01-{number % 28 + 1:02}T10:00:00Z"
+        customer = {"id": str(uuid.UUID(int=chance.getrandbits(128))), "email": f"user{number}@example.com"}
+        price, tags = chance.randrange(10_000) / 100, chance.sample(words, 2)
+        items.append({"id": number, "customer": customer, "note": note, "price": price, "tags": tags, "created": made})
+    return json.dumps({"items": items, "total": len(items)}).encode()
+
+
+@cache
 def events(count: int) -> bytes:
     return b'data: {"text": "word "}\n\n' * count + b'data: {"done": true}\n\n'
 
@@ -28,6 +45,8 @@ def answer(kind: bytes, number: int) -> tuple[bytes, bytes]:
     """The media type and the body."""
     if kind == b"text":
         return b"text/plain", text(number)
+    if kind == b"records":
+        return b"application/json", records(number)
     if kind == b"events":
         return b"text/event-stream", events(number)
     if kind == b"issue":

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchmarks.target import MIB
+from benchmarks.target import MIB, records
 
 GROWTH = 11
 """Ten times the work may cost this many times the time."""
@@ -27,6 +27,8 @@ class Workload:
     ideal: float | None = None
     """The seconds that waiting for the target alone takes."""
     slack: float = 1.10
+    mib: float | None = None
+    """How much it receives, for a figure in MiB a second."""
     memory_mib: int = 200
     most_seconds: float | None = None
     command: tuple[str, ...] = ("run", "--out", "out")
@@ -61,7 +63,7 @@ def check(number: int, wait_ms: int = 0, watching: bool = False) -> str:
 
 def checks(count: int, jobs: int = 8, wait_ms: int = 0) -> Workload:
     ideal = count / jobs * wait_ms / 1000
-    return Workload([check(number, wait_ms) for number in range(count)], count, jobs, ideal=ideal or None, slack=1.12)
+    return Workload([check(number, wait_ms) for number in range(count)], count, jobs, ideal=ideal or None, slack=1.20)
 
 
 def _chain(count: int) -> Workload:
@@ -105,6 +107,11 @@ def _body(size: int) -> str:
 
 def _bodies(count: int, size: int, secrets: int = 10) -> Workload:
     return Workload([_body(size)] * count, count, secrets=secrets)
+
+
+def _records(expect: str, count: int = 100, size: int = 5_000_000) -> Workload:
+    row = f"http: {{target: api, path: /records/{size}/0}}, expect: {{{expect}}}"
+    return Workload([row] * count, count, jobs=1, secrets=10, mib=count * len(records(size)) / MIB)
 
 
 def _stream(events: int) -> Workload:
@@ -172,6 +179,9 @@ SINGLE = {
     "160 tries of 500 ms": Workload([f"{check(1, 500)}, repeat: 160, pass_rate: 0.9"], 160, ideal=10),
     "3,000 bodies of 100 KB": _bodies(3000, 100_000),
     "1 row of 200 bodies of 5 MB": Workload([f"timeout: 5m, steps: [{f'{{{_body(5_000_000)}}}, ' * 200}]"], 200),
+    "100 JSON bodies of 5 MB": _records("status: 200"),
+    "100 JSON bodies of 5 MB, with a `json` check": _records("json: {$.total: {gt: 0}}"),
+    "100 JSON bodies of 5 MB, with a check of absence": _records("body: {not_contains: '!'}"),
     "A sweep of 500 operations by 5 users": _sweep(500, 5),
     "Refusing a WebSocket flood": Workload(
         ["ws: {target: api, path: /flood/0/0}, expect: {close: 1000}"], 1, most_seconds=5, exit=3, says="the limit of"

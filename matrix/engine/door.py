@@ -25,8 +25,9 @@ from matrix.results.format import (
     Verdict,
     worst,
 )
-from matrix.secrets.credentials import NAMED_AS_ONE, REACH
+from matrix.secrets.credentials import REACH
 from matrix.secrets.forms import encode
+from matrix.secrets.names import NAMED_AS_ONE
 from matrix.secrets.needles import Bytes
 from matrix.secrets.vault import HIDDEN, Vault
 from matrix.wire.process import Output

@@ -166,9 +166,6 @@ class Run:
         for profile, session in self.sessions.items():
             rows = [row for batch in self.batches if batch.plan.profile == profile for row in batch.rows]
             await session.prepare(rows, all_artifacts=bool(proof or self.shared.sign_offs.given))
-            for row in rows:
-                for step in row.steps:
-                    self.shared.kinds.actions[step.action].warm_up(step)
         if proof:
             proof["artifacts"] = self.shared.artifacts.all()
 

@@ -9,7 +9,10 @@ import time
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from typing import Any
+
+import anyio
 
 from matrix.assistants.models.server import Model, Models, Tape
 from matrix.engine import services
@@ -125,14 +128,14 @@ class Session:
         self.apis: dict[str, DescribedApi] = {}
         self.fixtures: dict[str, Any] = {}
         """What the top-level `setup` captured."""
-        self._secrets = Secrets(shared.kinds.sources)
+        self.secrets = Secrets(shared.kinds.sources)
         self.broken: str | None = None
         """Why no more rows can run."""
         self.started = self._closing = False
         self._uses = plan.uses
         self._roots: dict[str, Any] = {
             "vars": plan.definitions["vars"],
-            "secrets": self._secrets.values,
+            "secrets": self.secrets.values,
             "env": shared.env,
             "ports": Supplied(shared.free_port),
             "artifacts": {},
@@ -184,17 +187,22 @@ class Session:
             raise UsageError(self.shared.vault.redact("\n".join(problems)))
 
     async def _gather_secrets(self, moment: Moment) -> list[str]:
-        await self._secrets.gather(moment, self.context())
+        await self.secrets.gather(moment, self.context())
         sql.declare_passwords(self.context())
         return [
             f"the secret `{name}` is missing: {why}"
-            for name, why in self._secrets.missing.items()
+            for name, why in self.secrets.missing.items()
             if not self.plan.definitions["secrets"][name].get("optional")
         ]
 
     async def start(self) -> None:
         """Start the listeners and the services, then sign in. What goes wrong is left in `broken`."""
         self.started, context = True, self.context()
+        await anyio.sleep(0)  # this and the imports are slow, and no row's clock runs yet
+        if self.plan.definitions["databases"]:
+            import_module("matrix.kinds.drivers.sql.execution")
+        if self.plan.definitions["servers"]:
+            import_module("matrix.kinds.drivers.mcp")
         try:
             self.resources.hosts = context.scope.render(self.plan.hosts)
             await self._listen(context)
@@ -239,10 +247,10 @@ class Session:
                 return "not_run", f"it needs {name}, which " + (
                     f"did not pass ({verdict})" if verdict else "was left out"
                 )
-        for name, why in self._secrets.missing.items():
+        for name, why in self.secrets.missing.items():
             if ("secrets", name) in row.uses or name == row.canary:
                 return "not_run", f"it uses the optional secret `{name}`: {why}"
-        if row.canary and len(self._secrets.values[row.canary].strip()) < SEARCHED_FROM:
+        if row.canary and len(self.secrets.values[row.canary].strip()) < SEARCHED_FROM:
             return "error", f"the canary `{row.canary}` is under {SEARCHED_FROM} characters, so it is not searched for"
         for step in row.steps:
             if awaited := self.kinds.actions[step.action].awaits(row, self.resources):

@@ -52,7 +52,11 @@ class Steps:
         for name in written.pins:
             context.captures.pop(name, None)
             context.captures[name] = context.scope.get(Ref("vars", (name,)))
-        step = written.filled(context.scope)
+        if self._own or written.action == "form":
+            unspent = self.session.secrets.with_unspent_codes(partial(written.filled, context.scope))
+            step = await until(context.deadline, context.late, unspent)
+        else:
+            step = written.filled(context.scope)
         if action.operation:
             step = replace(step, outline=operations.outline(written.value, context.scope))
         outcome = Outcome(step, self._prefix + written.label, user=user)

@@ -10,7 +10,7 @@ from matrix.expect.matchers import mismatch
 from matrix.expect.observation import Observation, Sent, Shown, Wording
 from matrix.language.graphql import PERSISTED, Asked, Root
 from matrix.language.queries import query
-from matrix.language.values import as_text, to_json
+from matrix.language.values import as_text, nodes, to_json
 
 _NOT_SIGNED_IN: Final = r"(?i)\b401\b|(un|not.?)authenticated|invalid.?(jwt|token)|(jwt|token).?(expired|invalid)"
 _ABOUT_ACCESS: Final = (
@@ -124,19 +124,14 @@ def answer_in(seen: Observation) -> Answer | None:
     return answer_to(asked, seen.value("json")) if asked and "json" in seen.named else None
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key in value.keys() - {"__typename"}:
-            yield from _leaves(value[key], f"{path}.{key}")
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, path)
-    elif value is not None:
-        yield path, as_text(value)
-
-
 def _data(seen: Observation) -> set[tuple[str, str]]:
-    return {leaf for result in _results(seen.value("json")) for leaf in _leaves(result.get("data"), "data")}
+    """Each value with its path, in which the items of a list are not told apart."""
+    return {
+        (".".join(("data", *(key for key in keys if isinstance(key, str)))), as_text(value))
+        for result in _results(seen.value("json"))
+        for keys, value in nodes(result.get("data"))
+        if "__typename" not in keys and not isinstance(value, dict | list | None)
+    }
 
 
 def shared_data(reply: Observation, own: Observation, sent: Sent | None) -> str | None:

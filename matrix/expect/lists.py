@@ -1,11 +1,12 @@
 """What a reply says of its lists: that there is more, or that they ended. A long one that says neither may go on."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
 from matrix.language.loose import mapping
 from matrix.language.queries import query
+from matrix.language.values import nodes
 
 LONG: Final = 10
 """A list of so many items may be the first page of a longer one."""
@@ -155,14 +156,6 @@ def _unended(value: Any, where: str, holders: list[Mapping[str, Any]], read: set
                 yield from _unended(item, f"{where}[*]", [], read)
 
 
-def _within(values: Iterable[Any]) -> Iterator[list[Any]]:
-    for value in values:
-        if isinstance(value, list):
-            yield value
-        if isinstance(value, dict | list):
-            yield from _within(value.values() if isinstance(value, dict) else value)
-
-
 def _read_by(path: str, document: Any) -> Iterator[list[Any]]:
     """The lists in which one more item could change what a path finds."""
     asked = query(path)
@@ -173,7 +166,7 @@ def _read_by(path: str, document: Any) -> Iterator[list[Any]]:
     if asked.singular:
         passed = [] if selected else passed[:1]
     yield from (value for values in passed for value in values if isinstance(value, list))
-    yield from _within(selected)
+    yield from (item for value in selected for _, item in nodes(value) if isinstance(item, list))
 
 
 def unended(headers: Mapping[str, str], document: Any, paths: Sequence[str] | None) -> list[Unended]:

@@ -10,7 +10,7 @@ from matrix.expect.captures import texts_of
 from matrix.expect.checks import Check
 from matrix.expect.matchers import mismatch
 from matrix.expect.observation import NotJson, Observation, Sent
-from matrix.language.values import MISSING, json_or_text, parse_json
+from matrix.language.values import MISSING, json_or_text, nodes, parse_json
 
 _POSITIVE: Final = ("is", "equals", "equals_file", "in", "contains", "matches")
 _TELLING_FROM: Final = 20
@@ -73,15 +73,6 @@ def _in_header(value: str, path: str | None, matcher: Mapping[str, Any], sent: S
     )
 
 
-def _nested(value: Any) -> Iterator[Any]:
-    """Each object and list in a document, itself included."""
-    pending = [value]
-    for one in pending:
-        if isinstance(one, dict | list):
-            yield one
-            pending += one.values() if isinstance(one, dict) else one
-
-
 def _elsewhere_in_body(reply: Observation, path: str, matcher: Mapping[str, Any], sent: Sent | None) -> bool:
     """A plain word may be part of any message, so it counts only at the same path, further down."""
     headers = "\n".join(sent.headers.values()) if sent else ""
@@ -91,7 +82,9 @@ def _elsewhere_in_body(reply: Observation, path: str, matcher: Mapping[str, Any]
     if any(len(text) >= _RARE_FROM and not text.isalpha() and _has_word(said, text) for text in texts):
         return True
     return any(len(text) > len("false") and text in said for text in texts) and any(
-        not any(checks.JSON.compare(part, [(path, matcher)])) for part in _nested(document)
+        not any(checks.JSON.compare(part, [(path, matcher)]))
+        for _, part in nodes(document)
+        if isinstance(part, dict | list)
     )
 
 
@@ -137,7 +130,7 @@ def same_as(reply: Observation, own: Observation, sent: Sent | None) -> str | No
         return None
     if body == reply.value("body"):
         return "the very body of the step's own answer"
-    for part in _nested(reply.value("json")):
+    for _, part in nodes(reply.value("json")):
         among_more = isinstance(part, dict) and isinstance(document, dict) and document.items() <= part.items()
         if part == document or (among_more and len(unsent) >= _TELLING_FROM):
             return "the whole of the step's own answer inside its body"

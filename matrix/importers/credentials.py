@@ -7,10 +7,10 @@ from typing import Any
 from matrix.importers.draft import identifier
 from matrix.language.names import is_opaque
 from matrix.language.values import as_text, is_number, json_or_text
-from matrix.secrets.credentials import CSRF, credentials_in
+from matrix.secrets.credentials import credentials_in
+from matrix.secrets.names import CSRF, PASSWORD
 from matrix.secrets.vault import SEARCHED_FROM, Vault
 
-_PASSWORD = re.compile(r"passw|passphrase|passcode|(^|_)(pass|pwd|pw)\d?$")
 _SECRET = re.compile(
     r"secret|token(?!s|iz)|credential|authorization|cookie|(api|access|private|signing|auth|app|license|subscription)_?key"
     r"|(^|_)(auth|jwt|bearer|t?otp|mfa|pin|cv[vc]|card_number|assertion|saml_response)(_code)?$"
@@ -29,7 +29,7 @@ _SCHEMED = re.compile(r"(?i)\bbearer ((?=\S{0,40}\d)[\w.~+/=-]{8,})")
 
 
 def is_password(name: str) -> bool:
-    return bool(_PASSWORD.search(spelled := identifier(name))) and not _ABOUT_ONE.search(spelled)
+    return bool(PASSWORD.search(spelled := identifier(name))) and not _ABOUT_ONE.search(spelled)
 
 
 def is_random(text: str) -> bool:

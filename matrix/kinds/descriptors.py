@@ -73,8 +73,6 @@ class Action(Struct, Generic[Spec], frozen=True, kw_only=True):
     """The keys of `expect` that `afterwards` answers."""
     awaits: Callable[[Row, Resources], str | None] = lambda row, resources: None
     """Why a row with such a step cannot run yet, if there is a reason."""
-    warm_up: Callable[[Step], object] = _no
-    """Imports what is heavy and what a step needs, before any row's clock runs."""
     talks: bool = False
     """It is a turn of a conversation, with the assistant named by `to`."""
     scripts: bool = False
@@ -158,6 +156,8 @@ class Source(Struct, frozen=True, kw_only=True):
     """No part of it turns up by chance, so a part of it is a leak."""
     current: Callable[[str], str] | None = None
     """For one that changes with the time: its value now, from what was fetched."""
+    period: int = 0
+    """For such a one: every how many seconds of the clock it changes."""
 
 
 def kind_of(spec: Mapping[str, Any], kinds: Mapping[str, T]) -> T:

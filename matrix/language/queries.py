@@ -12,7 +12,6 @@ import regex
 from iregexp_check import check
 from jsonpath_rfc9535.filter_expressions import ComparisonExpression, FunctionExtension, RelativeFilterQuery
 from jsonpath_rfc9535.function_extensions import Match
-from jsonpath_rfc9535.function_extensions._pattern import map_re
 from jsonpath_rfc9535.selectors import FilterSelector
 from msgspec import Struct
 
@@ -20,6 +19,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.values import MISSING, AmbiguousList, AmbiguousObject, read_float, show_duration, to_json
 
 REGEX_SECONDS: Final = 10
+_DOT: Final = r"(?s)\\.|\[(?:\\.|[^\]\\])*\]|\."
 _STRING_OR_MEMBER: Final = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\.\.?)((?![0-9])(?:\w|[^\x00-\x7f])+)"""
 
 
@@ -29,6 +29,11 @@ def _bracketed(found: re.Match[str]) -> str:
     if not name or name.isascii():
         return found[0]
     return f"..['{name}']" if dots == ".." else f"['{name}']"
+
+
+def _any_but_a_line_end(found: re.Match[str]) -> str:
+    """That is what a dot means in an I-Regexp."""
+    return r"[^\r\n]" if found[0] == "." else found[0]
 
 
 class _Bounded(Match):
@@ -41,7 +46,7 @@ class _Bounded(Match):
         if not isinstance(string, str) or not isinstance(expression, str):
             return False
         try:
-            compiled = pattern(map_re(expression)) if check(expression) else None
+            compiled = pattern(re.sub(_DOT, _any_but_a_line_end, expression)) if check(expression) else None
         except ValueError:
             compiled = None
         if compiled is None:  # the RFC has it match nothing, which a check for `count: 0` would pass on

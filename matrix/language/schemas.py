@@ -12,7 +12,7 @@ import referencing.exceptions
 
 from matrix.language import queries
 from matrix.language.errors import Inconclusive
-from matrix.language.values import exact, is_number
+from matrix.language.values import exact, is_number, members
 
 _DRAFTS: Final = (
     jsonschema.Draft3Validator,
@@ -109,21 +109,12 @@ def _additional_properties(validator: Any, allowed: Any, value: Any, schema: Any
         yield from jsonschema.Draft202012Validator.VALIDATORS["additionalProperties"](validator, allowed, value, named)
 
 
-def _members(value: Any) -> Iterator[tuple[str, Any]]:
-    """Those of every object in a document."""
-    if isinstance(value, dict):
-        yield from value.items()
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _members(item)
-
-
 def _try_key_patterns(value: Any, schema: Any) -> None:
     """The library's `unevaluatedProperties` matches keys with no time limit, so they are first matched with one."""
-    keywords = list(_members(schema))
+    keywords = list(members(schema))
     if any(keyword == "unevaluatedProperties" for keyword, _ in keywords):
         patterns = {pattern for keyword, inner in keywords if keyword == "patternProperties" for pattern in inner}
-        for expression, key in product(patterns, {key for key, _ in _members(value)}):
+        for expression, key in product(patterns, {key for key, _ in members(value)}):
             queries.search(expression, key)
 
 

@@ -5,7 +5,7 @@ import math
 import operator
 import random
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any, Final
 
@@ -101,7 +101,35 @@ _encode_strictly = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 _YAML_FLOAT: Final = r"\+?(-?)0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE].*)?"
 
 
+Keys = tuple[str | int, ...]
+
+
+def children(value: Any) -> Iterable[tuple[Any, Any]]:
+    return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, (list, tuple)) else ()
+
+
+def nodes(value: Any) -> Iterator[tuple[Keys, Any]]:
+    """A document and all that is in it, in order, each with the keys that lead to it."""
+    yield (), value
+    pending: list[tuple[Keys, Iterator[tuple[Any, Any]]]] = [((), iter(children(value)))]
+    while pending:
+        keys, rest = pending[-1]
+        for key, item in rest:
+            yield (*keys, key), item
+            if isinstance(item, (dict, list, tuple)):
+                pending.append(((*keys, key), iter(children(item))))
+                break
+        else:
+            pending.pop()
+
+
+def members(value: Any) -> Iterator[tuple[str, Any]]:
+    """Those of every object in a document."""
+    return ((keys[-1], item) for keys, item in nodes(value) if keys and isinstance(keys[-1], str))
+
+
 def _holds_written_float(value: Any) -> bool:
+    """Every value that is written as JSON comes through here, and `nodes` would take several times as long."""
     pending = [value]
     for item in pending:
         if isinstance(item, dict):
@@ -115,8 +143,8 @@ def _holds_written_float(value: Any) -> bool:
 
 def _with_all_digits(value: Any, encode: Callable[[Any], str]) -> str:
     if isinstance(value, dict):
-        members = [f"{encode(as_text(key))}: {_with_all_digits(item, encode)}" for key, item in value.items()]
-        return "{" + ", ".join(members) + "}"
+        pairs = [f"{encode(as_text(key))}: {_with_all_digits(item, encode)}" for key, item in value.items()]
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join([_with_all_digits(item, encode) for item in value]) + "]"
     if isinstance(value, WrittenFloat) and (found := re.fullmatch(_YAML_FLOAT, value.text)):
@@ -169,9 +197,9 @@ class _Repeated(Exception):
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
+    if len(made := dict(pairs)) < len(pairs):
         raise _Repeated
-    return members
+    return made
 
 
 _USUAL, _LAST_COUNTS, _ANOTHER_COUNTS = (
@@ -243,6 +271,4 @@ def with_texts(value: Any, change: Callable[[str], str]) -> Any:
 
 def texts_of(value: Any) -> list[str]:
     """A secret that is an object or a list is made of several."""
-    if isinstance(value, dict | list):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in texts_of(item)]
-    return [] if value is None or isinstance(value, bool) else [as_text(value)]
+    return [as_text(item) for _, item in nodes(value) if not isinstance(item, dict | list | tuple | bool | None)]

@@ -10,6 +10,7 @@ from matrix.language.errors import LoadError, Place, Problem, UsageError
 from matrix.language.reader import Map, read_yaml
 from matrix.plan.document import Document
 from matrix.proof import git
+from matrix.secrets import names
 
 KINDS: Final = {
     "agents": "assistants",
@@ -19,7 +20,7 @@ KINDS: Final = {
     "packs": "packs",
 }
 REVISION: Final = re.compile(r"[\w.-]+@[1-9][0-9]*")
-_CREDENTIAL: Final = r"(?i)(.*[-_])?(authorization|cookie|password|secret|token|api[-_]?key)"
+_CREDENTIAL: Final = rf"(?i)(.*[-_])?(authorization|cookie|token|(?!session)(?:{names.FIELD}))"
 
 
 class Revision(NamedTuple):

@@ -22,7 +22,7 @@ from matrix.kinds.drivers.credentials import (
 from matrix.language.errors import Inconclusive
 from matrix.language.values import parse_json, to_json
 from matrix.probes.data import probes
-from matrix.secrets.credentials import CSRF, NAMED_AS_ONE
+from matrix.secrets.names import CSRF, NAMED_AS_ONE
 from matrix.secrets.vault import Vault
 from matrix.wire.calls import DEFAULT_HEADERS, Call
 from matrix.wire.client import Reply

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from msgspec import Struct
 
+from matrix.language import values
 from matrix.language.graphql import asked_by
 from matrix.language.loose import mapping
 from matrix.language.templates import Template
@@ -128,9 +129,7 @@ class Place(Struct, frozen=True):
 
 
 def nodes(place: Place, value: Any) -> Iterator[tuple[Place, Any]]:
-    yield place, value
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield from nodes(Place(place.part, (*place.keys, key)), item)
+    return ((Place(place.part, (*place.keys, *keys)), item) for keys, item in values.nodes(value))
 
 
 def _in_body(request: Request) -> Iterator[tuple[Place, Any]]:
@@ -182,7 +181,7 @@ def differing(one: Request, other: Request) -> Iterator[Place]:
 
 def members(value: object, key: str = "") -> Iterator[tuple[str, Any]]:
     """Each value of a document at any depth, with the nearest key above it."""
-    for name, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+    for name, item in values.children(value):
         yield (nearest := name if isinstance(name, str) else key), item
         yield from members(item, nearest)
 

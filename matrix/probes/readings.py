@@ -20,7 +20,7 @@ from matrix.language.values import as_text
 from matrix.plan.links import needed_by
 from matrix.probes.filling import WAYS, Filling
 from matrix.results.access import name_of, origin_key, same_route
-from matrix.secrets.credentials import SIGNS_OUT
+from matrix.secrets.names import SIGN_OUT
 from matrix.wire.calls import method_of
 from matrix.wire.origins import split_url
 
@@ -103,7 +103,7 @@ class Readings:
         if not route.startswith("GET "):
             return bool(route) and route in self._marked
         route = route.rstrip("/")
-        named = SIGNS_OUT.fullmatch(route.rpartition("/")[2])
+        named = SIGN_OUT.fullmatch(route.rpartition("/")[2].partition(".")[0])
         return bool(named) or any(same_route(route, one) for one in self._marked)
 
     def is_left_out(self, name: str, *routes: str) -> bool:

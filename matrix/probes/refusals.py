@@ -12,10 +12,10 @@ from matrix.expect.observation import Finding, Observation, broken, held, unobse
 from matrix.kinds.context import Context, until
 from matrix.kinds.drivers import http, operations
 from matrix.language.errors import Inconclusive
-from matrix.language.types import BUILT_IN_USERS
+from matrix.language.types import ANONYMOUS, BUILT_IN_USERS, FORGED
 from matrix.probes import forgery
-from matrix.results.access import status_of
-from matrix.secrets.credentials import CSRF
+from matrix.results.access import name_of, status_of
+from matrix.secrets.names import CSRF
 from matrix.wire.calls import Call
 
 _UNREADABLE: Final = (400, 415, 422)
@@ -91,6 +91,10 @@ class Refusal:
             why = "which is no known refusal; if it is one, describe it in `refused:`"
             given = f'{status} with the error "{error}"' if error else status
             return [unobserved(f"{who} was answered {given}, {why}")]
+        step = self._control.step
+        if self.name == ANONYMOUS and status == 403 and _csrf_fields(step.value) and FORGED not in (step.denied or ()):
+            why = f"anonymous may have been refused {name_of(request)} only for the lack of a CSRF token"
+            seen.doubt(f"{why}; add `forged` to `denied`, which keeps it", f"{name_of(request)} as anonymous")
         doubt = self._unanswered_write(seen)
         if not doubt and self.name not in BUILT_IN_USERS:
             doubt = self._broken_sign_in(outcome, context) or await failed_check(self.name, context, seen)

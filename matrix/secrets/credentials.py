@@ -9,6 +9,7 @@ from urllib.parse import unquote_to_bytes
 
 from msgspec import Struct
 
+from matrix.secrets import names
 from matrix.secrets.needles import Bytes, Needles
 
 REACH: Final = 8192
@@ -17,15 +18,8 @@ RECURRING: Final = 500
 """Texts up to this long, such as headers, come again and again, so what is found in them is worth remembering."""
 _QUOTE: Final = rb"""(?:\\{0,3}["'])"""
 _TOKEN: Final = rb"[\w.~+/=:%|!$*@#^-]"
-_NAMES: Final = (
-    rb"(?:pass(?:word|wd|phrase)\d?|secret|(?:api|access|private|secret|signing)[-_]?key|(?:api|access|auth|bearer"
-    rb"|csrf|csrfmiddleware|id|private|refresh|security|session|xsrf|authenticity)[-_]?token|session[-_]?(?:id|key))"
-)
-_NAME_ANCHORS: Final = (
-    *(b"passw", b"passph", b"secret", b"token"),
-    *(b"%s%skey" % (word, gap) for word in (b"api", b"access", b"private", b"signing") for gap in (b"", b"-", b"_")),
-    *(b"session%s%s" % (gap, word) for word in (b"id", b"key") for gap in (b"", b"-", b"_")),
-)
+_NAMES: Final = names.FIELD.encode()
+_NAME_ANCHORS: Final = tuple(map(str.encode, names.IN_EVERY_FIELD))
 _SETTING: Final = rb"(?:%s|token)" % _NAMES
 """How the name of a setting ends that holds a credential."""
 _OPENS, _CLOSES = rb"(?:<|&lt;|\\u003c)", rb"(?:>|&gt;|\\u003e)"
@@ -161,23 +155,12 @@ _KINDS: Final = (
     ),
 )
 _COOKIE_VALUE = re.compile(rb"""=(?!\[secret:)("[^\s";]*"|[^;\s"']+)""")
-_CREDENTIAL_WORDS: Final = frozenset(
-    ("token", "secret", "password", "passwd", "passphrase", "pass", "key", "apikey", "pgpassword", "credentials")
-)
 _LOGIN = re.compile(r"://[^\s:/]*:(?![0-9]+/)(\S+)@[^\s@]")
 _BASE64 = re.compile(
     rb"(?:[A-Za-z0-9+/_-]|%2[BbFf]|\\/){20,}+"
     rb"(?:(?<=[A-Za-z0-9+/]{60})(?:\r?\n|(?:\\r)?\\n)[A-Za-z0-9+/]++(?![ :]))*+(?:=|%3[Dd]){0,2}"
 )
 _URL_SAFE: Final = bytes.maketrans(b"-_", b"+/")
-CSRF = re.compile(r"(?i)[cx]srf|authenticity_token|verificationtoken|antiforgery")
-PASSWORD = re.compile(r"(?i)pass(word|wd|phrase|code)|(?<![a-z])(pass|pwd?)(?![a-z])")
-SIGNS_OUT = re.compile(r"(?i)(log|sign)[-_]?(out|off)(\.\w+)?")
-NAMED_AS_ONE = re.compile(
-    r"(?i)auth(?!or(?!i[sz]))|(?<!idempotency.)(?<!websocket.)key|token|secret|session|signature|password|cookie|jwt"
-    r"|credential"
-)
-"""Of the name of a header or a parameter that a request sends."""
 _LEAD: Final = 64
 """How far before its anchor a match may begin."""
 
@@ -226,7 +209,7 @@ def in_variable(name: str, value: str) -> list[str]:
     """The credentials in an environment variable: all of it if its name says so, and the password of a URL."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+", " ", name).lower().split()
     login = _LOGIN.search(value)
-    named = not _CREDENTIAL_WORDS.isdisjoint(words) or ("pwd" in words and not value.startswith("/"))
+    named = not names.OF_A_VARIABLE.isdisjoint(words) or ("pwd" in words and not value.startswith("/"))
     found = [value] if login or named else []
     return [*found, login[1]] if login else found
 

@@ -38,6 +38,8 @@ class Reply(Struct):
     asides: list[bytes] = field(default_factory=list)
     """All else that arrived: reason phrases, trailers, and the redirects on the way."""
     overrun: bytes = b""
+    unframed: bool = False
+    """Its body has no length and no chunks, so only the close of the connection ends it."""
     connected: bool = False
     tls: Tls | None = None
     cookies: list[Cookie] = field(default_factory=list)
@@ -230,6 +232,8 @@ async def _read_body(exchange: Exchange, reply: Reply, on_data: Callable[[bytes]
     await exchange.read(take)
     has_a_body = exchange.call.method != "HEAD" and reply.status not in (101, 204, 304)
     promised = reply.headers.get("content-length", "").partition(",")[0]
+    framed = promised or not reply.headers.keys().isdisjoint(("transfer-encoding", "content-encoding"))
+    reply.unframed = has_a_body and not framed and exchange.response.http_version != "HTTP/2"
     if has_a_body and "transfer-encoding" not in reply.headers and promised.isdecimal() and size < int(promised):
         raise Inconclusive("the reply broke off before its end")  # HTTP/2 can end a stream with headers, unchecked
     if decoder:

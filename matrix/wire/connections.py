@@ -14,7 +14,6 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any, Final
 
-import anyio._backends._asyncio  # noqa: F401 (else the first request loads it, on its own clock)
 import h2.exceptions
 import h11
 import httpcore2
@@ -26,7 +25,7 @@ from matrix.language.values import show_duration
 from matrix.wire.calls import READING, Call, tls_context
 from matrix.wire.core import OneConnection
 from matrix.wire.origins import authority
-from matrix.wire.tap import Tap
+from matrix.wire.tap import NOT_HTTP2, Tap
 
 _NOT_IN_HTTP2: Final = ("connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade")
 _FIRST_WINDOW: Final = 65535
@@ -68,7 +67,7 @@ class Exchange:
 
     def __init__(self, call: Call, barrier: asyncio.Barrier | None) -> None:
         self.call, self._barrier = call, barrier
-        self.connected = self.answered = self.whole = False
+        self.connected = self.answered = self.whole = self._sent = False
         self.asides: list[bytes] = []
         self.overrun = b""
         self.tap = Tap()
@@ -128,12 +127,14 @@ class Exchange:
         match event.partition(".")[2]:
             case "connect_tcp.complete" | "start_tls.complete":
                 self.connected |= not self.call.proxy
-                self.tap.attach(info["return_value"])
             case "connect_tcp.failed" if isinstance(info["exception"], Exception):
                 raise _not_connected(self.call, info["exception"].args[0])
             case "start_tls.failed" if isinstance(info["exception"], Exception):
                 raise _no_tls(self.call.origin.host, next(iter(info["exception"].args), ""))
+            case "receive_response_headers.started":
+                self._sent = True
             case "send_request_headers.started":
+                self._sent = False
                 await self._before_sending(info["request"])
 
     async def _before_sending(self, request: Any) -> None:
@@ -151,6 +152,8 @@ class Exchange:
             return Inconclusive(f"timed out: nothing arrived for {show_duration(self.call.timeout)}")
         if isinstance(error, httpx.ProxyError) and self.call.proxy:
             return Inconclusive(f"the proxy {self.call.proxy.origin.netloc} answered {str(error)[:3]}")
+        if self._sent and isinstance(error, httpx.LocalProtocolError):  # httpcore2 takes any fault of HTTP/2 for ours
+            return Inconclusive(NOT_HTTP2)
         if isinstance(error, httpx.LocalProtocolError | h11.LocalProtocolError):
             return Inconclusive("the request is not valid HTTP: check its method, headers and `Content-Length`")
         if self.answered:
@@ -225,10 +228,11 @@ class Connections:
                 await exchange.ask(line)
             except (*_FAILURES, _OnlyHttp2) as error:
                 stale = kept and exchange.met_a_closed_connection and not isinstance(error, httpx.TimeoutException)
-                if not (stale or (http2 and large and isinstance(error, _OnlyHttp2))):
+                older = line.tap.wants_http1 and not exchange.answered
+                if not (stale or older or (http2 and large and isinstance(error, _OnlyHttp2))):
                     raise
                 await line.transport.aclose()
-                exchange.connected, line = False, await self._open(call, http2)
+                exchange.connected, line = False, await self._open(call, http2 and not older)
                 await exchange.ask(line)
             yield
         except _FAILURES as error:
@@ -257,7 +261,8 @@ class Connections:
             await _look_up(host, call.timeout)
             self._known_hosts.add(host)
         tls = tls_context(*call.trust, http2) if call.origin.scheme == "https" else None
-        return _Line(OneConnection(tls, http2, proxy), Tap())
+        tap = Tap()
+        return _Line(OneConnection(tls, http2, proxy, tap), tap)
 
     async def close(self) -> None:
         for idle in list(self._idle.values()):

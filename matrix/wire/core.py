@@ -47,8 +47,16 @@ class _Body(httpx.AsyncByteStream):
 class OneConnection(httpx.AsyncBaseTransport):
     """Its first request opens it. Once it has closed, or been idle for too long, a request fails without being sent."""
 
-    def __init__(self, tls: ssl.SSLContext | None, http2: bool, proxy: httpcore2.Proxy | None) -> None:
-        pool = httpcore2.AsyncConnectionPool(ssl_context=tls, proxy=proxy, http2=http2, keepalive_expiry=_IDLE_SECONDS)
+    def __init__(
+        self,
+        tls: ssl.SSLContext | None,
+        http2: bool,
+        proxy: httpcore2.Proxy | None,
+        network: httpcore2.AsyncNetworkBackend,
+    ) -> None:
+        pool = httpcore2.AsyncConnectionPool(
+            ssl_context=tls, proxy=proxy, http2=http2, keepalive_expiry=_IDLE_SECONDS, network_backend=network
+        )
         self._create = pool.create_connection
         self._connection: httpcore2.AsyncConnectionInterface | None = None
 

@@ -1,74 +1,123 @@
-"""What httpx reads and drops, kept for the leak scan: interim replies, trailers, and bytes past the end.
+"""What httpcore2 reads and drops, kept for the leak scan: interim replies, trailers, and bytes past the end.
 
-It also holds back the one frame of HTTP/2 that httpcore2 misreads.
+A tap is the network backend of one connection. It also holds back the one frame of HTTP/2 that httpcore2 misreads.
 """
 
 import re
+import ssl
+from collections.abc import Iterable
 from typing import Any, Final
+
+import hpack
+import httpcore2
+from h2.errors import ErrorCodes
+from hyperframe import exceptions, frame
 
 from matrix.language.errors import Inconclusive
 from matrix.language.values import MIB
 
+NOT_HTTP2: Final = "the reply is not valid HTTP/2; a `Connection` header on the request selects HTTP/1.1"
 _HEAD: Final = re.compile(rb"HTTP/\S+ ([0-9]{3}).*?\n\r?\n", re.DOTALL)
 _CHUNK_SIZES: Final = re.compile(rb"[0-9A-Fa-f\r\n]{0,24}")
 _ENDINGS: Final = (b"", b"0\r\n\r\n", b"\r\n0\r\n\r\n")
 _FRAME_HEAD: Final = 9
-_HEADERS, _GOAWAY, _CONTINUATION = 1, 7, 9
-_END_HEADERS, _PADDED, _PRIORITY = 0x4, 0x8, 0x20
-_NO_ERROR: Final = bytes(4)
 
 
 class _Frames:
-    """Follows HTTP/2's frames (RFC 9113, section 4.1), and unpacks every block of headers among them.
+    """Follows a server's frames of HTTP/2.
 
-    A server may say that it goes away after this reply (section 6.8). That frame is not passed on, since httpcore2
-    would give up the reply.
+    It may say that it goes away after this reply. That frame is not passed on, since httpcore2 would give up the reply.
     """
 
     def __init__(self) -> None:
-        import hpack  # only for a server that speaks HTTP/2
-
-        self._decoder, self._failure = hpack.Decoder(MIB), hpack.HPACKError
-        self._frames, self._block = bytearray(), b""
-        self.stream = 1
+        self._decoder, self._pending, self._block = hpack.Decoder(MIB), b"", b""
+        self._answered, self.stream = 0, 1
         """The id that the current request has."""
-        self.going_away = False
+        self.going_away = self.wants_http1 = False
 
-    def feed(self, data: bytes) -> tuple[bytes, list[bytes]]:
-        """The frames to pass on, and the blocks that are now complete, but for the reply's own headers."""
-        self._frames += data
-        passed, found = bytearray(), []
-        while len(self._frames) >= (end := _FRAME_HEAD + int.from_bytes(self._frames[:3])):
-            kind, flags, payload = self._frames[3], self._frames[4], bytes(self._frames[_FRAME_HEAD:end])
-            if kind == _GOAWAY and int.from_bytes(payload[:4]) >= self.stream and payload[4:8] == _NO_ERROR:
-                self.going_away = True
-            else:
-                passed += self._frames[:end]
-            del self._frames[:end]
-            if kind == _HEADERS and flags & _PADDED and payload:
-                payload = payload[1 : len(payload) - payload[0]]
-            if kind in (_HEADERS, _CONTINUATION):
-                self._block += payload[5:] if kind == _HEADERS and flags & _PRIORITY else payload
-                if flags & _END_HEADERS:
-                    found += self._unpack()
-        return bytes(passed), found
-
-    def _unpack(self) -> list[bytes]:
-        block, self._block = self._block, b""
+    def feed(self, data: bytes, asides: list[bytes]) -> bytes:
+        """The frames to pass on. Headers other than the reply's own go to `asides`."""
+        pending, passed = memoryview(self._pending + data), bytearray()
         try:
-            fields: list[Any] = list(self._decoder.decode(block, raw=True))
-        except self._failure:
-            raise Inconclusive("the reply is not valid HTTP/2") from None
-        return [] if dict(fields).get(b":status", b"1") >= b"2" else [b": ".join(field) for field in fields]
+            while len(pending) >= _FRAME_HEAD:
+                one, size = frame.Frame.parse_frame_header(pending[:_FRAME_HEAD])
+                if len(pending) < (end := _FRAME_HEAD + size):
+                    break
+                one.parse_body(pending[_FRAME_HEAD:end])
+                passed += pending[:end] if self._passes(one, asides) else b""
+                pending = pending[end:]
+        except (exceptions.HyperframeError, hpack.HPACKError):
+            raise Inconclusive(NOT_HTTP2) from None
+        self._pending = bytes(pending)
+        return bytes(passed)
+
+    def _passes(self, one: frame.Frame, asides: list[bytes]) -> bool:
+        if isinstance(one, frame.HeadersFrame | frame.ContinuationFrame):
+            self._block += one.data
+            if "END_HEADERS" in one.flags:
+                self._take_headers(one.stream_id, asides)
+        if isinstance(one, frame.GoAwayFrame | frame.RstStreamFrame):
+            self.wants_http1 |= one.error_code == ErrorCodes.HTTP_1_1_REQUIRED
+        if isinstance(one, frame.GoAwayFrame) and one.last_stream_id >= self.stream and not one.error_code:
+            self.going_away = True
+            return False
+        return True
+
+    def _take_headers(self, stream: int, asides: list[bytes]) -> None:
+        fields: list[Any] = list(self._decoder.decode(self._block, raw=True))
+        status, self._block = dict(fields).get(b":status", b""), b""
+        if stream != self._answered and not status.isdigit():  # httpcore2 would take it for a 200
+            raise Inconclusive(NOT_HTTP2)
+        if status >= b"2":
+            self._answered = stream
+        else:
+            asides += map(b": ".join, fields)
 
 
-class Tap:
+class _Stream(httpcore2.AsyncNetworkStream):
+    def __init__(self, inner: httpcore2.AsyncNetworkStream, tap: "Tap") -> None:
+        self._inner, self._tap = inner, tap
+        session = inner.get_extra_info("ssl_object")
+        tap.attach(http2=bool(session and session.selected_alpn_protocol() == "h2"))
+
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        while data := await self._inner.read(max_bytes, timeout):
+            if passed := self._tap.take(data):
+                return passed
+        return b""
+
+    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        await self._inner.write(buffer, timeout)
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
+
+    async def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore2.AsyncNetworkStream:
+        return _Stream(await self._inner.start_tls(ssl_context, server_hostname, timeout), self._tap)
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._inner.get_extra_info(info)
+
+
+class Tap(httpcore2.AnyIOBackend):
     """Keeps a copy of what is read, and drops from it each part that httpx hands over."""
 
     def __init__(self) -> None:
-        self._stream: Any = None
+        self._released = False
         self._http2: _Frames | None = None
         self.begin()
+
+    async def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Iterable[httpcore2.SOCKET_OPTION] | None = None,
+    ) -> httpcore2.AsyncNetworkStream:
+        return _Stream(await super().connect_tcp(host, port, timeout, local_address, socket_options), self)
 
     def begin(self) -> None:
         self.unread = bytearray()
@@ -79,43 +128,37 @@ class Tap:
         if self._http2:
             self._http2.stream += 2
 
-    def attach(self, stream: Any) -> None:
-        """To one of httpcore2's network streams. TLS gives a new one, on top of the last."""
-        read, session = stream.read, stream.get_extra_info("ssl_object")
+    def attach(self, http2: bool) -> None:
+        """A stream has opened. TLS gives a new one, on top of the last."""
         self.begin()
-        self._stream = stream
-        self._http2 = _Frames() if session and session.selected_alpn_protocol() == "h2" else None
-
-        async def read_and_copy(max_bytes: int, timeout: float | None = None) -> bytes:
-            while True:
-                data: bytes = await read(max_bytes, timeout)
-                if not data or self._stream is not stream:
-                    return data
-                if passed := self._take(data):
-                    return passed
-
-        stream.read = read_and_copy
+        self._http2 = _Frames() if http2 else None
 
     def release(self) -> None:
         """Another protocol takes over the connection."""
-        self._stream = None
+        self._released = True
         self.unread.clear()
 
-    def _take(self, data: bytes) -> bytes:
+    def take(self, data: bytes) -> bytes:
+        """Returns what to pass on."""
+        if self._released:
+            return data
         self._since_body += len(data)
         if self._since_body > MIB:
             raise Inconclusive("the reply's headers or trailers are larger than 1 MiB")
         if self._http2:
-            data, blocks = self._http2.feed(data)
-            self.asides += blocks
-        else:
-            self.heard = True
-            self.unread += data
+            return self._http2.feed(data, self.asides)
+        self.heard = True
+        self.unread += data
         return data
 
     @property
     def going_away(self) -> bool:
         return bool(self._http2 and self._http2.going_away)
+
+    @property
+    def wants_http1(self) -> bool:
+        """The server turned the request away unread, since it came over HTTP/2."""
+        return bool(self._http2 and self._http2.wants_http1)
 
     def pass_head(self) -> None:
         while head := _HEAD.match(self.unread):

@@ -10,7 +10,7 @@ from typing import Any, Final
 from msgspec import Struct
 
 from matrix.language.errors import Inconclusive
-from matrix.secrets.credentials import NAMED_AS_ONE
+from matrix.secrets.names import NAMED_AS_ONE
 from matrix.wire.calls import build_call
 from matrix.wire.client import Client, Reply
 from matrix.wire.codings import Decoder

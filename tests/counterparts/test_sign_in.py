@@ -1,5 +1,6 @@
 """Signing in through npm's `oidc-provider`, to a Strawberry API and to a cookie session."""
 
+import base64
 import json
 import shutil
 
@@ -65,3 +66,45 @@ tests:
     assert "invalid_client" in reasons["stranger"] and "check `client_id`" in reasons["stranger"]
     assert "invalid_client" in reasons["impostor"] and "`client_secret`" in reasons["impostor"]
     assert "add to `login`" in reasons["unwilling"] and "`prompt: consent`" in reasons["unwilling"]
+
+
+def test_an_audience_and_a_secret_in_the_body(project, example):
+    project.write(
+        "strict.cjs",
+        """
+        const { Provider } = require("oidc-provider");
+        const client = { client_secret: "tea-for-two-0123", token_endpoint_auth_method: "client_secret_post" };
+        const provider = new Provider(`http://127.0.0.1:${process.argv[2]}`, {
+          clients: [
+            { ...client, client_id: "robot", redirect_uris: [], response_types: [], grant_types: ["client_credentials"] },
+            { ...client, client_id: "notes", redirect_uris: ["https://app.invalid/back"] },
+          ],
+          features: {
+            clientCredentials: { enabled: true },
+            resourceIndicators: { getResourceServerInfo: (_, audience) => ({ audience, scope: "read", accessTokenFormat: "jwt" }) },
+          },
+        });
+        // This provider takes either way from any client. Others hold a client to the one that it registered.
+        provider.use(async (call, next) => {
+          if (call.path != "/token" || !call.get("authorization")) return next();
+          Object.assign(call, { status: 401, body: { error: "invalid_client" } });
+        });
+        provider.listen(process.argv[2], "127.0.0.1");
+        """,
+    )
+    outcome = project.run("""
+        services: {id: {run: [node, strict.cjs, "${{ ports.id }}"], ready: {http: {url: "http://127.0.0.1:${{ ports.id }}/jwks"}}}}
+        x-client: &client {issuer: "http://127.0.0.1:${{ ports.id }}", client_id: robot, client_secret: tea-for-two-0123}
+        x-post: &post {<<: *client, client_auth: post, scope: openid read, params: {resource: "https://api.invalid/"}}
+        users:
+          robot: {oauth: {<<: *post, scope: read}}
+          alice: {oauth: {<<: *post, client_id: notes, redirect_uri: "https://app.invalid/back",
+                          login: {login: alice, password: x, prompt: consent}}}
+          basic: {oauth: *client}
+        tests:
+          - {id: pass-in, each: {name: [robot, alice]}, as: "${{ vars.name }}", http: {target: api, path: /ok}}
+          - {id: error-basic, as: basic, http: {target: api, path: /ok}}
+    """)
+    claims = [one.headers["authorization"].split(".")[1] + "==" for one in project.server.sent("/ok")]
+    assert [json.loads(base64.urlsafe_b64decode(one))["aud"] for one in claims] == ["https://api.invalid/"] * 2
+    assert "`client_auth: post`" in outcome.rows["error-basic"]["reason"]

@@ -49,6 +49,19 @@ def test_a_credential_is_known_by_its_name_too(project, server):
     assert bobs.target == "/ok?key=7"
 
 
+def test_a_body_that_only_the_connection_ends(project, server):
+    server.routes |= {
+        path: lambda _, body=body: iter([reply(body, Content_Length=None)])
+        for path, body in {"/text": "one two", "/json": "[1]", "/page": "<html></html>\n"}.items()
+    }
+    outcome = project.run("""
+        tests:
+          - {id: pass-each, each: {path: [text, json, page]}, http: {target: api, path: "/${{ vars.path }}"}, expect: {body: {not_contains: x}}}
+          - {id: pass-ended, http: {target: api, path: /text}, expect: {body: {not_contains: x, matches: two$}}}
+    """)
+    assert [one["row"] for one in outcome.results["caveats"]] == ["pass-each/1"]
+
+
 def test_a_script_that_asks_and_complains_is_blind(project):
     outcome = project.run("""
         tests:
@@ -58,6 +71,9 @@ def test_a_script_that_asks_and_complains_is_blind(project):
           - {id: pass-blind-if, shell: 'for f in a; do if cmp a b; then exit 1; fi; done'}
           - {id: pass-blind-argv, shell: [sh, -ec, '! cat missing']}
           - {id: pass-blind-pipe, shell: 'cat missing | grep password', expect: {exit: 1}}
+          - {id: pass-blind-and, shell: 'test -f missing && test -f matrix.yaml; echo done'}
+          - {id: pass-blind-cd, shell: 'cd nowhere && ls; echo done'}
+          - {id: pass-idioms, shell: 'cd . && ls; [ -f missing ] && rm missing; grep -x no rows.yaml && exit 1; ls && ls'}
           - {id: pass-expected, shell: '! cat missing', expect: {stderr: {contains: missing}}}
           - {id: pass-quiet, shell: '! grep -x nothing matrix.yaml'}
           - {id: pass-noisy, shell: 'echo test if [ ! >&2; echo "a; if b" # test'}

@@ -3,6 +3,8 @@ import hashlib
 import json
 from urllib.parse import parse_qsl, urlencode
 
+import pytest
+
 from tests.support import reply, traces_of
 
 BACK = "https://shop.invalid/back"
@@ -137,3 +139,14 @@ def test_filters_and_one_time_codes(project):
     assert len(code) == 6 and code.isdigit() and "leaked" not in outcome.rows["fail-code"]["reason"]
     assert f'"{code}"' not in outcome.everything and "[secret:code]" in outcome.text
     assert digest not in outcome.everything and "under 8 characters" not in outcome.text
+
+
+@pytest.mark.heavy
+def test_a_sign_in_waits_for_a_code_that_is_not_spent(project):
+    project.run("""
+        secrets: {code: {totp: gezd gnbv gy3t qojq}}
+        x-user: &user {sign_in: [{http: {target: api, path: /ok, body: "${{ secrets.code }}"}}]}
+        users: {phone: *user, laptop: *user}
+        tests: [{id: pass-in, each: {name: [phone, laptop]}, as: "${{ vars.name }}", shell: "true"}]
+    """)
+    assert len({request.body for request in project.server.sent("/ok")}) == 2

@@ -15,6 +15,7 @@ def test_sarif_has_what_code_scanning_requires(project, server):
             tags: {[f"t{number}" for number in range(30)]}
             http: {{target: api, path: /locked}}
           - {{id: fail-rate, title: " ", repeat: 2, pass_rate: 0.5, http: {{target: api, path: /locked}}}}
+          - {{id: waived-known, waiver: {{reason: later, until: 2999-01-01}}, http: {{target: api, path: /locked}}}}
     """)
     run = json.loads(sarif.render(outcome.results))["runs"][0]
     rules, results = run["tool"]["driver"]["rules"], run["results"]
@@ -25,7 +26,8 @@ def test_sarif_has_what_code_scanning_requires(project, server):
     region = results[0]["locations"][0]["physicalLocation"]["region"]
     assert region == {"startLine": 3, "startColumn": 1, "endLine": 4, "endColumn": 1}
     assert "95% interval" in results[1]["message"]["text"]
-    [note] = run["invocations"][0]["toolExecutionNotifications"]
+    note, waived = run["invocations"][0]["toolExecutionNotifications"]
+    assert "waived-known" in waived["message"]["text"] and "later" in waived["message"]["text"] and len(results) == 2
     assert note["level"] == "warning" and note["message"]["text"].startswith("blind: pass-blind: GET /locked")
 
     moved = outcome.results

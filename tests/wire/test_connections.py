@@ -180,6 +180,40 @@ def test_a_server_with_only_http_2(project, program):
     )
 
 
+def test_a_server_that_wants_http_1_or_breaks_http_2(project, program):
+    secure_server(project).server_close()
+    project.write(
+        "serve.js",
+        """
+        const read = require("fs").readFileSync, keys = {key: read("key.pem"), cert: read("cert.pem")};
+        // A reply whose only header is `accept-charset`, and one with two statuses.
+        const broken = ["0000010105000000018f", "0000020105000000018888"];
+        require("tls").createServer({...keys, ALPNProtocols: ["h2"]}, socket => {
+          const frames = Buffer.from("000000040000000000" + broken.pop(), "hex");
+          socket.on("error", () => {}).once("data", () => setTimeout(() => socket.write(frames), 100));
+        }).listen(process.argv[3], "127.0.0.1");
+        require("http2").createSecureServer({...keys, allowHTTP1: true}, (request, reply) => {
+          if (request.httpVersion == "2.0") return request.stream.on("error", () => {}).close(13);
+          reply.end(request.httpVersion);
+        }).listen(process.argv[2], "127.0.0.1");
+        """,
+    )
+    outcome = project.run(
+        """
+        targets:
+          old: {url: "https://127.0.0.1:${{ ports.old }}", ca: cert.pem}
+          odd: {url: "https://127.0.0.1:${{ ports.odd }}", ca: cert.pem}
+        services:
+          node: {run: ["${{ env.NODE }}", serve.js, "${{ ports.old }}", "${{ ports.odd }}"], ready: {http: {target: old}}}
+        tests:
+          - {id: pass-write, http: {target: old, json: 1}, expect: {body: "1.1"}}
+          - {id: error-odd, each: {n: [1, 2]}, http: {target: odd}}
+        """,
+        NODE=program("node"),
+    )
+    assert all("the reply is not valid HTTP/2" in outcome.rows[f"error-odd/{n}"]["reason"] for n in (1, 2))
+
+
 def test_a_get_that_may_write_is_not_sent_again(project):
     async def serve(reader, writer):
         while line := await reader.readline():

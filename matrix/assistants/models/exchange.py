@@ -18,7 +18,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.loose import mapping
 from matrix.language.values import MISSING, as_text, parse_json, to_json
 from matrix.results.format import ModelUse
-from matrix.secrets.credentials import NAMED_AS_ONE
+from matrix.secrets.names import NAMED_AS_ONE
 from matrix.wire.client import Reply
 from matrix.wire.codings import Decoder
 from matrix.wire.events import parser_for

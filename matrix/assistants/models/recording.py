@@ -24,7 +24,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.loose import listed, mapping
 from matrix.language.values import MISSING, as_text, json_or_text, parse_json, plural, to_json
 from matrix.results.folder import write_file
-from matrix.secrets.credentials import NAMED_AS_ONE
+from matrix.secrets.names import NAMED_AS_ONE
 from matrix.secrets.vault import HIDDEN, PRIVATE, Vault
 from matrix.wire.events import is_stream
 from matrix.wire.listener import Answer

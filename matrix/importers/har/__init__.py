@@ -8,13 +8,13 @@ from matrix.importers.credentials import Credentials
 from matrix.importers.draft import Draft, Source, is_among, template, unused
 from matrix.importers.har.recording import Exchange, exchanges_of, header
 from matrix.importers.har.rows import Rows
-from matrix.importers.har.sessions import SIGN_IN, Sessions, Way, learn_credentials
+from matrix.importers.har.sessions import Sessions, Way, learn_credentials
 from matrix.importers.har.sifting import own_origin, why_left_out
 from matrix.importers.har.steps import Steps
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Provenance, fields_of
 from matrix.language.errors import UsageError
-from matrix.secrets.credentials import CSRF
+from matrix.secrets.names import CSRF, SIGN_IN
 
 _BAD_CSRF_TOKEN: Final = "(?i)invalid.?(csrf|authenticity)|csrf token (is )?(missing|mismatch|invalid)"
 

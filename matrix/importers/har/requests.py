@@ -11,7 +11,7 @@ from matrix.importers.har.recording import FORM, Exchange, Pairs
 from matrix.importers.har.values import SUFFIX, Sent, path_values
 from matrix.language.names import is_opaque
 from matrix.language.values import MISSING, is_number
-from matrix.secrets.credentials import CSRF
+from matrix.secrets.names import CSRF
 
 Fill = Callable[[Sent], Any]
 """Gives the value to write for one that was sent: itself, or a template."""

@@ -12,7 +12,7 @@ from matrix.importers.har.steps import Steps, capture, is_plain_page
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Given, Sent, fields_of, looks_like_an_id
 from matrix.language.values import as_text, to_json
-from matrix.secrets.credentials import CSRF
+from matrix.secrets.names import CSRF
 
 
 class _Row(Struct, eq=False):

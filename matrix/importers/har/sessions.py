@@ -15,11 +15,9 @@ from matrix.importers.har.requests import says_who
 from matrix.importers.har.values import Given, Sent, fields_of, in_json, looks_like_an_id, path_values, sent_by
 from matrix.language.names import is_opaque
 from matrix.language.values import as_text
-from matrix.secrets.credentials import CSRF
+from matrix.secrets.names import CSRF, SIGN_IN, SIGN_OUT
 
-SIGN_IN = re.compile(r"(?i)log.?[io]n|sign.?in")
 _ISSUES = re.compile(r"(?i)/(sessions?|tokens?|jwt|\w*auth\w*|[\w-]*-auth)(/create)?/?$")
-_SIGN_OUT = re.compile(r"(?i)/[^/]*(log.?o(ut|ff)|sign.?out)[^/]*/?$")
 _NEW_ACCOUNT = re.compile(r"(?i)regist|sign.?up|reset|change|users?/?$|accounts?/?$")
 _NAME = re.compile(r"(^|_)(user_?name|user|login|e_?mail|name|account|identifier|identity|uid|log|client_id|phone)$")
 _BEFORE_A_KEY = re.compile(r"(^|_)(token|key|apikey|secret|password|reset|invite|webhook|verify|confirm)$")
@@ -185,7 +183,7 @@ class Sessions:
     def _sign_out(self, exchange: Exchange) -> bool:
         way = self._current.way if self._current else None
         undoes = way and way.sign_in and exchange.method == "DELETE" and exchange.path == way.sign_in.path
-        if not (undoes or _SIGN_OUT.search(exchange.path)):
+        if not (undoes or SIGN_OUT.search(exchange.path.rstrip("/").rpartition("/")[2])):
             return False
         if way:  # one who did not sign in here must not be signed out by a run
             way.sign_out = way.sign_out or exchange

@@ -10,7 +10,7 @@ from matrix.importers.har.steps import Steps, capture, is_plain_page
 from matrix.importers.har.values import Given, Sent
 from matrix.language.forms import read_page
 from matrix.language.values import as_text, to_json
-from matrix.secrets.credentials import CSRF
+from matrix.secrets.names import CSRF
 
 
 class Users:

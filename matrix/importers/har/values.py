@@ -12,8 +12,8 @@ from matrix.importers.draft import identifier
 from matrix.importers.har.recording import Exchange
 from matrix.language.loose import is_unwieldy
 from matrix.language.names import is_opaque, noun_of
-from matrix.language.values import as_text, is_number, to_json
-from matrix.secrets.credentials import CSRF
+from matrix.language.values import as_text, children, is_number, to_json
+from matrix.secrets.names import CSRF
 
 SUFFIX = re.compile(r"(?s)(.*?)(\.(?:json|html|xml|csv|pdf))?")
 _ID_KEY = re.compile(r"(?:(.*)_)?(?:ids?|pk|uuid|guid|slug|number)")
@@ -93,7 +93,7 @@ def _item(items: list[Any], index: int, wanted: Any) -> tuple[str, bool]:
 def _walk(value: Any, trail: tuple[tuple[Any, Any], ...] = ()) -> Iterator[tuple[tuple[tuple[Any, Any], ...], Any]]:
     """Each scalar, with the containers and keys that lead to it."""
     if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        for key, item in children(value):
             yield from _walk(item, (*trail, (value, key)))
     elif isinstance(value, str) or is_number(value):
         yield trail, value

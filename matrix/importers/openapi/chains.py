@@ -21,7 +21,7 @@ from matrix.language.openapi import Description, Operation
 _A_NAME: Final = "example"
 _MOVES = re.compile(r"(?i)\b(rename|transfer|move)\b")
 """After that, the thing could not be found to be removed."""
-_SIGNS_OUT = re.compile(r"(?i)\b(log|sign)[-_]?(out|off)\b")
+_SIGN_OUT = re.compile(r"(?i)\b(log|sign)[-_]?(out|off)\b")
 
 
 class _Row(Struct, eq=False):
@@ -145,7 +145,7 @@ class Chains:
             needs=[row.id for row in made if row.is_private and not row.within],
             after=[after],
             **{"as": self._existing.owner},
-            setup=[] if self._existing.is_described else [one for one in first if not _SIGNS_OUT.search(str(one))],
+            setup=[] if self._existing.is_described else [one for one in first if not _SIGN_OUT.search(str(one))],
             steps=[{"sweep": target}],
         )
 

@@ -1,7 +1,6 @@
 """The `form` action."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any, Final, NotRequired, TypedDict
 from urllib.parse import urlsplit
 
@@ -88,6 +87,5 @@ ACTION: Final = Action(
     checks={**replies.CHECKS, "cookies": CHECKS["cookies"]},
     default=lambda expect: {"status": None},
     text="body",
-    warm_up=lambda step: import_module("selectolax.lexbor"),
     stand_in=http.answered_by_stand_in(_observe),
 )

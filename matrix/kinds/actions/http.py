@@ -10,7 +10,7 @@ from matrix.expect import absence
 from matrix.expect.checks import Check
 from matrix.expect.graphql import ERRORS
 from matrix.expect.matchers import BOUNDS, Matcher, code_mismatch, mismatch, spelled_mismatch
-from matrix.expect.observation import Observation, Wording
+from matrix.expect.observation import NotJson, Observation, Wording
 from matrix.kinds.context import Context, finish
 from matrix.kinds.descriptors import Action
 from matrix.kinds.drivers import http, operations, pages, replies
@@ -46,13 +46,21 @@ async def _observe(step: HttpStep, context: Context, seen: Observation) -> None:
     elif "race" in request:
         await _race(call, request["race"], context, seen)
     else:
-        await http.fetch(call, context, seen)
+        reply = await http.fetch(call, context, seen)
         absent = {key for key in expect.keys() & CHECKS if CHECKS[key].absent(expect[key])}
+        if reply.unframed and "body" in absent and not _shows_its_end(seen, expect["body"]):
+            why = "the body has no length and no chunks, so a cut would look like its end"
+            seen.doubt(f"{why}; expect its last words too, with `matches: 'WORDS$'`", "a body with no length")
         if absent == {"json"}:
             paths = [path for path, matcher in expect["json"] if absence.of_json(path, matcher)]
             await pages.follow(request, call, context, seen, paths)
         elif absent or step.get("whole"):
             await pages.follow(request, call, context, seen, sweeping=not absent)
+
+
+def _shows_its_end(seen: Observation, matcher: Matcher) -> bool:
+    ends = seen.value("body").rstrip()[-7:].lower() == "</html>" or str(matcher.get("matches")).endswith("$")
+    return ends or not isinstance(seen.value("json"), NotJson)
 
 
 async def _probe(call: Call, context: Context, seen: Observation) -> None:
@@ -196,7 +204,6 @@ ACTION: Final = Action(
     warnings=_warnings,
     only_denies=_expects_refusal,
     effect=http.effect_of,
-    warm_up=lambda step: graphql.asked_by(step.value),
     operation=operations.describe,
     attackable=True,
     stand_in=http.answered_by_stand_in(_observe),

@@ -1,7 +1,6 @@
 """The `mcp` action. The SDK is slow to import, so the driver is loaded only for a run that needs it."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any, Final, TypedDict
 
 from matrix.expect import checks
@@ -63,5 +62,4 @@ ACTION: Final = Action(
     },
     default=lambda expect: {"is_error": {"is": False}},
     effect=lambda request: "write" if "tool" in request else "read",
-    warm_up=lambda step: import_module("matrix.kinds.drivers.mcp"),
 )

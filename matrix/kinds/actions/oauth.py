@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Mapping
-from importlib import import_module
 from secrets import token_urlsafe
 from typing import Any, Final, TypedDict
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from msgspec.structs import replace
 
@@ -19,7 +18,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.fields import PARAMETERS, at_least_one, needs
 from matrix.language.filters import FILTERS, plain
 from matrix.language.forms import Form
-from matrix.language.loose import mapping
+from matrix.language.loose import listed, mapping
 from matrix.language.reader import Map
 from matrix.language.shapes import Either, Field, ListOf, Obj
 from matrix.language.values import as_text, is_number, parse_json
@@ -29,9 +28,13 @@ TOKENS: Final = ("access_token", "refresh_token", "id_token")
 CLAIMS: Final = "claims"
 RENEW_AT: Final = "renew at"
 """Among a sign-in's values: when its access token is about to expire, on the monotonic clock."""
+_OF_THE_GRANT: Final = {
+    *("client_id", "client_secret", "scope", "redirect_uri", "state", "response_type", "grant_type", "code"),
+    *("code_challenge", "code_challenge_method", "code_verifier", "refresh_token"),
+}
 _MARGIN: Final = 60.0
 _ADVICE: Final = {
-    "invalid_client": "check `client_id` and `client_secret`",
+    "invalid_client": "check `client_id` and `client_secret`, and whether this client needs `client_auth: post`",
     "unauthorized_client": "check that this client may use the grant: with `login` it is the authorization code",
     "unsupported_grant_type": "with `login` the grant is the authorization code, and without it client credentials",
     "invalid_scope": "check `scope`",
@@ -75,6 +78,9 @@ class _Grant:
         # The provider's cookies are no credentials of the user's, and it gets none of theirs.
         self.browser = Browser(replace(context, identity=Identity(self._user, Jar(), signing_in=True)), seen)
         self._provider: Mapping[str, Any] = {}
+        pairs = [(name, as_text(one)) for name, value in spec.get("params", {}).items() for one in listed(value)]
+        self._further = f"&{urlencode(pairs, errors='replace')}" if pairs else ""
+        """Providers differ on whether they read these when the user comes or when the token is asked for."""
 
     async def _endpoint(self, key: str, published_as: str) -> str:
         if key in self._spec:
@@ -133,7 +139,7 @@ class _Grant:
             code_challenge=create_s256_code_challenge(verifier),
             code_challenge_method="S256",
         )
-        back = await self._log_in(start)
+        back = await self._log_in(start + self._further)
         answer = dict(parse_qsl(urlsplit(back).query))
         for credential in (verifier, answer.get("code", "")):
             self._vault.mask(credential)
@@ -154,8 +160,11 @@ class _Grant:
 
         url, secret = await self._endpoint("token_url", "token_endpoint"), self._spec.get("client_secret")
         offered = as_text(self._provider.get("token_endpoint_auth_methods_supported", ""))
-        in_body = "client_secret_post" in offered and "client_secret_basic" not in offered
-        method = "none" if not secret else "client_secret_post" if in_body else "client_secret_basic"
+        usual = "post" if "client_secret_post" in offered and "client_secret_basic" not in offered else "basic"
+        method, body = (
+            f"client_secret_{self._spec.get('client_auth', usual)}" if secret else "none",
+            body + self._further,
+        )
         headers = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
         url, signed, body = ClientAuth(self._spec["client_id"], secret, method).prepare("POST", url, headers, body)
         began = time.monotonic()
@@ -216,6 +225,11 @@ def _has_a_grant(spec: Map) -> str | None:
     return None if spec.keys() & {"issuer", "authorize_url"} else "`login` needs `issuer` or `authorize_url`"
 
 
+def _leaves_the_grant_alone(spec: Map) -> str | None:
+    own = mapping(spec.get("params")).keys() & _OF_THE_GRANT
+    return f"`params` cannot set `{min(own)}`, which the grant itself sends" if own else None
+
+
 OAUTH: Final = Field(
     Obj(
         "oauth",
@@ -225,13 +239,19 @@ OAUTH: Final = Field(
             "authorize_url": Field(s.URL, "The authorization endpoint, in place of the issuer's"),
             "client_id": Field(s.FILLED, "The client", required=True),
             "client_secret": Field(s.FILLED, "Its secret, if it has one"),
+            "client_auth": Field(
+                s.one_of("basic", "post"), "How that is sent; by default `basic`, if the provider has it"
+            ),
+            "params": Field(PARAMETERS, "Further parameters for the provider, such as `audience` or `resource`"),
             "scope": Field(Either(text=s.FILLED, items=ListOf(s.FILLED)), "What to ask for, such as `openid orders`"),
             "redirect_uri": Field(s.FILLED, "Where the provider sends the user back to; it is not fetched"),
             "login": Field(PARAMETERS, "Fields for the provider's forms; without it, the grant is client credentials"),
         },
         at_least_one("`oauth`", "issuer", "token_url"),
         needs("login", "redirect_uri"),
+        needs("client_auth", "client_secret"),
         _has_a_grant,
+        _leaves_the_grant_alone,
     ),
     "Sign in with OAuth 2 or OpenID Connect, and send the access token",
 )
@@ -240,6 +260,5 @@ ACTION: Final = Action(
     observe=_observe,
     checks={"granted": Check(None, "granted", lambda value, wanted: [])},
     default=lambda expect: {"granted": True},
-    warm_up=lambda step: import_module("authlib.oauth2"),
     written=False,
 )

@@ -24,6 +24,7 @@ _MUST_NOT_MATCH: Final = r"(?:(?:do|then|else)\s+)?(?:!|(?:el)?if\s+[^!\s])|.*&&
 _NOT_SYNTAX: Final = (
     r"""(?s)<<-? *["']?(\w+).*?\n\t*\1(?=\n|$)|\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|(?<!\S)#[^\n]*|(?<=[&|])\s*\n"""
 )
+_CHAIN_IS_USED: Final = r"\|\||\b(?:if|elif|while|until)\s|[(&]\s*$|\(|&&\s*(?:exit|false|return|break|continue|\{)"
 _NOT_LOST: Final = r"(?:then|do|else|elif)\b|[})]|.*\$\?"
 """What may follow a command whose exit code is used."""
 
@@ -64,13 +65,27 @@ def _loses_a_negation(script: str) -> bool:
     )
 
 
+def _chains(script: str) -> Iterator[list[str]]:
+    """Each `a && b` whose failure `bash -e` goes on after, which is any but the last."""
+    for command, following in pairwise(_commands(script)):
+        if "&&" in command and not re.search(_CHAIN_IS_USED, command) and not re.match(_NOT_LOST, following):
+            bare = re.sub(r"\[\[.*?\]\]", "[", re.sub(r"^(do|then|else)\s", "", command))
+            yield [part.strip() for part in bare.split("&&")]
+
+
+def _loses_a_check(chain: list[str]) -> bool:
+    """`[ … ] && ACTION` is a condition, and a `cd` that fails says so in stderr."""
+    is_a_condition = re.match(_ASKS, chain[0]) and not re.match(rf"{_ASKS}|(grep|diff|cmp)\b", chain[-1])
+    return len(chain) > 1 and not is_a_condition and not all(re.match(r"(cd|mkdir)\b", one) for one in chain[:-1])
+
+
 def _takes_an_error_for_a_no(script: str, expect: Mapping[str, Any], code: int) -> bool:
     """Whether a command that could not do its work would look like one that found nothing."""
     commands = _commands(script)
     asks = any(re.search(_ASKS_AS_A_COMMAND, one) or re.match(_MUST_NOT_MATCH, one) for one in commands)
     in_a_pipe = code != 0 and any(re.search(r"(?<!\|)\|(?!\|)", one) for one in commands)
     excused = "stdout" in expect and any("||" in one for one in commands)
-    return asks or in_a_pipe or excused or bool(re.search(rf"\$\(\s*{_ASKS}", script))
+    return asks or in_a_pipe or excused or any(_chains(script)) or bool(re.search(rf"\$\(\s*{_ASKS}", script))
 
 
 def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[tuple[str, str]]:
@@ -85,6 +100,9 @@ def _doubts(step: ShellStep, code: int, seen: Observation) -> Iterator[tuple[str
         return
     if _loses_a_negation(run):
         yield "`! COMMAND` cannot fail a script unless it comes last; write `! COMMAND || exit 1`", "a `!` that is lost"
+    if any(map(_loses_a_check, _chains(run))):
+        why = "in `A && B`, a failure of A cannot fail a script unless that comes last; put each on its own line"
+        yield why, "an `&&` that is lost"
     if all(line.lstrip()[:1] in ("", "#") for line in run.split("\n")):
         yield "its script is all comment, so nothing ran; YAML's `>` joins lines, and `|` keeps them apart", "comments"
     if "stderr" not in expect and seen.named["stderr"].raw.data.strip() and _takes_an_error_for_a_no(run, expect, code):

@@ -40,5 +40,4 @@ ACTION: Final = Action(
     checks={"json": checks.JSON, "answered": Check(None, "json", lambda rows, _: ())},
     default=lambda expect: {"answered": True},
     declares_writes=lambda step: bool((step.spec["sql"] or {}).get("writes")),
-    warm_up=lambda step: sql.warm_up(),
 )

@@ -13,7 +13,7 @@ from matrix.kinds.drivers import http
 from matrix.language.errors import Inconclusive
 from matrix.language.forms import Control, Form, Page, read_page
 from matrix.language.types import ANONYMOUS
-from matrix.secrets.credentials import PASSWORD
+from matrix.secrets.names import PASSWORD
 from matrix.wire.client import REDIRECTS, Reply
 from matrix.wire.cookies import Cookie
 from matrix.wire.origins import Origin, split_url

@@ -11,8 +11,9 @@ from matrix.kinds.context import Context, Identity, Resources
 from matrix.language.errors import Inconclusive
 from matrix.language.types import ANONYMOUS
 from matrix.language.values import to_json
-from matrix.secrets.credentials import CSRF, NAMED_AS_ONE, REACH
+from matrix.secrets.credentials import REACH
 from matrix.secrets.forms import encode
+from matrix.secrets.names import CSRF, NAMED_AS_ONE
 from matrix.secrets.vault import SEARCHED_FROM, Vault
 from matrix.wire.calls import DEFAULT_HEADERS, Call, basic, build_call
 from matrix.wire.cookies import header_of

@@ -15,8 +15,9 @@ from matrix.language.templates import Scope, Template
 from matrix.language.types import Step
 from matrix.results.access import REFUSALS, origin_key
 from matrix.results.format import RequestResult
+from matrix.secrets.names import SIGN_IN
 
-_SIGN_IN: Final = r"(?i)log[-_]?[io]n|sign[-_]?[io]n|\b(?:o?auth2?|authorize|sso|sessions?)\b"
+_SIGN_IN: Final = rf"{SIGN_IN.pattern}|\b(?:o?auth2?|authorize|sso|sessions?)\b"
 
 
 def own_refusals(step: Step, context: Context) -> Sequence[Mapping[str, Any]]:

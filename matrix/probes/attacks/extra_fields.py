@@ -13,7 +13,7 @@ from matrix.expect.observation import Shown
 from matrix.language import scalars as s
 from matrix.language.loose import listed
 from matrix.language.shapes import Field, ListOf, Obj
-from matrix.language.values import as_text, is_number, made_up_word, to_json
+from matrix.language.values import as_text, is_number, made_up_word, members, to_json
 from matrix.plan.attacks import Candidate
 from matrix.probes import places
 from matrix.probes.data import probes
@@ -46,13 +46,6 @@ def _bare(name: str) -> str:
     return re.sub(r"^is_|^is(?=[A-Z])|[_-]", "", name).lower()
 
 
-def _members(value: Any) -> Iterator[tuple[str, Any]]:
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        if isinstance(key, str):
-            yield key, item
-        yield from _members(item)
-
-
 def _is_like(found: Any, ours: Any) -> bool:
     if isinstance(ours, bool):
         return as_text(found).lower() in (_YES if ours else _NO)
@@ -63,7 +56,7 @@ def _count(document: Any, extra: _Extra) -> int:
     """How often a document has our value."""
     if extra.common:
         name = _bare(extra.name)
-        return sum(_bare(key) == name and _is_like(item, extra.value) for key, item in _members(document))
+        return sum(_bare(key) == name and _is_like(item, extra.value) for key, item in members(document))
     text = document.decode(errors="replace") if isinstance(document, bytes) else as_text(document)
     ours = as_text(extra.value)
     return len(re.findall(rf"(?<![\w.]){re.escape(ours)}(?!\w)", text)) if ours in text else 0
@@ -93,7 +86,7 @@ def _shown(control: Probe) -> dict[str, Any]:
         old = {to_json(item) for item in before} if isinstance(before, list) else set()
         documents.append([item for item in after if to_json(item) not in old] if isinstance(after, list) else after)
     shown: dict[str, Any] = {}
-    for name, value in (pair for document in documents for pair in _members(document)):
+    for name, value in (pair for document in documents for pair in members(document)):
         if not isinstance(value, dict | list):
             shown.setdefault(name, value)
     return shown
@@ -102,7 +95,7 @@ def _shown(control: Probe) -> dict[str, Any]:
 def _of_others(control: Probe, shown: dict[str, Any]) -> Iterator[_Extra]:
     """What the witnesses show in the same field of other records, such as another role's id."""
     values: dict[str, dict[str, Any]] = {}
-    for name, value in (pair for before, _ in control.outcome.readings.values() for pair in _members(before)):
+    for name, value in (pair for before, _ in control.outcome.readings.values() for pair in members(before)):
         plain = isinstance(value, str | int) and not isinstance(value, bool) and not _ITS_OWN_KEY.fullmatch(name)
         if plain and name in shown and value != shown[name] and not _A_TIME.fullmatch(as_text(value)):
             values.setdefault(name, {})[as_text(value)] = value
@@ -192,7 +185,7 @@ async def _try(prober: Prober, place: Place, extra: _Extra, control: Probe, keep
 
 def _shows_the_record(prober: Prober, control: Probe) -> bool:
     """Whether the reply has what was sent, and so would have a field that was kept beside it."""
-    body, fields = control.outcome.seen.value("body"), dict(_members(control.outcome.seen.value("json")))
+    body, fields = control.outcome.seen.value("body"), dict(members(control.outcome.seen.value("json")))
     sent = [place for place in places.values_of(control.request) if place.in_body]
     return any(
         place.name in fields or (len(text := as_text(place.value(control.request))) > 2 and text in body)
@@ -202,7 +195,7 @@ def _shows_the_record(prober: Prober, control: Probe) -> bool:
 
 def _took_its_place(probe: Probe, control: Probe, name: str) -> bool:
     """Whether the reply has our field where the control's has one that the server set."""
-    counts = [sum(key == name for key, _ in _members(one.outcome.seen.value("json"))) for one in (control, probe)]
+    counts = [sum(key == name for key, _ in members(one.outcome.seen.value("json"))) for one in (control, probe)]
     return 0 < counts[0] == counts[1]
 
 
@@ -211,7 +204,7 @@ def _overwrote(probe: Probe, control: Probe, where: str, name: str, ours: Any) -
     witness = where.split("`")[1]
 
     def values(one: Probe, moment: int) -> list[Any]:
-        return [item for key, item in _members(one.outcome.readings[witness][moment]) if key == name]
+        return [item for key, item in members(one.outcome.readings[witness][moment]) if key == name]
 
     added = [len(values(one, 1)) - len(values(one, 0)) for one in (control, probe)]
     return bool(values(control, 1)) and added[0] == added[1] and any(_is_like(item, ours) for item in values(probe, 1))

@@ -18,11 +18,10 @@ from matrix.probes.attacks.telling import Pair, Send, Telling
 from matrix.probes.data import Condition, Sum, probes
 from matrix.probes.places import Place
 from matrix.probes.probing import Alter, AttackKind, Blind, Probe, Prober
-from matrix.secrets.credentials import CSRF
+from matrix.secrets.names import CSRF, PASSWORD
 
 _FOR_A_VALUE: Final = 24
 """About so many probes."""
-_PASSWORD = re.compile(r"(?i)passw|passphrase|secret")
 
 
 def filled(text: str, **blanks: str) -> str:
@@ -183,7 +182,8 @@ class _Injection:
         # `name[$eq]=…` goes only in a read: a server that ignores it has lost a filter.
         if place.part in ("json", "graphql") or (place.part != "path" and prober.reads and len(place.keys) == 1):
             yield self._operator(place)
-        if _PASSWORD.search(place.name) or any(not vault.owners(one) for one in vault.find(value)):
+        named = PASSWORD.search(place.name) or "secret" in place.name.lower()
+        if named or any(not vault.owners(one) for one in vault.find(value)):
             return
         applies = {None: True, "reads": prober.reads, "numbers": bool(re.fullmatch(r"-?[0-9.]+", value))}
         yield from (self._condition(place, one) for one in data.conditions if applies[one.only])

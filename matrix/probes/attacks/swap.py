@@ -23,7 +23,7 @@ from matrix.probes.fixtures import Fixture, NotMade
 from matrix.probes.probing import AttackKind, Blind, Prober
 from matrix.probes.swapping import Held, NothingToSwap, Stage, Swap
 from matrix.results.access import status_of
-from matrix.secrets.credentials import CSRF
+from matrix.secrets.names import CSRF
 
 _IN_A_ROW: Final = 1000
 """Two numbers that a counter gave within one row are no further apart."""

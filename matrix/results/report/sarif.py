@@ -10,7 +10,7 @@ from urllib.parse import quote
 from matrix.results.format import Results, RowResult
 from matrix.results.report import caveats, text
 
-_LEVELS: Final = {"fail": "error", "error": "error", "not_run": "warning", "waived": "note"}
+_LEVELS: Final = {"fail": "error", "error": "error", "not_run": "warning"}
 _DESCRIPTION: Final = 1024
 _TAGS: Final = 20
 _RESULTS: Final = 25_000
@@ -49,7 +49,7 @@ def _result(row: RowResult, index: int, folder: str) -> dict[str, Any]:
     # GitHub reads only this fingerprint. Made from the id, it keeps an alert with its row when lines move.
     fingerprint = hashlib.sha256(row["id"].encode(errors="replace")).hexdigest()[:16]
     heading = f"{text.LABELS[row['verdict']]} {row['id']} {row['title']}".rstrip()
-    result = {
+    return {
         "ruleId": row["id"],
         "ruleIndex": index,
         "level": _LEVELS[row["verdict"]],
@@ -58,9 +58,6 @@ def _result(row: RowResult, index: int, folder: str) -> dict[str, Any]:
         "partialFingerprints": {"matrixRow/v1": row["id"], "primaryLocationLineHash": f"{fingerprint}:1"},
         "properties": {"verdict": row["verdict"]},
     }
-    if row["verdict"] == "waived":
-        result["suppressions"] = [{"kind": "inSource", "justification": row["waiver"]["reason"]}]
-    return result
 
 
 def _category(results: Results) -> str:
@@ -80,6 +77,9 @@ def render(results: Results) -> str:
         ("warning" if label == "CAVEAT" else "note", words)
         for label, words in caveats.in_full(results.get("caveats", []))
     ]
+    # GitHub ignores `suppressions`, and would open an alert for a waived row that was a result.
+    waived = (row for row in results["tests"] if row["verdict"] == "waived")
+    notes += [("note", f"{text.LABELS['waived']} {row['id']}: {text.note_of(row)}") for row in waived]
     if len(rows) > _RESULTS:
         notes.append(("warning", f"{len(rows) - _RESULTS:,} more rows are not green; results.json lists them"))
         rows = rows[:_RESULTS]

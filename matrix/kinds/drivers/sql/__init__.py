@@ -51,10 +51,6 @@ def declare_passwords(context: Context) -> None:
             _url(name, context)
 
 
-def warm_up() -> None:
-    import matrix.kinds.drivers.sql.execution  # noqa: F401
-
-
 async def rows(request: Mapping[str, Any], context: Context, marks_bytes: bool = False) -> list[dict[str, Any]]:
     """If this is cancelled, the database is told to stop."""
     name, resources = request["database"], context.resources
