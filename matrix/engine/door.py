@@ -168,7 +168,8 @@ class Door:
         seen, contents = outcome.seen, {}
         for channel in seen.channels:
             if channel.heading and not channel.ours and channel.heading != "headers":
-                exact = seen.named.get("body bytes") if channel is seen.named.get("body") else None
+                decoded = channel is seen.named.get("body") and isinstance(channel.raw, str)
+                exact = seen.named.get("body bytes") if decoded else None
                 contents[channel.heading] = exact.value.data if exact else content_of(channel)
         received: Received = {"parts": {}}
         for name, content in contents.items():

@@ -83,7 +83,7 @@ def signs(headers: Mapping[str, str], document: Any, text: str) -> list[Sign]:
         listed = bool(outer(document))
         found += [sign for holder in _speaking(document, True) for sign in _signs_of(holder, listed)]
     for name in ("hasNextPage", "has_next_page"):
-        if f'"{name}"' in text:
+        if name in text:
             found += [Sign(name, True) for value in query(f"$..{name}").all(document) if value is True]
     return found
 

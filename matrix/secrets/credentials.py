@@ -161,6 +161,8 @@ _BASE64 = re.compile(
     rb"(?:(?<=[A-Za-z0-9+/]{60})(?:\r?\n|(?:\\r)?\\n)[A-Za-z0-9+/]++(?![ :]))*+(?:=|%3[Dd]){0,2}"
 )
 _URL_SAFE: Final = bytes.maketrans(b"-_", b"+/")
+_ENDS_A_NAME = re.compile(rb"""(?i)(?:(?:ord|d|rase)\d?|[-_]?key)?(?:[\\"'=:>&\r\n]|\s+[\w:-]*\s*[=:>])""")
+"""What must follow the anchor of a name. It spares `token_count` and prose the slower expressions."""
 _LEAD: Final = 64
 """How far before its anchor a match may begin."""
 
@@ -170,10 +172,11 @@ Found = tuple[int, int, bool]
 
 
 @cache
-def _anchors() -> Needles[_Kind]:
-    needles = Needles[_Kind]()
-    for kind in _KINDS:
-        needles.add(kind.anchors, kind)
+def _anchors() -> Needles[tuple[bool, list[_Kind]]]:
+    """Each with whether it is part of a name, and the kinds that have it."""
+    needles = Needles[tuple[bool, list[_Kind]]]()
+    for anchor in {anchor for kind in _KINDS for anchor in kind.anchors}:
+        needles.add([anchor], (anchor in _NAME_ANCHORS, [kind for kind in _KINDS if anchor in kind.anchors]))
     return needles
 
 
@@ -192,13 +195,14 @@ def _search(data: Bytes) -> Sequence[Found]:
     """One pass finds the anchors, and each kind's expression is tried only there."""
     done: dict[_Kind, int] = {}
     found = []
-    for anchor, _, kind in _anchors().matches(data.lower()):
-        while (start := done.get(kind, 0)) <= anchor and (
-            match := _nearby(kind).match(data, max(start, anchor - _LEAD))
-        ):
-            done[kind] = match.end()
-            for value in _COOKIE_VALUE.finditer(data, *match.span(1)) if kind.pairs else [match]:
-                found.append((*value.span(1), kind.by_place))
+    for anchor, end, (in_a_name, kinds) in _anchors().matches(data.lower()):
+        for kind in kinds if not in_a_name or _ENDS_A_NAME.match(data, end) else ():
+            while (start := done.get(kind, 0)) <= anchor and (
+                match := _nearby(kind).match(data, max(start, anchor - _LEAD))
+            ):
+                done[kind] = match.end()
+                for value in _COOKIE_VALUE.finditer(data, *match.span(1)) if kind.pairs else [match]:
+                    found.append((*value.span(1), kind.by_place))
     return found
 
 

@@ -49,10 +49,9 @@ class Vault:
         self.reach = credentials.REACH
         self.warnings: list[str] = []
         self._forms, self._aliases, self._masks = Needles[Form](), Needles[Form](), Needles[str]()
-        self._halves = Needles[tuple[str, int]]()
-        """Each half of a declared secret, with the secret and where in it the half begins."""
-        self._respelled = Needles[str]()
-        """Each long declared secret and each private word, in another letter case."""
+        self._likenesses = Needles[tuple[str, int | None]]()
+        """Each half of a long declared secret, with where in it the half begins; and with None, such a secret or a
+        private word in another letter case. They share one pass over the data."""
         self._stumps, self._stems = cuts.Stumps(), set[str]()
         self._meaning: dict[str, str] = {}
         """The secret that each alias gives away."""
@@ -84,10 +83,10 @@ class Vault:
             if len(value) >= SEARCHED_FROM and not name.startswith(PRIVATE):
                 self._index(rarer_forms_of(value), self._forms)
             if len(value) >= DISGUISED_FROM and _OPAQUE.fullmatch(value):
-                self._respelled.add(map(encode, {value.lower(), value.upper()} - {value}), value)
+                self._likenesses.add(map(encode, {value.lower(), value.upper()} - {value}), (value, None))
                 middle = len(value) // 2
-                self._halves.add([encode(value[:middle])], (value, 0))
-                self._halves.add([encode(value[middle:])], (value, middle))
+                self._likenesses.add([encode(value[:middle])], (value, 0))
+                self._likenesses.add([encode(value[middle:])], (value, middle))
         if canary:
             self.canaries.add(value)
         if value not in self.names:
@@ -105,7 +104,7 @@ class Vault:
                 self._alias(value, line.strip())
             if name.startswith(PRIVATE):  # pages show what people wrote in capitals, or as a title
                 for respelled in {value.upper(), value.title()} - {value}:
-                    self._respelled.add([encode(respelled)], value)
+                    self._likenesses.add([encode(respelled)], (value, None))
             if token := _JWT.fullmatch(value):  # its other parts can be guessed
                 self._alias(value, token[1])
         if name not in self.names[value]:
@@ -200,9 +199,8 @@ class Vault:
         spans = _occurrences(self._forms, data) + self._stumps.spans(data)
         if self._meaning:
             spans += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
-        for start, _, half in self._halves.matches(data):
-            spans.append(_grown(data, start, *half))
-        spans += self._respelled.matches(data)
+        for start, end, (value, offset) in self._likenesses.matches(data):
+            spans.append((start, end, value) if offset is None else _grown(data, start, value, offset))
         if self._stems:
             spans = [(low, _past_letters(data, high) if one in self._stems else high, one) for low, high, one in spans]
         for start, end, _ in credentials.credentials_in(data):
@@ -220,9 +218,10 @@ class Vault:
 
     def mostly(self, data: Bytes) -> set[str]:
         """The declared secrets of which the data shows the greater part, or all in another letter case."""
-        parts = [_grown(data, start, *half) for start, _, half in self._halves.matches(data)]
+        alike = self._likenesses.matches(data)
+        parts = [_grown(data, start, value, offset) for start, _, (value, offset) in alike if offset is not None]
         parts += [(start, end, self._meaning[text]) for start, end, text in _occurrences(self._aliases, data)]
-        found = {value for _, _, value in self._respelled.matches(data)}
+        found = {value for _, _, (value, offset) in alike if offset is None}
         if not parts:
             return found
         wholes = _occurrences(self._forms, data) + self._near_copies.matches(data)
