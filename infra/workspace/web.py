@@ -72,7 +72,7 @@ class App:
         """Every request but the operator's own, whether or not it was served."""
         self.route("GET /healthz", None)(lambda _: {"service": name, "status": "ok"})
         self.route("GET /admin/log")(lambda _: {"log": "\n".join(list(LOG))})
-        self.route("GET /admin/calls")(lambda _: {"calls": self.calls})
+        self.route("GET /admin/calls")(lambda _: {"calls": (calls := list(self.calls)), "total": len(calls)})
 
     def route(self, route: str, token: str | None = "INTERNAL_TOKEN") -> Callable[[Handler], Handler]:
         """A route needs the internal token unless it says otherwise."""

@@ -26,7 +26,10 @@ def imported(tmp_path):
             pytest.fail(f"{error}\n{rows.text}")
         rows.file = read_yaml(rows.text, "out")
         assert "strict" not in rows.file.get("proof", {})
-        assert list(rows.file["profiles"].items()) == [("read-only", {"read_only": True}), ("sandbox", {})]
+        assert list(rows.file["profiles"].items()) == [
+            ("read-only", {"read_only": True}),
+            ("sandbox", {"disposable": True}),
+        ]
         assert ("--profile sandbox" in rows.text.replace("\n# ", " ")) == any(
             "writes" in row for row in rows.file["tests"]
         )

@@ -93,7 +93,7 @@ def delete(request: Request) -> Any:
 
 @app.route("GET /admin/cards")
 def everything(_: Request) -> Any:
-    return {"cards": list(cards.values())}
+    return {"cards": list(cards.values()), "total": len(cards)}
 
 
 main = app.serve
