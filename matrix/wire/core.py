@@ -52,7 +52,7 @@ class OneConnection(httpx.AsyncBaseTransport):
         tls: ssl.SSLContext | None,
         http2: bool,
         proxy: httpcore2.Proxy | None,
-        network: httpcore2.AsyncNetworkBackend,
+        network: httpcore2.AsyncNetworkBackend | None = None,
     ) -> None:
         pool = httpcore2.AsyncConnectionPool(
             ssl_context=tls, proxy=proxy, http2=http2, keepalive_expiry=_IDLE_SECONDS, network_backend=network

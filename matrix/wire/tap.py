@@ -65,8 +65,8 @@ class _Frames:
 
     def _take_headers(self, stream: int, asides: list[bytes]) -> None:
         fields: list[Any] = list(self._decoder.decode(self._block, raw=True))
-        status, self._block = dict(fields).get(b":status", b""), b""
-        if stream != self._answered and not status.isdigit():  # httpcore2 would take it for a 200
+        status, self._block = b" ".join(value for name, value in fields if name == b":status"), b""
+        if stream != self._answered and not status.isdigit():  # httpcore2 would take none for a 200
             raise Inconclusive(NOT_HTTP2)
         if status >= b"2":
             self._answered = stream

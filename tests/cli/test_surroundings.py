@@ -50,7 +50,9 @@ def test_a_reader_that_does_not_read_holds_no_row_up(project):
 
 def test_a_full_disk_leaves_no_claim_and_still_cleans_up(project):
     project.declare(
-        "tests: [{id: a, shell: seq 5000}, {id: b, needs: [a], shell: 'true', finally: [{shell: touch cleaned}]}]"
+        "tests: [{id: a, description: LONG, shell: 'true'}, {id: b, needs: [a], shell: 'true', finally: [{shell: touch cleaned}]}]".replace(
+            "LONG", "word " * 5000
+        )
     )
     project.matrix("keygen", "k")
     outcome = project.call("bash", "-c", "ulimit -f 12; matrix prove --key k.key --out out")

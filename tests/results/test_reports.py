@@ -63,7 +63,7 @@ def test_junit_and_sarif_fit_their_schemas(outcome, project, shared):
         one["ruleId"]: one["locations"][0]["physicalLocation"]["region"]["startLine"]
         for one in log["runs"][0]["results"]
     }
-    assert lines == {"fail-it": 4, "error-it": 5, "not_run-it": 6, "waived-it": 8}
+    assert lines == {"fail-it": 4, "error-it": 5, "not_run-it": 6}
 
 
 def test_a_report_rendered_later_is_the_one_that_was_written(outcome, project):

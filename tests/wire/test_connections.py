@@ -186,8 +186,8 @@ def test_a_server_that_wants_http_1_or_breaks_http_2(project, program):
         "serve.js",
         """
         const read = require("fs").readFileSync, keys = {key: read("key.pem"), cert: read("cert.pem")};
-        // A reply whose only header is `accept-charset`, and one with two statuses.
-        const broken = ["0000010105000000018f", "0000020105000000018888"];
+        // A reply whose only header is `accept-charset`, one with two statuses, and a window that overflows.
+        const broken = ["0000010105000000018f", "0000020105000000018888", "0000040800000000007fffffff"];
         require("tls").createServer({...keys, ALPNProtocols: ["h2"]}, socket => {
           const frames = Buffer.from("000000040000000000" + broken.pop(), "hex");
           socket.on("error", () => {}).once("data", () => setTimeout(() => socket.write(frames), 100));
@@ -207,11 +207,11 @@ def test_a_server_that_wants_http_1_or_breaks_http_2(project, program):
           node: {run: ["${{ env.NODE }}", serve.js, "${{ ports.old }}", "${{ ports.odd }}"], ready: {http: {target: old}}}
         tests:
           - {id: pass-write, http: {target: old, json: 1}, expect: {body: "1.1"}}
-          - {id: error-odd, each: {n: [1, 2]}, http: {target: odd}}
+          - {id: error-odd, each: {n: [1, 2, 3]}, http: {target: odd}}
         """,
         NODE=program("node"),
     )
-    assert all("the reply is not valid HTTP/2" in outcome.rows[f"error-odd/{n}"]["reason"] for n in (1, 2))
+    assert all("the reply is not valid HTTP/2" in outcome.rows[f"error-odd/{n}"]["reason"] for n in (1, 2, 3))
 
 
 def test_a_get_that_may_write_is_not_sent_again(project):

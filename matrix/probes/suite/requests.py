@@ -11,8 +11,8 @@ from matrix.language.loose import is_unwieldy, mapping
 from matrix.language.types import ANONYMOUS, Request
 from matrix.language.values import MIB, as_text, parse_json
 from matrix.probes import places
-from matrix.secrets.credentials import CSRF
 from matrix.secrets.forms import encode
+from matrix.secrets.names import CSRF
 from matrix.wire.bodies import parts_of
 from matrix.wire.relay import Passing
 

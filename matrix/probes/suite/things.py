@@ -17,7 +17,7 @@ from matrix.language.values import as_text
 from matrix.probes import places
 from matrix.probes.places import Place
 from matrix.probes.swapping import TELLING, is_a_time, texts_in
-from matrix.secrets.credentials import CSRF
+from matrix.secrets.names import CSRF
 
 NAMES: Final = ("name", "slug", "username", "login", "handle")
 """The fields that may hold an id which the client chose."""
