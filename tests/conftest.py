@@ -51,6 +51,8 @@ def program():
             os.environ["PATH"],
             "/usr/sbin",
             str(tools / "gitea/bin"),
+            str(tools / "suites/node_modules/.bin"),
+            str(tools / "suites/venv/bin"),
         ]
     )
 

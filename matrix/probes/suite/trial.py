@@ -73,6 +73,16 @@ def written_in(seen: Observation, written: set[str]) -> str | None:
     return None
 
 
+def _leads_alike(variant: Outcome, own: Outcome) -> bool:
+    """A write that worked is often answered with a redirect."""
+    answers = [(one.seen.value("status"), one.seen.value("headers").get("location")) for one in (variant, own)]
+    return (
+        answers[0] == answers[1]
+        and answers[0][0] in (302, 303)
+        and bool(own.seen.sent and own.seen.sent.effect == "write")
+    )
+
+
 class Trial:
     def __init__(self, passage: Passage, users: Users, twins: Mapping[str, Twins], shared: bool) -> None:
         """With `shared`, the operation is open to every user who is signed in."""
@@ -164,6 +174,18 @@ class Trial:
                 denials.conclude()
         for tried in self.tried:
             for outcome in tried.outcomes:
+                if (
+                    outcome.request
+                    and outcome.verdict == "error"
+                    and passage.worked
+                    and _leads_alike(outcome, passage.own)
+                ):
+                    where = Shown(outcome.seen.value("headers").get("location"))
+                    outcome.findings = [
+                        broken(
+                            f"{tried.sender} got through: it was sent on to ", where, ", as the suite was", key="denied"
+                        )
+                    ]
                 if outcome.request and outcome.verdict != "fail":
                     self._look_for_texts(tried.sender, outcome)
                 if outcome.request and outcome.verdict == "fail":
