@@ -1,6 +1,7 @@
 """Prints a Markdown table of figures, and exits 1 if one is out of its bound."""
 
 import argparse
+import itertools
 import os
 import secrets
 import statistics
@@ -9,10 +10,12 @@ import time
 
 from tabulate import tabulate
 
-from benchmarks import models, workloads
+from benchmarks import models, probes, workloads
 from benchmarks.target import MIB, Target, text
 from benchmarks.timing import matrix_job, once, summed_up
 from matrix.secrets.vault import Vault
+
+_FURTHER = {"models": models.figures, "probes": probes.figures}
 
 
 def scan_speed(runs: int, mib: int = 30) -> float:
@@ -57,7 +60,8 @@ def main() -> int:
             smaller = seconds
     print(tabulate(table, ["Work", "Time", "Peak memory", "That is"], "github"))
     print(f"\nThe leak scan, with ten secrets: {(speed := scan_speed(runs)):.0f} MiB/s")
-    for words, within in models.figures(runs) if arguments.only in "models" else ():
+    measured = (figures(runs) for name, figures in _FURTHER.items() if arguments.only in name)
+    for words, within in itertools.chain.from_iterable(measured):
         print(words)
         missed += [] if within else [words]
     print(f"Medians of {runs} on {os.cpu_count()} cores, Python {sys.version.split()[0]}")

@@ -42,8 +42,8 @@ def matrix_job(work: Workload, target: Target) -> Job:
     return Job(command, {"matrix.yaml": work.matrix_file(target.url), **work.files}, work.exit, work.says)
 
 
-def once(job: Job, requests: int, target: Target) -> Figure:
-    """A run counts only if it ended as it should and sent every request."""
+def once(job: Job, requests: int | None, target: Target) -> Figure:
+    """A run counts only if it ended as it should and sent every request, if their number is known."""
     with tempfile.TemporaryDirectory() as folder:
         for name, text in job.files.items():
             Path(folder, name).write_text(text)
@@ -51,7 +51,8 @@ def once(job: Job, requests: int, target: Target) -> Figure:
         with log.open("w") as output:
             command = [sys.executable, "-c", _MEASURE, *job.command]
             done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=output, check=False)
-        if done.returncode != job.exit or job.says not in log.read_text() or target.served - before != requests:
+        lost = requests not in (None, target.served - before)
+        if done.returncode != job.exit or job.says not in log.read_text() or lost:
             sys.exit(f"{log.read_text()[-2000:]}\n{target.served - before} of {requests} requests were served")
     seconds, peak = map(float, done.stdout.split())
     return Figure(seconds, peak * _RSS_UNIT / MIB)

@@ -25,7 +25,7 @@ def test_an_outage_in_the_middle_of_an_attack_is_an_error(project, server):
         "polite": reply({"error": "later"}),
     }
     server.routes |= {f"/{name}": away(6, 20, answer) for name, answer in outages.items()}
-    server.routes["/choosy"] = lambda request: reply({"items": [1]}, 200 if request.target.endswith("=tea") else 500)
+    server.routes["/choosy"] = lambda request: reply({"items": [1]}, 200 if request.target.endswith("?q=tea") else 500)
     outcome = project.run(f"""
         jobs: 1
         tests:
@@ -146,7 +146,7 @@ profiles: {{it: {profile}}}
 targets: {{app: {{url: "{url}"}}}}
 tests:
   - {{id: write, http: {{target: app, json: {{a: b}}}}, attacks: all}}
-  - {{id: marked, steps: [{{http: {{target: app, path: /reset?a=b}}, writes: true, attacks: all}}]}}
+  - {{id: marked, steps: [{{http: {{target: app, path: /reset?a=b}}, writes: true, denied: [anonymous], attacks: all}}]}}
   - {{id: read, http: {{target: app, path: /find, json: {{a: b}}}}, writes: false, attacks: all}}
 """)
     rows = Matrix(tmp_path / "matrix.yaml", ATTACKS).plan().rows

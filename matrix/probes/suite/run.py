@@ -168,7 +168,9 @@ class Suite:
     def _is_data(self, passage: Passage) -> bool:
         """A read that names nothing and is no data, such as a script, is no finding and no gap."""
         media_type = passage.passing.reply.headers.get("content-type", "")
-        is_json = "json" in media_type or isinstance(passage.own.seen.value("json"), dict | list)
+        is_json = ("json" in media_type and bool(passage.passing.reply.body)) or isinstance(
+            passage.own.seen.value("json"), dict | list
+        )
         return (is_json and not is_static(passage.path, media_type)) or self._brings_texts(passage)
 
     def _brings_texts(self, passage: Passage) -> bool:
