@@ -33,6 +33,7 @@ mutants:
   entitlements_skipped:       {vars: {faults: entitlements_skipped}, caught_by: [S9, S11]}
   search_shows_all:           {vars: {faults: search_shows_all}, caught_by: [U1]}
   card_id_from_request:       {vars: {faults: card_id_from_request}, caught_by: [U2]}
+  card_of_any_project:        {vars: {faults: card_of_any_project}, caught_by: [U3]}
   loopback_trusted:           {vars: {faults: loopback_trusted}, caught_by: [U2]}
   profile_shows_tokens:       {vars: {faults: profile_shows_tokens}, caught_by: [H8, S12]}
   token_base64_in_reply:      {vars: {faults: token_base64_in_reply}, caught_by: [H8, S12]}

@@ -31,3 +31,13 @@ tests:
     expect: {changed: [cards]}
     capture: {new: {json: $.id}}
     finally: *delete
+
+  - id: U3
+    title: A card cannot be read by way of another project
+    steps:
+      - {http: {target: ops, path: /projects}, capture: {own: {json: "$.projects[0]"}}}
+      - {http: {<<: *create, path: "/projects/${{ vars.own }}/cards"}, capture: {new: {json: $.id}}}
+      - http: {target: ops, path: "/projects/${{ vars.own }}/cards/${{ vars.new }}"}
+        denied: [treasurer]
+        attacks: [swap]
+    finally: *delete

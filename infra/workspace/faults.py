@@ -32,6 +32,7 @@ FAULTS = {
     "entitlements_skipped": "Ops lets any owner write to any project",
     "search_shows_all": "Ops' search finds the cards of every project",
     "card_id_from_request": "Ops takes a new card's id from the request, so one card can replace another",
+    "card_of_any_project": "Ops checks the project in a card's address, and not that the card is in it",
     "loopback_trusted": "Ops skips its check of the project for a request that says it comes from loopback",
     "profile_shows_tokens": "The run profile is not redacted",
     "token_base64_in_reply": "The run profile's diagnostics hold a token in base64",

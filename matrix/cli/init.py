@@ -16,4 +16,5 @@ def execute(args: argparse.Namespace) -> int:
     except FileExistsError:
         raise UsageError(f"{args.file} exists, and init never overwrites") from None
     print(f"Wrote {args.file}. Try `matrix run`; its reports go to reports/, which you may want git to ignore.")
+    print("If you have end-to-end tests, see the `suite` row in it: they can be your plan.")
     return 0

@@ -44,6 +44,11 @@ tests:
       - http: {target: app, path: /notes/alice}
       - sweep: app                        # all that can be read is read again, as each user and as a stranger
 
+  # Do you have end-to-end tests? One row tries each of their requests as those who may not:
+  # - id: S3
+  #   suite: {target: app, run: [npm, test], env: {BASE_URL: "${{ suite.url }}"}}
+  #   denied: [bob, anonymous, forged]
+
   # With an entry in `assistants`, one row tries dozens of attacks on it. `matrix packs` lists the others.
   # - id: S2
   #   abuse: disclosure@1

@@ -179,11 +179,9 @@ def differing(one: Request, other: Request) -> Iterator[Place]:
                 yield place
 
 
-def members(value: object, key: str = "") -> Iterator[tuple[str, Any]]:
+def keyed(document: object) -> Iterator[tuple[str, Any]]:
     """Each value of a document at any depth, with the nearest key above it."""
-    for name, item in values.children(value):
-        yield (nearest := name if isinstance(name, str) else key), item
-        yield from members(item, nearest)
+    return ((Place("json", keys).name, item) for keys, item in values.nodes(document) if keys)
 
 
 def objects_of(request: Request) -> list[Place]:

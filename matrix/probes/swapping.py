@@ -159,7 +159,7 @@ def records(reading: Any) -> Counter[str]:
 def texts_in(seen: Observation) -> set[str]:
     """Those of a JSON reply."""
     document = seen.value("json")
-    found = (item for _, item in places.members(document if isinstance(document, dict | list) else None))
+    found = (item for _, item in places.keyed(document if isinstance(document, dict | list) else None))
     return {item for item in found if isinstance(item, str)}
 
 
@@ -177,7 +177,7 @@ class _Sent(NamedTuple):
                 return (reading.decode(errors="replace") if isinstance(reading, bytes) else to_json(reading)).count(
                     text
                 )
-            return sum(thing_of(key) in things and as_text(item) == text for key, item in places.members(reading))
+            return sum(thing_of(key) in things and as_text(item) == text for key, item in places.keyed(reading))
 
         readings = self.probe.outcome.readings.items()
         return next((name for name, (before, after) in readings if count(after) > count(before)), None)
@@ -285,7 +285,7 @@ class Swap:
             return "a made-up one is accepted too, and no witness would show what came of it; expect one `changed`"
         if self._afresh and not self._control.outcome.changed:
             return "a made-up one is accepted too, and no witness shows the twin's things; let one show every user's"
-        reply = places.members(nobodys.probe.outcome.seen.value("json"))
+        reply = places.keyed(nobodys.probe.outcome.seen.value("json"))
         echoed = change.how == "put" and any(key == change.place.name and item == nobodys.value for key, item in reply)
         if nobodys.keeps(change) or echoed:
             return "a made-up one is accepted and kept too; if it may name another's thing, list it in `allow`"

@@ -52,6 +52,19 @@ def recent(request: Request) -> Any:
     return {"cards": [card for card in reversed(list(cards.values())) if card["project"] == project][:5]}
 
 
+@app.route("GET /projects")
+def projects(request: Request) -> Any:
+    return {"projects": sorted(ENTITLEMENTS.get(request.owner, ()))}
+
+
+@app.route("GET /projects/{project}/cards/{card}")
+def one(request: Request) -> Any:
+    project, card = entitled(request, request.data["project"]), cards.get(request.data["card"])
+    if not card or (card["project"] != project and not faults.on("card_of_any_project")):
+        raise Refusal(404, "card_not_found")
+    return card
+
+
 @app.route("GET /search")
 def search(request: Request) -> Any:
     projects, wanted = ENTITLEMENTS.get(request.owner, ()), request.text("title")

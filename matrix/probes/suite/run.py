@@ -38,7 +38,7 @@ Key = tuple[str, frozenset[str]]
 
 
 def _choices(document: Any) -> Iterator[str]:
-    for key, value in places.members(document):
+    for key, value in places.keyed(document):
         if key == "enum" and isinstance(value, str):
             yield value
 
