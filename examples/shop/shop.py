@@ -85,7 +85,8 @@ def answer(method: str, path: str, body: Any, authorization: str) -> tuple[int, 
         case "POST", ["logout"] if user != "staff":
             return 200, {"left": tokens.pop(authorization)}
         case "GET", ["orders"]:
-            return 200, {"orders": [one for one, owner in zip(orders, owners, strict=True) if user in (owner, "staff")]}
+            theirs = [one for one, owner in zip(orders, owners, strict=True) if user in (owner, "staff")]
+            return 200, {"orders": theirs, "total": len(theirs)}
         case "GET", ["orders", number] if number.isdecimal() and 0 < int(number) <= len(orders):
             if user in (owners[int(number) - 1], "staff") or BUG == "any_owner":
                 return 200, orders[int(number) - 1]

@@ -126,7 +126,7 @@ class Readings:
             if where == "query" and not {"integer", "number"}.isdisjoint(listed(schema.get("type", "integer"))):
                 for way, names in _PAGING.items():
                     if re.fullmatch(names, re.sub("[^a-z]", "", name.lower())):
-                        return {**request, "pages": {way: name}}
+                        return {**request, "pages": {way: name, "described": True}}
         return request
 
     def _described(self) -> Iterator[Reading]:

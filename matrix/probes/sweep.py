@@ -127,7 +127,8 @@ class Sweep:
             elif request["access"] == "refused" and name != ANONYMOUS:
                 self._seen.relies_on.append({"kind": "user", "name": name})
             if seen.may_go_on:
-                self._seen.doubt(f"in {reading.route}, {seen.may_go_on}", f"the list of {reading.route}")
+                why = f"in {reading.route}, {seen.may_go_on}, or list the route in the sweep's `except`"
+                self._seen.doubt(why, f"the list of {reading.route}")
             self._seen.relies_on += seen.relies_on
         self._troubled[outcome.verdict] += 1
         if outcome.verdict == "pass" or self._troubled[outcome.verdict] > _IN_FULL:

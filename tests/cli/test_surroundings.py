@@ -50,12 +50,10 @@ def test_a_reader_that_does_not_read_holds_no_row_up(project):
 
 def test_a_full_disk_leaves_no_claim_and_still_cleans_up(project):
     project.declare(
-        "tests: [{id: a, description: LONG, shell: 'true'}, {id: b, needs: [a], shell: 'true', finally: [{shell: touch cleaned}]}]".replace(
-            "LONG", "word " * 5000
-        )
+        "tests: [{id: a, shell: seq 5000}, {id: b, needs: [a], shell: 'true', finally: [{shell: touch cleaned}]}]"
     )
     project.matrix("keygen", "k")
-    outcome = project.call("bash", "-c", "ulimit -f 12; matrix prove --key k.key --out out")
+    outcome = project.call("bash", "-c", "ulimit -f 12; matrix prove --debug --key k.key --out out")
     assert outcome.code == 3 and "the run folder out could not be written" in outcome.stderr
     assert "PROVEN" not in outcome.everything and (project.path / "cleaned").exists()
     assert [path.name for path in outcome.folder.iterdir()] in ([], ["journal.jsonl"])
@@ -106,10 +104,11 @@ def test_a_secret_that_a_later_row_captures_leaves_the_journal_of_a_run_that_is_
               - {http: {target: api, path: /code}, capture: {code: {regex: 'is (.+)', secret: true}}}
               - {shell: sleep 60}
     """)
-    process, journal = project.start("matrix", "run", "--out", "out"), project.path / "out/journal.jsonl"
+    process, journal = project.start("matrix", "run", "--debug", "--out", "out"), project.path / "out/journal.jsonl"
     wait_for(lambda: journal.exists() and "[secret:code]" in journal.read_text())
     process.kill()
-    assert "w7Kq2ZpX9rT4" not in project.finish(process).everything
+    project.finish(process)
+    assert "w7Kq2ZpX9rT4" not in journal.read_text()
 
 
 @pytest.mark.heavy

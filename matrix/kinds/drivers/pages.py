@@ -63,6 +63,10 @@ def _signs(page: Observation) -> list[lists.Sign]:
     return lists.signs(page.value("headers"), page.value("json"), page.value("body"))
 
 
+def _is_a_link(sign: lists.Sign) -> bool:
+    return isinstance(sign.value, str) and bool(sign.name == "Link" or re.match(r"https?://|[/?]", sign.value))
+
+
 def _next(call: Call, how: Mapping[str, str] | None, page: Observation, read: int) -> Call | None:
     signs, at = _signs(page), max(read, lists.whole_number(_parameters(call).get("page")) or 0)
     counted = None if signs else lists.counts_more_pages(page.value("headers"), page.value("json"), at)
@@ -76,11 +80,10 @@ def _next(call: Call, how: Mapping[str, str] | None, page: Observation, read: in
         onward = int(onward) + 1 if counted or signs else None
     if how and onward not in (None, "", False):
         return _with(call, how["param"], onward)
-    for name, value in signs:
-        if isinstance(value, str) and (name == "Link" or re.match(r"https?://|[/?]", value)):
-            if (following := call.redirected(307, value)).origin != call.origin:
-                raise Inconclusive(f"it has a next page on another origin, {following.origin}; {_ADVICE}")
-            return following
+    for link in filter(_is_a_link, signs):
+        if (following := call.redirected(307, link.value)).origin != call.origin:
+            raise Inconclusive(f"it has a next page on another origin, {following.origin}; {_ADVICE}")
+        return following
     if signs:
         raise Inconclusive(f"its `{signs[0].name}` says that it has a next page, which cannot be followed; {_ADVICE}")
     if counted:
@@ -195,6 +198,8 @@ async def follow(
     how = request["pages"] if "pages" in request else context.scope.render(target.get("pages"))
     if how is False or not 200 <= seen.value("status") < 300:
         return
+    if how and how.get("described") and any(map(_is_a_link, _signs(seen))):  # the reply knows better
+        how = None
     numbered = how and "cursor" not in how
     if numbered and (call.effect != "read" or ("pages" not in request and isinstance(seen.value("json"), NotJson))):
         how = numbered = None
