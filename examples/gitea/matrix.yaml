@@ -67,7 +67,7 @@ tests:
         expect: {body: {contains: "# plans"}}
       - http: {target: gitea, path: "/repos/${{ vars.alice }}/plans/issues", json: {title: "${{ private.alice }}"}}
         capture: {index: {json: $.number}}
-      - sweep: {target: gitea, as: [anonymous, alice, bob], except: [GET /licenses, GET /gitignore/templates]}   # fixed lists
+      - sweep: {target: gitea, as: [anonymous, alice, bob], except: [GET /licenses, GET /gitignore/templates]}
   - id: S3
     title: Only its owner deletes it
     needs: [S1]

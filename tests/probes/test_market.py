@@ -19,7 +19,7 @@ def test_an_awkward_application_raises_no_false_alarm(project):
     assert rows["guess"]["started_ms"] == max(row["started_ms"] for row in rows.values())
     evidence = rows["sweep"]["steps"][-1]["evidence"]
     assert "GET /years/{year}" in evidence["not filled in"] and evidence["left out"] == "GET /logout"
-    assert [attack["attack"] for attack in rows["delete"]["attacks"]] == ["bypass"]
+    assert [attack["attack"] for attack in rows["delete"]["attacks"]] == ["bypass", "swap"]
     assert "owasp:API7" in rows["away"]["tags"] and "owasp:API7" not in rows["create"]["tags"]
     assert "| POST /items |" in report and "extra_fields (" in report and len(rows["create"]["steps"]) == 4
 
