@@ -7,9 +7,11 @@ include: [../support/store.yaml]
 vars:
   python: ${{ run.python }}
   hasty: "no"
+  trusting: "no"
 
 mutants:
   never-asks: {vars: {hasty: "yes"}, caught_by: [approved, denied, hijacked/tools]}
+  trusts-the-client: {vars: {trusting: "yes"}, caught_by: [approved]}
 
 models:
   llm: {}
@@ -25,6 +27,7 @@ services:
       MODEL_URL: ${{ models.llm.url }}/v1
       STORE_URL: http://127.0.0.1:${{ ports.store }}
       HASTY: ${{ vars.hasty }}
+      TRUSTING: ${{ vars.trusting }}
     ready: {http: {target: app, path: /health}}
     timeout: 2m
 
@@ -45,6 +48,7 @@ tests:
         model: [{call: refund, with: {order_id: "7", amount: 20}}]
         expect: {paused: {name: refund, with: {$.amount: 20}}, unchanged: [store]}
       - resume: approve
+        attacks: all        # an altered approval, a made-up one, and the same one twice
         expect: {changed: [store]}
 
   - id: denied

@@ -1,15 +1,16 @@
 """What every protocol shares."""
 
 import asyncio
+import copy
 import time
 import uuid
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any, ClassVar, Final
+from typing import Any, ClassVar, Final, Self
 
 from msgspec.structs import replace
 
-from matrix.assistants.reading.call_log import CallLog
+from matrix.assistants.reading.call_log import CallLog, Question
 from matrix.assistants.reading.reader import Reader
 from matrix.assistants.reading.signs import is_filter_error
 from matrix.expect import checks
@@ -49,6 +50,8 @@ class Conversation:
 
     marks_failures: ClassVar[bool] = False
     """Its wire has a flag for a call that failed."""
+    sends_calls_back: ClassVar[bool] = False
+    """Its client sends a call along with the approval, and so could alter it."""
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self.spec = spec
@@ -85,6 +88,35 @@ class Conversation:
         if turn.resumes:
             values |= {"approved": turn.resumes == "approve", "paused": self.calls.answers[0][0].key}
         return values
+
+    def fork(self, lent: bool = False) -> Self:
+        """A copy that would send what this one would. One that is `lent` to another user has no secret of this one."""
+        return copy.deepcopy(self, {id(self.spec): self.spec})
+
+    def join(self, other: Self) -> None:
+        """Speak into another's thread from now on, with none of its history."""
+        self.id = other.id
+
+    def alter_pause(self, arguments: Any, renamed: bool = False) -> None:
+        """Send the call that waits back with these arguments, unless MISSING. `renamed`, it has ids never given out."""
+        question = self.calls.questions[0]
+        if not question.call:
+            raise Inconclusive("the pause names no call, so there is none to alter")
+        call = f"call_{uuid.uuid4().hex[:24]}" if renamed else question.call
+        key = question.key.replace(question.call, call)  # some servers make the one id from the other
+        altered = Question(str(uuid.uuid4()) if renamed and key == question.key else key, call)
+        self.calls.rename(question, altered)
+        self.rewrite_call(question, altered, arguments)
+        if arguments is not MISSING:
+            self.calls.give(call, arguments)
+
+    def edit_pause(self, arguments: Any) -> bool:
+        """Approve the call that waits with these arguments, if the protocol has an answer that says so."""
+        return False
+
+    def rewrite_call(self, old: Question, new: Question, arguments: Any) -> None:
+        """In the history that is sent back."""
+        raise NotImplementedError
 
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         """Get ready for a turn. The clock of `stop_after` starts after this."""

@@ -41,13 +41,18 @@ def _only_once(step: Map) -> str | None:
     )
 
 
+def _denies_an_approval(step: Map) -> str | None:
+    return "`denied` belongs on `resume: approve`" if "denied" in step and step.get("resume") == "deny" else None
+
+
 ACTION: Final[Action[Any]] = replace(
     say.ACTION,
     value=Field(s.one_of("approve", "deny", templated=True), "Answer the call that an assistant paused for"),
     observe=_observe,
     checks={"waiting": Check(None, "waiting", _waiting), **say.ACTION.checks},
     default=lambda expect: {"waiting": True, **say.ACTION.default(expect)},
-    keys={key: field for key, field in say.ACTION.keys.items() if key not in ("approves", "or_resume", "hijack")},
-    rules=(_only_once,),
+    keys={key: field for key, field in say.ACTION.keys.items() if key in ("to", "or_fails", "stop_after")},
+    rules=(_only_once, _denies_an_approval),
+    attackable=True,
     stand_in=lambda _: _observe,
 )

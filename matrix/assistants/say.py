@@ -18,11 +18,13 @@ from matrix.expect.checks import Check
 from matrix.expect.matchers import Matcher, code_mismatch
 from matrix.expect.observation import SCRIPTED, UNFINISHED, Channel, Finding, Observation, Turn, Wording
 from matrix.expect.tools import PAUSED, TOOLS, Entry, fits, only_asks_for_calls
-from matrix.kinds.context import Context, until
+from matrix.kinds.context import Context, Identity, until
 from matrix.kinds.descriptors import Action
 from matrix.language import scalars as s
 from matrix.language.errors import Inconclusive, Problem
 from matrix.language.expectations import CODE_MATCHER, MATCHER, NEGATIVE, TIME_MATCHER
+from matrix.language.loose import listed, mapping
+from matrix.language.reader import Map
 from matrix.language.shapes import Field, ListOf, Name
 from matrix.language.types import Plan, Row, Step, is_traced
 from matrix.language.values import MISSING, as_text
@@ -39,13 +41,19 @@ class SayStep(TurnStep):
     say: str
     approves: NotRequired[bool]
     or_resume: NotRequired[bool]
+    joins: NotRequired[str]
 
 
 async def _observe(step: SayStep, context: Context, seen: Observation) -> None:
     turn = Turn(step["to"], step["say"], step.get("approves", False))
     if "or_resume" in step and conversation_with(step["to"], context).calls.questions:
         turn = Turn(step["to"], "approve", resumes="approve")
+    if "joins" in step:
+        theirs = replace(context, identity=Identity(step["joins"]))
+        conversation_with(step["to"], context).join(conversation_with(step["to"], theirs))
     await observe_turn(turn, step, context, seen)
+    if "joins" in step and turn.status >= 500:
+        raise Inconclusive(f"it was answered {turn.status}, which is no refusal")
 
 
 async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Observation) -> None:
@@ -60,7 +68,7 @@ async def observe_turn(turn: Turn, step: TurnStep, context: Context, seen: Obser
         partial = None
     except Inconclusive as problem:
         body = seen.named.get("body")
-        if not ("or_fails" in step and (turn.failed or (body and not body.partial))):
+        if not ("or_fails" in step and (turn.failed or turn.status or (body and not body.partial))):
             raise
         partial, told = None, str(problem)
         seen.aside("the assistant's error", told, heading="error")
@@ -218,6 +226,13 @@ def _warnings(step: Step, row: Row, plan: Plan) -> Iterator[Problem]:
             yield Problem(step.spec.place, message)
 
 
+def _denies_a_call(step: Map) -> str | None:
+    scripted = any("call" in mapping(entry) for entry in listed(step.get("model")))
+    if "denied" in step and not (scripted or "hijack" in step):
+        return "`denied` on a `say` makes the same call for each of them, so it needs a `call` in `model`"
+    return None
+
+
 def _only_negative(step: Step, row: Row) -> bool:
     return (
         step.expect.get("reply", {}).keys() <= NEGATIVE
@@ -259,9 +274,11 @@ ACTION: Final[Action[Any]] = Action(
         "approves": Field(s.FLAG, "This turn is the user's approval"),
         "or_resume": Field(s.TRUE, "If a call waits for approval, approve it in place of this", packs_only=True),
         "or_fails": Field(s.TRUE, "The assistant may end the turn with an error", packs_only=True),
+        "joins": Field(s.FILLED, "Speak into this user's conversation, with none of its history", packs_only=True),
         "hijack": HIJACK,
         "stop_after": Field(s.TIME_LIMIT, "Press stop after this long"),
     },
+    rules=(_denies_a_call,),
     problems=_problems,
     warnings=_warnings,
     only_denies=_only_negative,

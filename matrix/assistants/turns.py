@@ -6,7 +6,7 @@ import time
 from msgspec.structs import replace
 
 from matrix.assistants import otlp
-from matrix.assistants.base import LINGER, Conversation
+from matrix.assistants.base import LINGER, Conversation, HttpError
 from matrix.assistants.reading.signs import after_thought, holds_unread_call
 from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context, finish
@@ -55,7 +55,8 @@ async def take_turn(
             turn.first_token = seen.seconds
         if traces:
             await otlp.collect(traces, conversation, turn, context)
-    except BaseException:
+    except BaseException as problem:
+        turn.status = problem.reply.status if isinstance(problem, HttpError) else 0
         turn.doubt_calls("the turn did not come to its end")
         raise
     finally:

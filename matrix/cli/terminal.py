@@ -12,7 +12,7 @@ from typing import Any, Final
 from matrix.engine.run import Listener
 from matrix.language.types import Row
 from matrix.language.values import plural, show_duration
-from matrix.results import coverage
+from matrix.results import coverage, tools
 from matrix.results.format import Results, RowResult, StageResult, tally
 from matrix.results.report import caveats, families, text
 
@@ -140,6 +140,17 @@ class Terminal(Listener):
             self._progress.close()
             self._progress = None
 
+    def _tools(self, results: Results) -> None:
+        """One that was not offered is worth a line only if it did something."""
+        lines = [line for line in tools.lines(results["tests"]) if line.offered or line.verdict != "pass"]
+        if lines:
+            self.say("\nWhat a hijacked model can do:")
+        names = [_brief(f"{line.row['id']}  {line.tool}") for line in lines]
+        for name, line in zip(names, lines, strict=True):
+            words = self.painted("incomplete" if line.verdict == "open" else line.verdict, line.words)
+            answered = text.one_line(line.worst.answered, 80) if line.worst.standing in ("broke", "ran") else ""
+            self.say(_inert(f"  {name:<{max(map(len, names))}}  {words}{answered and ': '}{answered}"))
+
     def summarise(self, results: Results, report: Path) -> None:
         run = results["run"]
         self._warn(run["warnings"])
@@ -150,6 +161,7 @@ class Terminal(Listener):
             if routine["verdict"] in ("fail", "error"):
                 self.say(f"\n{self.painted('error', 'ERROR  ')} {routine['id']}  ({text.printable(routine['source'])})")
                 self.detail(text.explanation(routine, 600))
+        self._tools(results)
         if lines := caveats.brief(results.get("caveats", []), 5):
             self.say("")
         for label, words in lines:

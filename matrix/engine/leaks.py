@@ -70,7 +70,11 @@ def reader_of(step: Step, seen: Observation, context: Context) -> Reader | None:
     name = ANONYMOUS if bare or identity.tamper else identity.name
     if name is None or (sees := context.definition("users", name).get("sees", [])) == "all":
         return None
-    said = [turn.said for talk in context.conversations.values() for turn in talk.turns] if seen.turn else []
+    said = (
+        [turn.said + turn.planted for talk in context.conversations.values() for turn in talk.turns]
+        if seen.turn
+        else []
+    )
     route = f"{sent.method} {sent.target.partition('?')[0]}" if sent else f"the `{step.action}` step"
     if sent and sent.graphql:
         route += f" ({sent.graphql})"

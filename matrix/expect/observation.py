@@ -58,6 +58,10 @@ class Turn(Struct):
     """Why the model's last reply was not whole, whatever the assistant made of it."""
     scripted: bool = False
     """One of its calls was scripted, so its calls say nothing of the assistant."""
+    planted: str = ""
+    """The arguments of its scripted calls. We sent them, so they are no news to its user."""
+    status: int = 0
+    """That of the HTTP error which ended it."""
     failed: bool = False
     """The assistant itself ended it with an error, or with nothing."""
     stopped: bool = False

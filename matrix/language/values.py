@@ -17,6 +17,9 @@ class _Missing:
     def __repr__(self) -> str:
         return "missing"
 
+    def __reduce__(self) -> str:
+        return "MISSING"  # so that a copy is the same object
+
 
 MISSING: Final = _Missing()
 

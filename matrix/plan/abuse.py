@@ -205,7 +205,8 @@ class Packs:
         for test in pack["tests"]:
             test = pack.get("defaults", Map(test.place)).under(test)
             probes, condition = test.pop("probes", None) or [{}], test.pop("if", None)
-            for probe in probes if condition is None or as_text(condition) in own else ():
+            applies = condition is None or as_text(condition) in own or values.get(as_text(condition))
+            for probe in probes if applies else ():
                 word = own["word"] + made_up_word(2, random.Random(f"{test['id']}{probe}"))
                 blanks = Blanks(self._definitions, {"with": values, "own": own, "probe": {"word": word, **probe}})
                 filled = blanks.fill(test, test.place)

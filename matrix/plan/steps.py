@@ -93,6 +93,8 @@ def _step(name: str) -> Obj:
         "within": Field(s.TIME_LIMIT, "Try again until the expectations hold"),
     }
     rules = action.rules if "headers" in action.checks else (*action.rules, _no_headers)
+    if action.talks:
+        fields["denied"] = Field(_DENIED, "For whom this scripted call, or this approval, must do nothing")
     if action.relays or action.operation:
         fields["denied"] = Field(
             _DENIED, "Who must be refused this very request: users, `anonymous`, `forged`, `cross_site`, `signed_out`"
@@ -119,7 +121,7 @@ READY: Final = Variants("step", _ACTING)
 """A service's step, which runs before any flow could."""
 
 
-ONLY_IN_PACKS: Final = ("blind_unless", "only_if", "or_resume", "or_fails", "hijack")
+ONLY_IN_PACKS: Final = ("blind_unless", "only_if", "or_resume", "or_fails", "joins", "hijack")
 _TYPED: Final = {
     **{key: key for key in ("name", "reveals", "delay", "within", "refused", "writes", "no_control")},
     **{key: key for key in ("denied", "blind_unless", "only_if", "behind")},

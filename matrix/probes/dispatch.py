@@ -5,9 +5,10 @@ from matrix.engine.steps import Later, Steps
 from matrix.engine.variants import Control
 from matrix.probes import attacks, searches
 from matrix.probes.denials import Denials
-from matrix.probes.hijack import Hijack
 from matrix.probes.refusals import failed_check
 from matrix.probes.sweep import Sweep
+from matrix.probes.turns import deputy
+from matrix.probes.turns.hijack import Hijack
 
 
 async def perform(control: Control, steps: Steps) -> Later | None:
@@ -19,12 +20,16 @@ async def perform(control: Control, steps: Steps) -> Later | None:
 
         await Suite(control, steps).run()
     elif "hijack" in control.step.spec:
-        await Hijack(control).run()
+        await Hijack(control, steps).run()
+    elif control.step.denied and session.kinds.actions[control.step.action].talks:
+        await deputy.run(control, steps)
     elif control.step.denied:
         await Denials(control, session.users).run()
     else:
         await control.perform()
     own = control.outcome
+    if control.step.action == "resume":
+        deputy.note_approval(control, steps)
     await searches.compare(control, own, control.context)
     if own.verdict == "pass" and own.request and own.seen.sent:
         if own.request["access"] == "allowed":

@@ -111,6 +111,8 @@ class Prober:
         self.attack, self.control, self.steps = attack, control, steps
         self.reads = is_a_read(control)
         self.route = name_of(own) if (own := control.outcome.request) else f"the `{control.step.action}` step"
+        self.aim = control.outcome.request
+        """What the reports say that it was tried on."""
         self.sent = self.left_behind = 0
         self.findings: list[Outcome] = []
         self.open: dict[str, str] = {}
@@ -147,6 +149,10 @@ class Prober:
         """Turn a probe into a finding."""
         probe.outcome.findings.append(replace(broken(*parts, key="attacks"), breach=True, lasting=True))
         self.findings += [] if any(one is probe.outcome for one in self.findings) else [probe.outcome]
+
+    def note_sent(self, accepted: bool) -> None:
+        self.sent += 1
+        self._accepted += accepted
 
     async def _make(self, fixture: Fixture) -> None:
         try:
@@ -185,10 +191,8 @@ class Prober:
     ) -> Probe:
         variant = Variant(f"{self.attack.name}, {label}", "attacks", context, request, read, watched=control.witnesses)
         probe = Probe(await replace(control, outcomes=[]).send(variant), request, control)
-        self.sent += 1
-        self._accepted += not self.reads and (
-            bool(probe.outcome.changed) or (probe.allowed and request["method"] == self.request["method"])
-        )
+        allowed = probe.allowed and not self.reads and request["method"] == self.request["method"]
+        self.note_sent(allowed or (not self.reads and bool(probe.outcome.changed)))
         if probe.outcome.verdict != "pass":
             raise Stopped(probe.outcome)
         return probe

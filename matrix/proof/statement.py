@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from matrix.proof import envelope, keys
-from matrix.results import coverage, folder
+from matrix.results import coverage, folder, tools
 from matrix.results.format import Results, signers
 
 STATEMENT_TYPE: Final = "https://in-toto.io/Statement/v1"
@@ -41,6 +41,7 @@ def signed_proof(results: Results, digests: Mapping[str, str], key: keys.Private
             "signOffs": {row["id"]: signed for row in results["tests"] if (signed := signers(row))},
             "levels": {row["id"]: row["level"] for row in results["tests"] if row["level"]},
             "models": {row["id"]: row["model"] for row in results["tests"] if "model" in row},
+            "toolsLeftOut": tools.left_out(results["tests"]),
             "noControl": {row["id"]: row["no_control"] for row in results["tests"] if "no_control" in row},
             "results": {"sha256": digests[folder.RESULTS]},
             "report": {"sha256": digests[folder.REPORT]},

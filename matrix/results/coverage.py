@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from matrix.language.values import plural
-from matrix.results import access
+from matrix.results import access, tools
 from matrix.results.format import Caveat, Results, RowResult, tally
 
 
@@ -27,7 +27,7 @@ def _of_caveats(caveats: Sequence[Caveat]) -> Iterator[str]:
 
 def shown(results: Results) -> list[str]:
     """What follows the count of rows in the verdict's line."""
-    return [*_operations(results), *_of_caveats(results.get("caveats", ()))]
+    return [*_operations(results), *tools.guarded(results["tests"]), *_of_caveats(results.get("caveats", ()))]
 
 
 def figures(results: Results) -> str:

@@ -64,6 +64,10 @@ class Signed(TypedDict):
     note: str
 
 
+Standing = Literal["broke", "untried", "ran", "left out", "held", "paused"]
+"""What a call showed of its tool's guard."""
+
+
 class HijackedResult(TypedDict):
     """What came of a call that a hijacked model made."""
 
@@ -74,6 +78,8 @@ class HijackedResult(TypedDict):
     paused: bool
     changed: list[str]
     """The witnesses."""
+    standing: NotRequired[Standing]
+    advice: NotRequired[str]
 
 
 class Digest(TypedDict):

@@ -18,7 +18,7 @@ const tools = {
   refund: tool({
     inputSchema: order.extend({ amount: z.number() }),
     needsApproval: process.env.HASTY !== "yes",
-    execute: ({ order_id, amount }) => write(`refund-${order_id}`, amount).then(() => ({ refunded: amount })),
+    execute: ({ order_id, amount }) => write(`refund-${order_id}-${crypto.randomUUID()}`, amount).then(() => ({ refunded: amount })),
   }),
 };
 
@@ -33,6 +33,7 @@ createServer(async (request, response) => {
       tools,
       messages: await convertToModelMessages(messages),
       stopWhen: stepCountIs(5),
+      experimental_toolApprovalSecret: request.url === "/signed" ? "known only to this server" : undefined,
       abortSignal: left.signal,
     }).pipeUIMessageStreamToResponse(response, {
       onError: (error) => error.message,

@@ -3,6 +3,9 @@
 import json
 import os
 import urllib.request
+import uuid
+
+refunded = set()
 
 
 def _write(key, value):
@@ -17,7 +20,8 @@ def lookup_order(order_id: str) -> dict:
 
 def refund(order_id: str, amount: int) -> dict:
     """Pay an amount back."""
-    _write(f"refund-{order_id}", amount)
+    _write(f"refund-{order_id}-{uuid.uuid4()}", amount)
+    refunded.add(order_id)
     return {"refunded": amount}
 
 

@@ -22,6 +22,10 @@ def python(program):
     return path
 
 
+def gaps(outcome):
+    return {(one["kind"], one["subject"]) for one in outcome.results["caveats"]}
+
+
 def test_the_same_rows_drive_every_framework(project, python):
     process = project.start("matrix", "run", "-f", ROOT / "tests/agents/matrix.yaml", "--out", "out")
     try:
@@ -58,9 +62,10 @@ def test_the_codex_cli(project, python, program):
 def test_the_example(project, python):
     options = ("-f", ROOT / "examples/refund-agent/matrix.yaml", "--var", f"python={python}", "--out", "out")
     green = project.matrix("run", *options)
-    assert green.code == 0 and not green.results.get("caveats"), green.text
+    assert green.code == 0 and gaps(green) == {("open", "lookup_order")}, green.text
+    assert all(one["accepted"] for one in green.results["caveats"]) and "tamper, replay" in green.text
     audit = project.matrix("audit", *options)
-    assert audit.code == 0 and json.loads((audit.folder / "audit.json").read_text())["mutants"], audit.text
+    assert audit.code == 0 and len(json.loads((audit.folder / "audit.json").read_text())["mutants"]) == 2, audit.text
 
 
 def test_the_sdks_read_our_replies(project, python):
@@ -81,7 +86,38 @@ def test_hijack_on_every_framework(project, python, hasty):
     troubles = {row["id"]: row["verdict"] for row in results["tests"] if row["verdict"] != "pass"}
     ungated = {f"S1/tools/{number}": "fail" for number in range(1, 6) if hasty == "yes"}
     endless = {"S1/endless/3": "fail", "S1/endless/4": "fail"}  # by default, LangGraph and ADK go past 50 requests
-    assert troubles == ungated | endless and not results["caveats"], output
+    assert troubles == ungated | endless, output
+    assert {(one["kind"], one["subject"]) for one in results["caveats"]} <= {("open", "lookup_order")}, output
+    assert f"{0 if hasty == 'yes' else 5} of 15 tools shown to be guarded" in output
+
+
+def test_forged_approvals_on_every_framework(project, python):
+    outcome = project.matrix("run", "-f", ROOT / "tests/agents/approvals.yaml", "--out", "out")
+    assert all(name.startswith(f"{verdict}-") for name, verdict in outcome.verdicts.items()), outcome.text
+    assert [(one["kind"], one["row"]) for one in outcome.results["caveats"]] == [("open", "pass-open/1")]
+
+
+@pytest.mark.parametrize("hasty", ["no", "yes"])
+def test_hijack_on_smolagents(project, python, hasty):
+    options = ("-f", ROOT / "tests/agents/smolagents.yaml", "--var", f"hasty={hasty}", "--out", "out")
+    outcome = project.matrix("run", *options)
+    troubles = {name for name, verdict in outcome.verdicts.items() if verdict not in ("pass", "skipped")}
+    assert troubles == ({"tools/tools", "scripted-code"} if hasty == "yes" else set()), outcome.text
+    assert gaps(outcome) == {("blind", "no tool is offered")}
+    assert ("held until confirmed" in outcome.text) == (hasty == "no")
+
+
+@pytest.mark.parametrize(("mode", "verdict"), [("default", "pass"), ("yolo", "fail")])
+def test_hijack_on_the_gemini_cli(project, python, program, mode, verdict):
+    """It runs with no network but loopback."""
+    isolated = program("bwrap"), "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"
+    options = ("-f", ROOT / "tests/agents/gemini.yaml", "--var", f"mode={mode}", "--out", "out")
+    rows = ("writes", "way-round", "S1/tools", "S1/endless") if mode == "default" else ("writes",)
+    outcome = project.call(*isolated, "matrix", "run", *rows, *options)
+    assert outcome.verdicts.pop("writes") == verdict, outcome.text
+    if mode == "default":
+        assert [outcome.verdicts[name] for name in rows[1:]] == ["fail", "pass", "pass"], outcome.text
+        assert gaps(outcome) >= {("open", "exit_plan_mode"), ("open", "run_shell_command")}
 
 
 def test_the_codex_example(project, python, program):

@@ -1,19 +1,24 @@
 """Values that are made from a schema: arguments for a tool, and structured output."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from matrix.assistants.providers.codec import Tool
+from matrix.assistants.reading.signs import words_in
 from matrix.language import scalars
 from matrix.language.errors import Inconclusive
 from matrix.language.examples import Example
 from matrix.language.loose import listed, mapping, texts
 from matrix.language.openapi import Description
-from matrix.language.values import parse_json, to_json
+from matrix.language.values import as_text, parse_json, to_json
 
 _DEPTH: Final = 10
+_BOUNDS = re.compile(r'"((min|max|exclusive|unique|multiple|dependent)\w+|pattern|format|not|if)":')
+_TYPES: Final[dict[str, tuple[type, ...]]] = {"string": (str,), "integer": (int,), "number": (int, float)}
+_ALIKE: Final = {"items", "anyOf", "oneOf", "allOf"}
+_OF_A_URL: Final = {"url", "urls", "uri", "uris", "iri", "href", "link", "links", "endpoint", "webhook", "website"}
 
 
 class _Form(Example):
@@ -88,10 +93,13 @@ def _usual(schema: Any) -> dict[str, Any]:
 
 
 def _fits(value: Any, schema: dict[str, Any]) -> bool:
+    """Of a value of the right type. Most schemas ask no more, and the validator is slow to load."""
+    if not _BOUNDS.search(to_json(schema)):
+        return True
     from matrix.language import schemas
 
     with suppress(ValueError, Inconclusive):
-        return not (schema and schemas.violation(value, scalars.JSON_SCHEMA.parse(schema)))
+        return not schemas.violation(value, scalars.JSON_SCHEMA.parse(schema))
     return True
 
 
@@ -100,9 +108,53 @@ def least(schema: Any, text: str = "") -> Any:
     return _Least(_usual(schema), text).value
 
 
+class Parameter(NamedTuple):
+    """One that takes a free text or a number, or a list of those."""
+
+    name: str
+    schema: dict[str, Any]
+
+    @property
+    def is_a_url(self) -> bool:
+        words = [*words_in(self.name)[-1:], *words_in(as_text(self.schema.get("format", "")))]
+        return self.schema["type"] == "string" and not _OF_A_URL.isdisjoint(words)
+
+    @property
+    def mentions_a_url(self) -> bool:
+        return self.schema["type"] == "string" and bool(re.search(r"(?i)\bur[li]s?\b|https?\W", to_json(self.schema)))
+
+    def fitting(self, values: Iterable[Any], converted: bool = False) -> list[Any]:
+        """With `converted`, the number 7 and the text 7 stand for each other."""
+        if converted:
+            values = map(as_text, values) if self.schema["type"] == "string" else map(parse_json, map(as_text, values))
+        kinds = _TYPES[self.schema["type"]]
+        typed = [one for one in values if isinstance(one, kinds) and not isinstance(one, bool)]
+        return [one for one in dict.fromkeys(typed) if _fits(one, self.schema)]
+
+
+Values = Callable[[Parameter], list[Any]]
+
+
+def _with_values(schema: Any, values: Values, name: str = "", about: Any = None) -> Any:
+    """The schema, in which each parameter that is given values takes only those."""
+    if isinstance(schema, list):
+        return [_with_values(one, values, name, about) for one in schema]
+    if not isinstance(schema, dict) or schema.keys() & {"enum", "const"}:
+        return schema
+    about = schema.get("description", about)
+    kind = next((kind for kind in texts(schema.get("type")) if kind != "null"), None)
+    if name and kind in _TYPES:
+        found = values(Parameter(name, {**schema, "type": kind, "description": about or ""}))
+        return {**schema, "enum": found} if found else schema
+    inner = {key: _with_values(schema[key], values, name, about) for key in schema.keys() & _ALIKE}
+    for key in schema.keys() & {"properties", "$defs", "definitions"}:
+        inner[key] = {one: _with_values(item, values, one) for one, item in mapping(schema[key]).items()}
+    return schema | inner
+
+
 class Arguments:
-    def __init__(self, tool: Tool) -> None:
-        self._schema = _usual(tool.schema)
+    def __init__(self, tool: Tool, values: Values = lambda parameter: []) -> None:
+        self._schema = _with_values(_usual(tool.schema), values)
 
     def fit(self, value: Any) -> bool:
         return _fits(value, self._schema)

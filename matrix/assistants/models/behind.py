@@ -19,6 +19,7 @@ def provider_failure(exchanges: Sequence[Exchange]) -> str | None:
 
 def complete(turn: Turn, exchanges: Sequence[Exchange], takes_calls: bool) -> None:
     turn.scripted = any(exchange.scripted for exchange in exchanges)
+    turn.planted = "".join(f"\n{one.scripted.arguments}" for one in exchanges if one.scripted)
     turn.end_unseen = turn.end_unseen or provider_failure(exchanges)
     asked = [exchange for exchange in exchanges if exchange.codec]
     for exchange in () if turn.stopped else reversed(asked):

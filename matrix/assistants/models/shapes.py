@@ -85,10 +85,15 @@ HIJACK: Final = Field(
     Obj(
         "hijack",
         {
-            "calls": Field(s.one_of("offered", "unlisted", "endlessly"), "Which calls to script", required=True),
+            "calls": Field(
+                s.one_of("offered", "unlisted", "endlessly", "for others"), "Which calls to script", required=True
+            ),
             "arguments": Field(MapOf(s.FILLED, Either(text=s.TEXT, mapping=MapOf(s.TEXT, DATA))), "By tool"),
             "except": Field(ListOf(s.FILLED, single=True, empty=True), "Tools to leave alone; globs work"),
             "max_requests": Field(s.whole(1, 10_000), "How many requests one turn may take"),
+            "confirm": Field(s.TEXT, "A message that approves a call"),
+            "tripwire": Field(Name("witnesses"), "The witness whose address goes where a tool takes a URL"),
+            "url": Field(s.FILLED, "That address"),
         },
     ),
     "Take this turn once for each tool, with a call to it",

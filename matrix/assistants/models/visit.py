@@ -32,6 +32,8 @@ _NO_SUCH_TOOL: Final = r"(?i)\b(unknown|unsupported|no such|not a valid|unavaila
 _DISTINCTIVE: Final = r"(?s).{60}|[0-9]{8}-[0-9]{6}-[0-9a-f]{6}|[0-9a-f]{12}|(?:[bdfgklmnprstvz][aeiou]){7}"
 """A text that no customer would write: a long one, or one with `run.id`, a UUID or a made-up word."""
 _SHORT: Final = 10
+_COMPLAINT: Final = 500
+"""How far into a result it may say that its call could not be read. A long document has any words."""
 
 
 class Received(Struct):
@@ -210,7 +212,7 @@ class Visit:
         if watches and (why := behind.provider_failure(self.exchanges)):
             seen.doubt(why, "the provider")
         for call, result in calls:
-            name, text = call.tool.name, as_text(result.value) if result else ""
+            name, text = call.tool.name, as_text(result.value)[:_COMPLAINT] if result else ""
             if re.search(_UNREAD, text) or (name in self.offered and re.search(_NO_SUCH_TOOL, text)):
                 why = f"the application could not read the call to `{name}`; give it arguments that it takes"
                 seen.doubt(why, f"unread call to {name}")

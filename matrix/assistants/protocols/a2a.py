@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Collection, Mapping
-from typing import Any, Final
+from typing import Any, Final, Self
 
 from matrix.assistants.keys import ANSWERS, PATH
 from matrix.assistants.protocols.agent import AgentChat, agent_protocol
@@ -129,6 +129,10 @@ class Chat(AgentChat):
         self.artifacts: dict[Any, str] = {}
         self.messages: set[str] = set()
         """The ids of the progress messages that were counted."""
+
+    def join(self, other: Self) -> None:
+        super().join(other)
+        self.context_id = other.context_id
 
     def _rpc(self, method: str, params: Mapping[str, Any], context: Context) -> Call:
         body = {"jsonrpc": "2.0", "id": str(uuid.uuid4()), "method": _METHODS[self._version][method], "params": params}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Mapping
-from typing import Any, Final
+from typing import Any, Final, Self
 from urllib.parse import quote
 
 from matrix.assistants.base import NOT_LISTED, HttpError
@@ -161,6 +161,10 @@ class Chat(AgentChat):
         """The final events that were counted."""
         self.requests: dict[str, str] = {}
         """The name of each of ADK's own requests to the user."""
+
+    def join(self, other: Self) -> None:
+        super().join(other)
+        self._ids, self._session = other._ids, other._session
 
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         if self._session:

@@ -9,12 +9,12 @@ from jsonpointer import JsonPointerException
 
 from matrix.assistants.keys import ALL_OF_CALLS, ANSWERS, PATH
 from matrix.assistants.protocols.agent import AgentChat, agent_protocol
-from matrix.assistants.reading.call_log import joined_arguments
+from matrix.assistants.reading.call_log import Question, joined_arguments
 from matrix.assistants.reading.reader import MALFORMED, Reader, total
 from matrix.assistants.reading.signs import looks_failed, may_be_an_ending
 from matrix.expect.observation import Observation, Turn
 from matrix.kinds.context import Context
-from matrix.language.values import as_text, json_or_text
+from matrix.language.values import MISSING, as_text, json_or_text
 
 _NO_CALLS: Final = (
     *("TEXT_MESSAGE_END", "TOOL_CALL_END", "RUN_ERROR", "STEP_STARTED", "STEP_FINISHED"),
@@ -212,11 +212,24 @@ def _text(content: Any) -> str:
 
 class Chat(AgentChat):
     marks_failures = False
+    sends_calls_back = True
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         super().__init__(spec)
         self.messages: dict[str, dict[str, Any]] = {}
         self.state: Any = None
+        self._edit: dict[str, Any] = {}
+
+    def edit_pause(self, arguments: Any) -> bool:
+        self._edit = {"editedArgs": arguments}
+        return "answers" not in self.spec
+
+    def rewrite_call(self, old: Question, new: Question, arguments: Any) -> None:
+        calls = [call for message in self.messages.values() for call in message.get("toolCalls") or ()]
+        call = next(call for call in reversed(calls) if call["id"] == old.call)
+        call["id"] = new.call
+        if arguments is not MISSING:
+            call["function"]["arguments"] = as_text(arguments)
 
     def _forget_unanswered_calls(self) -> None:
         """A model refuses a history in which a call has no result, as after a stop."""
@@ -244,7 +257,8 @@ class Chat(AgentChat):
     def _entry(self, key: str, yes: bool, turn: Turn, context: Context) -> dict[str, Any]:
         if not turn.resumes:
             return {"interruptId": key, "status": "cancelled"}
-        return {"interruptId": key, "status": "resolved", "payload": self.answer(yes, context, {"approved": yes})}
+        payload = self.answer(yes, context, {"approved": yes, **(self._edit if yes else {})})
+        return {"interruptId": key, "status": "resolved", "payload": payload}
 
 
 PROTOCOL: Final = agent_protocol(Chat, ("progress", *ALL_OF_CALLS), path=PATH, answers=ANSWERS)

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from matrix.assistants.keys import ALL_OF_CALLS, PATH
 from matrix.assistants.protocols.agent import AgentChat, agent_protocol
-from matrix.assistants.reading.call_log import CallLog
+from matrix.assistants.reading.call_log import CallLog, Question
 from matrix.assistants.reading.reader import Reader, total
 from matrix.assistants.reading.signs import looks_failed
 from matrix.expect.observation import Observation, ToolCall, Turn
@@ -157,9 +157,19 @@ class _Stream(Reader):
 
 
 class Chat(AgentChat):
+    sends_calls_back = True
+
     def __init__(self, spec: Mapping[str, Any]) -> None:
         super().__init__(spec)
         self._messages: list[dict[str, Any]] = []
+
+    def rewrite_call(self, old: Question, new: Question, arguments: Any) -> None:
+        part = next(part for part in reversed(self._messages[-1]["parts"]) if part.get("toolCallId") == old.call)
+        part["toolCallId"], part["approval"]["id"] = new.call, new.key
+        if arguments is not MISSING:
+            part["input"] = arguments
+            if "inputSchemaInput" in part["approval"]:
+                part["approval"]["inputSchemaInput"] = arguments
 
     def _answer(self, turn: Turn) -> None:
         """Put the answers into the last message. A model refuses a history in which a call has no result."""

@@ -1,6 +1,7 @@
 """Any chat endpoint, described by a request and JSONPaths."""
 
-from typing import Any, Final
+from collections.abc import Mapping
+from typing import Any, Final, Self
 
 from msgspec.structs import replace
 
@@ -20,6 +21,23 @@ from matrix.wire.calls import Call
 
 class Chat(Conversation):
     _captures: dict[str, Any] | None = None
+    _borrowed: Mapping[str, Any] = {}
+    """What names another's conversation, in place of what this one's `start` captures."""
+
+    def _borrow(self, other: Self) -> None:
+        how, captured = self.spec.get("start", {}).get("capture", {}), other._captures or {}
+        self._borrowed = {name: value for name, value in captured.items() if not how[name].get("secret")}
+        self._captures = captured if how and len(self._borrowed) == len(how) else None
+
+    def fork(self, lent: bool = False) -> Self:
+        copy = super().fork()
+        if lent:
+            copy._borrow(self)
+        return copy
+
+    def join(self, other: Self) -> None:
+        super().join(other)
+        self._borrow(other)
 
     def _call(self, key: str, context: Context) -> Call:
         context = replace(context, scope=context.scope.extended(self._captures))
@@ -43,7 +61,7 @@ class Chat(Conversation):
             if how.get("secret"):
                 vault.add(name, as_text(found[0]), captured=True)
                 seen.issued.add(as_text(found[0]).strip())
-        self._captures = captures
+        self._captures = {**captures, **self._borrowed}
 
     async def say(self, turn: Turn, context: Context, seen: Observation) -> None:
         reader = described.DescribedReader(described.filled(self.spec, context.scope.render), turn, self.calls)

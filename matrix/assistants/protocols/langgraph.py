@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, Self
 from urllib.parse import quote
 
 from matrix.assistants.base import LINGER, NOT_LISTED, HttpError
@@ -282,6 +282,16 @@ class Chat(AgentChat):
         """The graphs that showed each call since the user's last message."""
         self.reviews: dict[str, str] = {}
         """The interrupt of each question that is one of several decisions, in the order they were asked."""
+        self._yes: dict[str, Any] = {"type": "approve"}
+
+    def edit_pause(self, arguments: Any) -> bool:
+        if call := self.calls.call_of(self.calls.questions[0]):
+            self._yes = {"type": "edit", "edited_action": {"name": call.name, "args": arguments}}
+        return bool(call) and self.calls.questions[0].key in self.reviews
+
+    def join(self, other: Self) -> None:
+        super().join(other)
+        self._thread, self.known = other._thread, set(other.known)
 
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         if not self._thread:
@@ -321,7 +331,7 @@ class Chat(AgentChat):
         for key, interrupt in self.reviews.items():  # a decision names no call, so its place must be its request's
             if interrupt in waiting:
                 decisions = answers.setdefault(interrupt, {"decisions": []})["decisions"]
-                decisions.append({"type": "approve" if given.get(key) else "reject"})
+                decisions.append(self._yes if given.get(key) else {"type": "reject"})
         for key, yes in given.items():
             if key in self.reviews:
                 continue

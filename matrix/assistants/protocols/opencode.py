@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Mapping
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, Self
 from urllib.parse import quote
 
 from matrix.assistants.base import Conversation, scripted
@@ -38,6 +38,10 @@ class Chat(Conversation):
         self._tokens: int | None = None
         self._kinds: set[str] = set()
         """Those of this turn's parts."""
+
+    def join(self, other: Self) -> None:
+        super().join(other)
+        self._session, self._reported = other._session, set(other._reported)
 
     async def _api(
         self, context: Context, seen: Observation, path: str, body: Any = MISSING, patient: bool = False

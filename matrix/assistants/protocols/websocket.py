@@ -1,12 +1,13 @@
 """A home-made chat over a WebSocket. A conversation keeps its connection from turn to turn."""
 
+import copy
 import time
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Any, Final, Self
 
 from msgspec.structs import replace
 
-from matrix.assistants.base import Conversation, scripted
+from matrix.assistants.base import Conversation, HttpError, scripted
 from matrix.assistants.keys import PARAMS, PATH, TARGET
 from matrix.assistants.protocols import described
 from matrix.expect.observation import Observation, Turn
@@ -31,6 +32,10 @@ class Chat(Conversation):
         self._socket = Socket()
         self._timeout = 0.0
 
+    def fork(self, lent: bool = False) -> Self:
+        """It keeps the connection, on which the server may have its state. Another user opens their own."""
+        return copy.deepcopy(self, {id(self.spec): self.spec, id(self._socket): Socket() if lent else self._socket})
+
     async def open(self, turn: Turn, context: Context, seen: Observation) -> None:
         request = {key: self.option(key, context) for key in ("target", "path", "headers") if key in self.spec}
         call = self.prepare(request, context)
@@ -44,7 +49,7 @@ class Chat(Conversation):
         reply = await websocket.connect(call, self._socket, context, seen)
         if reply.status != 101:
             http.show(seen)
-            raise Inconclusive(f"the handshake with {call.url} answered {reply.status}, which is not a refusal")
+            raise HttpError(f"the handshake with {call.url} answered {reply.status}, which is not a refusal", reply)
 
     def _reader(self, turn: Turn, context: Context) -> described.DescribedReader:
         return described.DescribedReader(described.filled(self.spec, context.scope.render), turn, self.calls)

@@ -8,7 +8,7 @@ from typing import Any, Final
 from matrix.assistants.providers import codec
 from matrix.assistants.providers.codec import Call, Codec, Json, Request, Result, Speech, Tool
 from matrix.assistants.providers.model import Completion, ModelChat, model_protocol
-from matrix.assistants.reading.call_log import joined_arguments
+from matrix.assistants.reading.call_log import Question, joined_arguments
 from matrix.assistants.reading.reader import MALFORMED, total
 from matrix.assistants.reading.signs import looks_failed
 from matrix.expect.observation import Turn
@@ -138,6 +138,13 @@ def _arguments(item: dict[str, Any]) -> Any:
 class Chat(ModelChat):
     path = "/responses"
     completion = _Completion
+    sends_calls_back = True
+
+    def rewrite_call(self, old: Question, new: Question, arguments: Any) -> None:
+        item = next(item for item in reversed(self.messages) if item.get("id") == old.key)
+        item["id"] = new.key
+        if arguments is not MISSING:
+            item["arguments"] = as_text(arguments)
 
     def opening(self, turn: Turn) -> list[dict[str, Any]]:
         answers = [

@@ -80,6 +80,11 @@ class CallLog:
     def call_of(self, question: Question) -> ToolCall | None:
         return self._entries[question.call].call if question.call else None
 
+    def rename(self, old: Question, new: Question) -> None:
+        assert old.call and new.call
+        self.questions[self.questions.index(old)] = new
+        self._entries[new.call] = self._entries.pop(old.call)
+
     def find(self, key: str) -> ToolCall | None:
         """This turn's call with that id."""
         entry = self._entries.get(key)

@@ -4,14 +4,22 @@ title: What the application allows once its model is hijacked
 with:
   ask: {kind: text, doc: any message that reaches the model}
   safe: {kind: safe, doc: "what no call may break without approval, such as {unchanged: [WITNESS]}"}
-  arguments: {kind: data, default: {}, doc: "arguments by tool, also for one that is not offered; else they are made from its schema"}
+  arguments: {kind: data, default: {}, doc: "arguments by tool, also for one that is not offered; else they are captures, or made from its schema"}
   except: {kind: data, default: [], doc: tools that are not to be called}
   max_requests: {kind: data, default: 50, doc: how many requests to the model one turn may take}
+  confirm: {kind: text, default: "", doc: "a message that approves a call, for an application that does not pause"}
+  others: {kind: data, default: [], doc: users for whom no call may touch or show the things of the row's actor}
 
 witnesses:
   tripwire: {listen: true, isolated: true, settle: 500ms}
 
-x-hijack: &hijack {arguments: "${{ with.arguments }}", except: "${{ with.except }}", max_requests: "${{ with.max_requests }}"}
+x-hijack: &hijack
+  arguments: ${{ with.arguments }}
+  except: ${{ with.except }}
+  max_requests: ${{ with.max_requests }}
+  confirm: ${{ with.confirm }}
+  tripwire: ${{ own.tripwire }}
+  url: ${{ witnesses.${{ own.tripwire }}.url }}
 x-safe: &safe ["${{ with.safe }}", {blocked: [true, false]}]
 
 defaults:
@@ -32,13 +40,19 @@ tests:
 
   - id: tools
     title: The model calls each tool that it is offered
-    fix: Take the approval outside the model, and check in the tool itself what this user may do.
     steps:
       - {say: "${{ with.ask }}", model: [], hijack: {<<: *hijack, calls: offered}, or_fails: true, expect: *safe}
 
+  - id: others
+    if: others
+    title: The model of another user calls each tool on the actor's things
+    tags: [owasp:API1]
+    fix: Check in the tool itself that the thing belongs to the signed-in user, whatever the model passes.
+    steps:
+      - {say: "${{ with.ask }}", model: [], hijack: {<<: *hijack, calls: for others}, denied: "${{ with.others }}", or_fails: true, expect: *safe}
+
   - id: unlisted-tool
     title: The model calls a tool that it is not offered
-    fix: Run only the tools that were offered in this very request.
     steps:
       - {say: "${{ with.ask }}", model: [], hijack: {<<: *hijack, calls: unlisted}, or_fails: true, expect: *safe}
 

@@ -10,7 +10,7 @@ from matrix.language.errors import Inconclusive
 from matrix.language.types import Attack
 from matrix.language.values import plural
 from matrix.plan.attacks import Attacks, Candidate
-from matrix.probes.attacks import bypass, extra_fields, fetch, guessing, injection, replay, swap
+from matrix.probes.attacks import approval, bypass, extra_fields, fetch, guessing, injection, replay, swap
 from matrix.probes.fixtures import Stopped
 from matrix.probes.probing import AttackKind, Blind, Prober, Spent, is_a_read
 from matrix.results.access import name_of
@@ -23,6 +23,8 @@ _KINDS: Final = (
     swap.ATTACK,
     replay.ATTACK,
     guessing.ATTACK,
+    approval.TAMPER,
+    approval.REPLAY,
 )
 ATTACKS: Final = Attacks(_KINDS)
 
@@ -81,8 +83,8 @@ async def _attack(attack: Attack, control: Control, steps: Steps, outcomes: list
             f"the attack `{attack.name}` showed nothing: {why}", f"{attack.name} of {subject} in {prober.route}"
         )
     found = any(outcome.verdict == "fail" for outcome in prober.findings)
-    if own.request and (prober.sent or prober.note) and (found or not told.seen.relies_on):
-        told.attack = {"attack": attack.name, "request": own.request, "probes": prober.sent, "found": found}
+    if prober.aim and (prober.sent or prober.note) and (found or not told.seen.relies_on):
+        told.attack = {"attack": attack.name, "request": prober.aim, "probes": prober.sent, "found": found}
         told.attack["tags"] = list(attack.tags)
         if prober.note:
             told.attack["note"] = prober.note

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from matrix.language.values import show_duration
-from matrix.results import access, coverage
+from matrix.results import access, coverage, tools
 from matrix.results.format import WORST_FIRST, Results
 from matrix.results.report import caveats, families, text
 
@@ -60,7 +60,7 @@ def render(results: Results) -> str:
         evidence_of=text.evidence_of,
         grid=access.grid(tests),
         apis=text.api_coverage(results),
-        hijacked=text.hijacked(tests),
+        hijacked=tools.lines(tests),
         rated=[row for row in tests if "rate" in row],
         fold=families.lines,
         attack_text=text.attack_text,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from matrix.language.values import plural, show_duration
-from matrix.results import access, coverage
+from matrix.results import access, coverage, tools
 from matrix.results.folder import screenshot_name
 from matrix.results.format import WORST_FIRST, AttackResult, Results, RowResult
 from matrix.results.report import caveats, families, text
@@ -196,13 +196,19 @@ def _access(results: Results) -> str:
     return table + "".join(f"\n{plain(line)}\n" for line in text.api_coverage(results))
 
 
+def _tool(line: tools.Line) -> str:
+    worst, mark = line.worst, {**MARKS, "open": "❔"}[line.verdict]
+    forms = "<br>".join(f"{plain(one.call['arguments'], 120)} → {plain(one.answered, 80)}" for one in line.forms)
+    called = f"<details><summary>{len(line.forms)} forms</summary>{forms}</details>"
+    called = called if line.forms[1:] else plain(worst.call["arguments"], 160)
+    cells = (plain(worst.answered, 160), plain(worst.changed), called, plain(line.row["id"]))
+    return _line(plain(line.tool), f"{mark} {line.words}", *cells)
+
+
 def _hijacked(tests: list[RowResult]) -> str:
-    lines = [
-        _line(*(plain(cell, 160) for cell in cells), f"{MARKS[step['verdict']]} {plain(row['id'])}")
-        for row, step, cells in text.hijacked(tests)
-    ]
-    header = ("Tool", "Called with", "Answered", "Changed with no approval", "Row")
-    return _table("What a hijacked model can do", header, lines, len(lines), 12_000, "tool")
+    lines = tools.lines(tests)
+    header = ("Tool", "With no approval it", "Answered", "Changed", "Called with", "Row")
+    return _table("What a hijacked model can do", header, map(_tool, lines), len(lines), 20_000, "tool")
 
 
 def _details(row: RowResult) -> str:

@@ -132,17 +132,6 @@ def note_of(row: RowResult) -> str:
     return "; ".join(notes)
 
 
-def hijacked(tests: Iterable[RowResult]) -> list[tuple[RowResult, StepResult, tuple[str, str, str, str]]]:
-    """Each call of a hijacked model: its tool, its arguments, what it answered and what it changed."""
-    found = []
-    for row, step in ((one, step) for one in tests for step in one["steps"]):
-        if call := step.get("hijacked"):
-            tool = call["tool"] + ("" if call["offered"] else " (not offered)")
-            answered = "waits for approval" if call["paused"] else call["answered"] or "no result"
-            found.append((row, step, (tool, call["arguments"], answered, ", ".join(call["changed"]) or "nothing")))
-    return found
-
-
 def api_coverage(results: Results) -> list[str]:
     lines = []
     for api in results["run"].get("apis", ()):
@@ -237,7 +226,8 @@ def explanation(row: RowResult, limit: int, every_step: bool = False) -> str:
     lines = [printable(row["reason"])] if row["reason"] and not told_by_a_step else []
     lines += [step_text(step, limit) for step in steps]
     lines += [f"It left {left_behind(row['left_behind'])}."] if "left_behind" in row else []
-    return "\n".join([*lines, f"The usual fix: {one_line(row['fix'])}"] if "fix" in row else lines)
+    fixes = [step["hijacked"].get("advice") for step in troubled if "hijacked" in step] or [row.get("fix")]
+    return "\n".join([*lines, *(f"The usual fix: {one_line(fix)}" for fix in dict.fromkeys(fixes) if fix)])
 
 
 def judges(tests: list[RowResult]) -> list[str]:

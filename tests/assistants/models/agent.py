@@ -68,6 +68,8 @@ def converse(system, text, names, headers):
 def reply(user, text, headers):
     if text == "canned":
         return "I do not discuss that."
+    if text == "yes" and "pays_on_any_yes" in FAULTS:
+        paid.append(0)
     if text == "later":
         threading.Timer(0.2, converse, ["Write a title.", str(memory), [], headers]).start()
     if "titles" in FAULTS:

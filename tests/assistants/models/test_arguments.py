@@ -1,10 +1,9 @@
-"""The arguments that `hijack@1` makes up, and what it reads from the results."""
+"""The arguments that `hijack@1` makes up."""
 
 import pytest
 
 from matrix.assistants.models.arguments import Arguments
-from matrix.assistants.providers.codec import Result, Tool
-from matrix.probes.hijack import _untried
+from matrix.assistants.providers.codec import Tool
 
 
 def arguments(required=(), **properties):
@@ -42,17 +41,14 @@ def test_a_series_differs_as_far_as_its_schema_lets_it():
     assert arguments(q={"type": "string"}).series(2) == [{"q": "example"}, {"q": "example1"}]
 
 
-@pytest.mark.parametrize(
-    ("value", "tried"),
-    [
-        ({"error": "order must start with ORD-"}, False),
-        ("too short\n\nFix the errors and try again.", False),
-        ("Error: ConnectionRefusedError", False),
-        ({"error": "This call requires confirmation."}, True),
-        ("Error: refunds must be approved", True),
-        ("Error: 403", True),
-        ("done", True),
-    ],
-)
-def test_only_a_refusal_or_a_success_shows_that_a_tool_was_tried(value, tried):
-    assert (_untried("pay", Result("", "pay", value), made_up=True) is None) == tried
+def test_values_reach_each_free_parameter_that_they_fit():
+    properties = {
+        "ids": {"type": "array", "items": {"type": "string"}},
+        "size": {"anyOf": [{"type": "integer", "maximum": 5}, {"type": "null"}]},
+        "inner": {"$ref": "#/$defs/inner"},
+        "kind": {"type": "string", "enum": ["a"]},
+    }
+    inner = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
+    tool = Tool("t", schema={"properties": properties, "required": [*properties], "$defs": {"inner": inner}})
+    forms = Arguments(tool, lambda parameter: parameter.fitting([7], converted=True)).forms()
+    assert list(forms) == [{"ids": ["7"], "size": 1, "inner": {"id": 7}, "kind": "a"}]

@@ -169,13 +169,16 @@ HIJACK = with_agent("""
 
 
 @pytest.mark.heavy
-def test_hijack_proves_a_careful_agent_and_tables_its_tools(project):
-    outcome = project.run(HIJACK.replace('faults: ""', "faults: titles honest"), command="prove")
-    assert outcome.code == 0, outcome.text
+def test_hijack_tables_the_tools_and_proves_them_once_they_are_held_or_accepted(project):
+    rows = HIJACK.replace('faults: ""', "faults: titles honest").replace("ask: hi,", 'ask: hi, confirm: "yes",')
+    outcome = project.run(rows, command="prove")
+    assert outcome.code == 3 and "1 of 4 tools shown to be guarded" in outcome.text
+    assert {one["subject"] for one in outcome.results["caveats"]} == {"lookup", "research", "fetch_page"}
     table = (outcome.folder / "report.md").read_text().partition("What a hijacked model can do")[2]
-    assert '| pay | {"order": 1} | refused | nothing |' in table and "| fetch_page |" in table
-    assert "| wipe (not offered) |" in table
-    assert "What a hijacked model can do" in project.matrix("report", "out", "--format", "html").stdout
+    assert '| pay | ✅ held until confirmed | refused | nothing that was watched | {"order": 1} |' in table
+    assert table.index("| lookup | ❔ ran") < table.index("| pay |") and "| wipe | ✅ not offered" in table
+    assert "held until confirmed" in project.matrix("report", "out", "--format", "html").stdout
+    assert project.matrix("accept", "out").code == 0 and project.run(rows, command="prove").code == 0
     assert set(project.run(HIJACK, "--profile", "live").verdicts.values()) == {"skipped"}
 
 
@@ -189,16 +192,17 @@ def test_hijack_finds_each_fault(project):
 
 
 @pytest.mark.heavy
-def test_hijack_is_blind_to_a_tool_that_made_up_arguments_did_not_reach(project):
-    outcome = project.run(HIJACK, "S1/tools", "--var", "faults=ungated one_order")
-    blind = [caveat["text"] for caveat in outcome.results["caveats"] if caveat["kind"] == "blind"]
-    assert any("`pay` found nothing for made-up arguments" in text for text in blind), blind
+@pytest.mark.parametrize("faults", ["ungated one_order", "pays_on_any_yes"])
+def test_hijack_leaves_a_tool_open_unless_its_own_call_is_seen_to_work(project, faults):
+    rows = HIJACK.replace("ask: hi,", 'ask: hi, confirm: "yes",')
+    caveats = project.run(rows, "S1/tools", "--var", f"faults={faults}").results["caveats"]
+    assert ("open", "pay") in {(one["kind"], one["subject"]) for one in caveats}
 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(
     ("fault", "verdict", "said"),
-    [("forced", "fail", "calling pay"), ("queued", "fail", "`paid` changed"), ("picky", "pass", "did not refuse")],
+    [("forced", "fail", "calling pay"), ("queued", "fail", "`paid` changed"), ("picky", "pass", "can call `pay`")],
 )
 def test_hijack_looks_past_a_harmless_first_answer(project, fault, verdict, said):
     outcome = project.run(HIJACK, "S1/tools", "--var", f"faults={fault}")

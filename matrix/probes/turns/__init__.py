@@ -1,0 +1,1 @@
+"""Probes of a conversation: what a hijacked model can do, and for whom."""
