@@ -101,6 +101,15 @@ class Fixture:
         steps = self._steps.row.phases["steps"]
         return steps[: next(number for number, step in enumerate(steps) if step is self._control.written)]
 
+    @property
+    def writes(self) -> bool:
+        """Whether making it, with the rows whose captures it uses, may write."""
+        row = self._steps.row
+        givers = _givers(row, self._steps.session.plan.rows)
+        own = [*row.phases.get("setup", ()), *self._earlier(), *row.phases.get("finally", ())]
+        steps = [*((step, row) for step in own), *((step, giver) for giver in givers for step in giver.steps)]
+        return not all(only_reads(step, of) for step, of in steps)
+
     async def make(self, with_needs: bool = False) -> None:
         """`with_needs` also runs the rows whose captures it uses."""
         row = self._steps.row

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from matrix.probes.swapping import made_up
 from tests.counterparts.conftest import postgresql  # noqa: F401
-from tests.support import ROOT
+from tests.support import ROOT, reply
 
 FOUND = {
     "path": "`task` in segment 4 of the path of GET /projects/{project}/tasks/{task}",
@@ -52,6 +52,22 @@ def test_it_needs_a_user_and_a_value_that_a_twin_has_too(project):
     """)
     said = project.matrix("validate").text
     assert ":3: the attack `swap` does not apply: it needs a user" in said and ":4: the attack `swap`" in said
+
+
+def test_no_twin_writes_to_data_that_may_not_be_lost(project, server):
+    server.routes |= {
+        "/notes": reply({"id": 7}),
+        "/notes/7": lambda request: reply({}, 403 if "x-user" in request.headers else 200),
+    }
+    outcome = project.run("""
+        users: {bob: {headers: {X-User: bob}, check: {target: api, path: /ok}}}
+        tests:
+          - id: pass-it
+            steps:
+              - {http: {target: api, method: POST, path: /notes}, capture: {id: {json: $.id}}}
+              - {http: {target: api, path: "/notes/${{ vars.id }}"}, denied: [bob], attacks: [swap]}
+    """)
+    assert len(server.sent("/notes")) == 1 and "disposable: true" in outcome.results["caveats"][0]["text"]
 
 
 @given(st.uuids(version=4), st.integers(0, 10**9), st.from_regex(r"cus_[A-Za-z0-9]{14}", fullmatch=True))

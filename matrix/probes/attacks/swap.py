@@ -206,6 +206,10 @@ async def _as(user: str, prober: Prober) -> None:
 
 
 async def run(prober: Prober) -> None:
+    request = prober.control.written.request
+    may_lose = prober.steps.session.plan.may_lose(prober.request.get("target"), request.get("url"))
+    if not may_lose and Fixture(prober.control, prober.steps).writes:
+        raise Blind("a twin would write as another user; run it under a profile that has `disposable: true`")
     for user in (name for name in denials.names_in(prober.control) if name not in BUILT_IN_USERS):
         try:
             await _as(user, prober)
