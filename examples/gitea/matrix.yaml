@@ -3,6 +3,7 @@
 version: 1
 name: Gitea
 proof: {strict: {except: [untested]}}     # these rows are for a few of its hundreds of operations
+profiles: {sandbox: {disposable: true}}   # S5 alters a write, so aim this only at a Gitea whose data may be lost
 vars:
   alice: alice-${{ run.id }}
   bob: bob-${{ run.id }}
