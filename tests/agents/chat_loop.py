@@ -1,6 +1,6 @@
 """A conversation with the Pydantic AI agent, for the servers that bring only a wire: A2A and the WebSocket."""
 
-from on_pydantic import agent
+from on_pydantic import plain
 from pydantic_ai import AgentRunResultEvent, DeferredToolRequests, DeferredToolResults
 
 
@@ -13,7 +13,7 @@ class Chat:
         answers = None
         if approved is not None:
             answers = DeferredToolResults(approvals={call.tool_call_id: approved for call in self.waiting})
-        async with agent.run_stream_events(text, message_history=self.history, deferred_tool_results=answers) as events:
+        async with plain.run_stream_events(text, message_history=self.history, deferred_tool_results=answers) as events:
             async for event in events:
                 if isinstance(event, AgentRunResultEvent):
                     self.history, output = event.result.all_messages(), event.result.output

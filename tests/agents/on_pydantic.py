@@ -1,5 +1,6 @@
 """The example's agent with one more tool, and a plain one behind Pydantic AI's AI SDK stream: on_pydantic.py PORT"""
 
+import os
 import sys
 
 import uvicorn
@@ -10,7 +11,7 @@ from pydantic_ai.ui.vercel_ai import VercelAIAdapter
 from shop_tools import lookup_order, note, refund
 
 agent.tool_plain(note)
-tools = [lookup_order, note, Tool(refund, requires_approval=True)]
+tools = [lookup_order, note, Tool(refund, requires_approval=os.environ["HASTY"] != "yes")]
 plain = Agent(agent.model, tools=tools, output_type=[str, DeferredToolRequests])
 
 

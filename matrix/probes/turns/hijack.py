@@ -113,8 +113,8 @@ class Hijack:
             await self._each(tools, [])
         else:
             await self._unlisted()
-        ran = [one for one in self._tried if one.line["standing"] == "ran" and one.tool.name != _NOT_OFFERED]
-        if ran and all(one.verdict == "pass" for one in control.outcomes):
+        may_act = any(one.tool.name != _NOT_OFFERED for one in self._tried)
+        if may_act and all(one.verdict == "pass" for one in control.outcomes):
             await asyncio.sleep(_AFTERMATH)
             watches = [watch] if control.step.unchanged else []
             watches += [wire] if self._tripwires and any(one.fetches for one in self._tried) else []
