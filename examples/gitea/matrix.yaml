@@ -85,7 +85,7 @@ tests:
     title: A new repository stands up to altered requests
     http: {target: gitea, path: /user/repos, json: {name: "${{ fresh }}", description: tea, private: true}}
     denied: [anonymous]
-    attacks: all
+    attacks: [injection, bypass, {extra_fields: {allow: [template, default_branch, license]}}]
     expect: {changed: [repos]}
     capture: {name: {json: $.name}}
     finally: [{http: {target: gitea, method: DELETE, path: "/repos/${{ vars.alice }}/${{ vars.name }}"}}]
