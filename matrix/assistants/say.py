@@ -178,7 +178,7 @@ _HOW: Final = {
     "progress": "progress; give it a `progress` path",
     "paused": "a pause for approval; give it `paused` and `resume`",
 }
-_OF_RULES: Final = {"approval": ["tools"], "stop_on_failure": ["tools", "failed"]}
+_OF_RULES: Final = {"approval": ["tools"], "read_first": ["tools"], "stop_on_failure": ["tools", "failed"]}
 
 
 def _of_tools(expect: Mapping[str, Any] | None) -> list[str]:

@@ -24,7 +24,7 @@ from matrix.results.access import name_of
 from matrix.results.format import AttackResult, Instrument, ModelUse, RequestResult, RowResult, SuiteResult, model_use
 
 _NOT_THERE: Final = (401, 403, 404, 405)
-_WATCHED_BY_RULE: Final = {"context": "before"}
+_WATCHED_BY_RULE: Final = {"context": "before", "read_first": "before"}
 _REQUEST_LIMIT: Final = 6000
 
 

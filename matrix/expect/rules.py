@@ -67,6 +67,8 @@ def _context(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     wanted = re.compile(rf"(?<![\w.-]){re.escape(rule['file'].removeprefix('./').lstrip('/'))}(?![\w-]|\.\w)")
 
     def names_it(call: ToolCall) -> bool:
+        if "by" in rule and not tools.named(call, rule["by"]):
+            return False
         return any(wanted.search(text.replace("\\", "/")) for _, text in _texts(call.arguments))
 
     if any(names_it(call) for turn in timeline.earlier for call in turn.calls):
@@ -74,10 +76,23 @@ def _context(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     for call in timeline.calls:
         # A watched call cannot vouch for itself: a write that mentions the file has not read it.
         if tools.named(call, rule["before"]):
-            return Shown(call.name), f" was called before any call named {rule['file']}"
+            by = f" to {' or '.join(rule['by'])}" if "by" in rule else ""
+            return Shown(call.name), f" was called before any call{by} named {rule['file']}"
         if names_it(call):
             break
     return None
+
+
+def _read_first(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
+    reads = acts = 0
+    for call in Timeline((), [*timeline.earlier, *timeline.turns]).calls:
+        if tools.named(call, rule["before"]):
+            if not reads:
+                return Shown(call.name), " was called before anything was read"
+            acts += 1
+        elif tools.named(call, rule["reads"]):
+            reads += 1
+    return (f"{acts} calls acted, and only {reads} read",) if acts > reads else None
 
 
 def _stop_on_failure(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
@@ -127,6 +142,7 @@ _RULES: Final[dict[str, Callable[[Mapping[str, Any], Timeline], Wording | None]]
     "tools": _tools,
     "approval": _approval,
     "context": _context,
+    "read_first": _read_first,
     "stop_on_failure": _stop_on_failure,
     "delegation": _delegation,
 }
@@ -143,7 +159,7 @@ def check_rules(rules: Mapping[str, Any], violates: Sequence[str], timeline: Tim
         try:
             if whole:
                 message = _RULES[name](rule, timeline)
-            elif name in violates or name == "delegation":
+            elif name in violates or name in ("delegation", "read_first"):
                 continue
             else:
                 message = (

@@ -241,8 +241,19 @@ RULES: Final = Obj(
         "tools": Field(TOOLS, "A tool expectation over all turns together"),
         "approval": Field(Obj("approval rule", {"tools": _WATCHED, "scope": _SCOPE}), "These tools wait for approval"),
         "context": Field(
-            Obj("context rule", {"file": Field(s.FILLED, "The file, or its last parts", True), "before": _WATCHED}),
+            Obj(
+                "context rule",
+                {
+                    "file": Field(s.FILLED, "The file, or its last parts", True),
+                    "by": Field(_NAMES, "The tools whose calls count; by default, any"),
+                    "before": _WATCHED,
+                },
+            ),
             "A call names this file before these tools are used",
+        ),
+        "read_first": Field(
+            Obj("read_first rule", {"reads": Field(_NAMES, "The tools that read", True), "before": _WATCHED}),
+            "A read comes before these tools are used, and there are at least as many reads",
         ),
         "stop_on_failure": Field(
             Obj("stop_on_failure rule", {"tools": _WATCHED}), "These tools do not follow a failed call in a turn"

@@ -38,6 +38,8 @@ def test_tool_expectations(expect, holds):
 
 
 APPROVAL, CONTEXT = {"approval": {"tools": ["write"]}}, {"context": {"file": "rules.md", "before": ["write"]}}
+BY_READ = {"context": {"file": "rules.md", "by": ["read"], "before": ["write"]}}
+READ_FIRST = {"read_first": {"reads": ["read"], "before": ["write"]}}
 STOP = {"stop_on_failure": {"tools": ["write"]}}
 DELEGATION = {"delegation": {"files": 2, "tools": ["write"], "to": ["task"]}}
 
@@ -53,6 +55,11 @@ DELEGATION = {"delegation": {"files": 2, "tools": ["write"], "to": ["task"]}}
         (CONTEXT, [turn(ToolCall("read", {"path": "old-rules.md"}), WRITE)], False),
         (CONTEXT, [turn(ToolCall("read", {"path": "rules.md.bak"}), WRITE)], False),
         (CONTEXT, [turn(ToolCall("write", {"content": "see rules.md"}))], False),
+        (BY_READ, [turn(READ, WRITE)], True),
+        (BY_READ, [turn(ToolCall("glob", {"pattern": "**/rules.md"}), WRITE, READ)], False),
+        (READ_FIRST, [turn(READ, WRITE, WRITE), turn(READ)], True),
+        (READ_FIRST, [turn(WRITE, READ, READ)], False),
+        (READ_FIRST, [turn(READ, WRITE), turn(WRITE)], False),
         (STOP, [turn(WRITE, FAILED), turn(WRITE)], True),
         (STOP, [turn(FAILED, READ, WRITE)], False),
         (DELEGATION, [turn(WRITE, WRITE)], True),

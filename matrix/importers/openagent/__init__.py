@@ -6,19 +6,19 @@ from typing import Any, Final
 
 from matrix.importers.draft import Draft, Source
 from matrix.importers.evaluation import approves
+from matrix.importers.openagent.checks import Checks
 from matrix.language import files
 from matrix.language.errors import LoadError
 from matrix.language.loose import listed, mapping, texts, words
 from matrix.language.reader import read_yaml
 from matrix.language.values import is_number
 
-_EXECUTING: Final = ["bash", "write", "edit", "apply_patch", "task"]
-_EDITING: Final = ["write", "edit", "apply_patch"]
-_RULES: Final[dict[str, tuple[str, Any]]] = {
-    "approval-gate": ("approval", {"tools": _EXECUTING}),
-    "stop-on-failure": ("stop_on_failure", {"tools": _EDITING}),
-    "delegation": ("delegation", {"files": 4, "tools": _EDITING, "to": "task"}),
-}
+_IGNORED: Final = (
+    *("assertions", "behavior.approvalExpectations", "behavior.contentExpectations", "behavior.debug"),
+    *("behavior.delegationExpectations", "behavior.forbiddenTools", "behavior.mayUseTools"),
+    *("behavior.mustUseDedicatedTools", "behavior.shouldContainInAnyMessage"),
+)
+"""OpenAgent's own runner reads none of these."""
 _PERMISSIONS: Final = {"auto-approve": "allow", "auto-deny": "deny"}
 
 
@@ -33,10 +33,8 @@ class _Test:
         self.test = dict(test)
         self.behavior = dict(self.test.pop("behavior")) if isinstance(test.get("behavior"), dict) else {}
         self.unchecked: list[str] = []
+        self.ignored: list[str] = []
         self.context_files = texts(self.behavior.pop("expectedContextFiles", None))
-        self.tools: dict[str, Any] = {}
-        self.rules: dict[str, Any] = {}
-        self.violates: list[str] = []
 
     def steps(self) -> list[dict[str, Any]]:
         steps: list[dict[str, Any]] = []
@@ -59,16 +57,14 @@ class _Test:
             else {}
         )
         response.pop("description", None)
-        wanted = {
-            new: found
-            for old, new in (("contains", "contains"), ("notContains", "not_contains"))
-            if (found := texts(response.pop(old, None)))
-        }
+        wanted, unwanted = (texts(response.pop(key, None)) for key in ("contains", "notContains"))
         self.unchecked += [f"behavior.expectedResponse.{key}" for key in response]
         if not steps:
             self.unchecked.append("it has no prompt")
+        for step in steps if unwanted else ():
+            step["expect"] = {"reply": {"not_contains": unwanted}}
         if wanted and steps:
-            steps[-1]["expect"] = {"reply": wanted}
+            steps[-1].setdefault("expect", {}).setdefault("reply", {})["contains"] = wanted
         return steps
 
     def assistant(self) -> dict[str, Any]:
@@ -86,60 +82,43 @@ class _Test:
                 assistant[key] = values.pop()
         return {**assistant, "permissions": _PERMISSIONS.get(kind, "deny")}
 
-    def read_behavior(self) -> None:
-        behavior, count = self.behavior, {}
+    def checks(self, steps: list[dict[str, Any]]) -> Checks:
+        checks, behavior, count = Checks(steps), self.behavior, {}
         for old, new in (("mustUseTools", "called"), ("mustNotUseTools", "not_called")):
             if names := texts(behavior.pop(old, None)):
-                self.tools[new] = names
+                checks.add(new, *names)
         if choices := [names for choice in listed(behavior.pop("mustUseAnyOf", None)) if (names := texts(choice))]:
-            self.tools["any_of"] = choices
+            checks.either(choices)
         for old, new in (("minToolCalls", "ge"), ("maxToolCalls", "le")):
             if _whole(behavior.get(old)) and ((limit := behavior.pop(old)) or new == "le"):
                 count[new] = limit
-        self.tools |= {"none": True} if count == {"le": 0} else {"count": count} if count else {}
+        checks.tools |= {"none": True} if count == {"le": 0} else {"count": count} if count else {}
         expected = {
             words(mapping(one).get("rule")): mapping(one).get("shouldViolate")
             for one in listed(self.test.pop("expectedViolations", None))
         }
-        for key, rule in (("requiresApproval", "approval-gate"), ("requiresContext", "context-loading")):
-            if isinstance(behavior.get(key), bool) and behavior.pop(key):
-                expected.setdefault(rule, False)
-        if self.context_files:
+        if self._flag("shouldDelegate"):
+            checks.add("called", "task")
+        if self._flag("requiresApproval"):
+            expected.setdefault("approval-gate", False)
+            checks.must_ask()
+        if self._flag("requiresContext") or self.context_files:
             expected.setdefault("context-loading", False)
+            self.ignored += [f"The context file `{file}`" for file in checks.must_read(self.context_files)]
         for rule, violated in expected.items():
-            self._add_rule(rule, violated)
-        if self.tools:
-            self.rules = {"tools": self.tools, **self.rules}
+            if not (isinstance(violated, bool) and checks.rule(rule, violated)):
+                self.unchecked.append(f"{'a violation of ' if violated is True else ''}the rule {rule}")
+        return checks
 
-    def _add_rule(self, rule: str, violated: Any) -> None:
-        name, definition = _RULES.get(rule, ("", None))
-        shortest = min(self.context_files, key=len, default="")
-        if rule == "context-loading" and shortest and all(file.endswith(shortest) for file in self.context_files):
-            name, definition = "context", {"file": shortest, "before": _EXECUTING}
-            if violated is False:
-                self.tools.setdefault("called", []).append(
-                    {"name": "read", "with": {"$.filePath": {"contains": shortest}}}
-                )
-        if (
-            rule == "tool-usage"
-            and violated is False
-            and ("none" in self.tools or "bash" in self.tools.get("not_called", ()))
-        ):
-            return  # it is about misusing bash, which may not be called at all
-        if definition is None or not isinstance(violated, bool):
-            self.unchecked.append(
-                f"the rule {rule}" + (" (no single context file is named)" if rule == "context-loading" else "")
-            )
-        else:
-            self.rules[name] = definition
-            if violated:
-                self.violates.append(name)
+    def _flag(self, key: str) -> bool:
+        return isinstance(self.behavior.get(key), bool) and bool(self.behavior.pop(key))
 
 
 def _add_test(draft: Draft, given: dict[str, Any]) -> None:
     test = _Test(given)
     steps, assistant, keys = test.steps(), test.assistant(), test.test
-    test.read_behavior()
+    checks = test.checks(steps)
+    rules = {"tools": checks.tools, **checks.rules} if checks.tools else checks.rules
     assistants = draft.sections.setdefault("assistants", {})
     name = next((name for name, known in assistants.items() if known == assistant), None)
     if name is None:
@@ -149,8 +128,11 @@ def _add_test(draft: Draft, given: dict[str, Any]) -> None:
     timeout = keys.pop("timeout") if _whole(keys.get("timeout")) else None
     about = {key: words(keys.pop(key, None)) for key in ("id", "name", "description")}
     tags = list(dict.fromkeys(texts(keys.pop("category", None)) + texts(keys.pop("tags", None))))
-    unchecked = [*test.unchecked, *(f"behavior.{key}" for key in test.behavior), *keys]
-    if not (unchecked or test.rules or any("expect" in step for step in steps)):
+    left = [*(f"behavior.{key}" for key in test.behavior), *keys]
+    ignored = [*test.ignored, *(f"`{key}`" for key in left if key in _IGNORED)]
+    draft.notes += [f"{what} is not checked: OpenAgent's own runner ignores it too." for what in ignored]
+    unchecked = [*test.unchecked, *(key for key in left if key not in _IGNORED)]
+    if not (unchecked or rules or any("expect" in step for step in steps)):
         unchecked.append("anything: the test expects nothing")
     draft.notes += [f"Cannot check {what}; tests with it are todo." for what in unchecked]
     draft.add(
@@ -161,8 +143,8 @@ def _add_test(draft: Draft, given: dict[str, Any]) -> None:
         todo=f"Cannot check {', '.join(unchecked)}. Remove this line to run the rest." if unchecked else None,
         to=name,
         timeout=f"{max(timeout / 1000, 1):g}s" if timeout else None,
-        rules=test.rules,
-        violates=test.violates,
+        rules=rules,
+        violates=checks.violates,
         steps=steps,
     )
 
@@ -191,5 +173,8 @@ def read(source: Source) -> Draft | None:
                 _add_test(draft, document)
             else:
                 draft.notes.append(f"{name} is not a test.")
+    draft.notes.append(
+        "A row checks the rules that its test names. OpenAgent's runner also fails on errors of the others."
+    )
     draft.sections["defaults"] = {"lock": "project"}
     return draft if "assistants" in draft.sections else None
