@@ -15,12 +15,14 @@ test: .venv/dev.installed
 test-heavy: .venv/dev.installed
 	$(BIN)/python -m pytest -n 2 -m heavy
 
-# A real model's tool calls, recorded and replayed. The first time, this downloads and converts the model.
+# A real model's tool calls, recorded and replayed, and a real judge on trial. The first time, this downloads the models.
+SHARED ?= ../shared
 test-model: .venv/run.installed
 	.ci/install-model
 	rm -rf reports/recording
 	$(BIN)/matrix run -f tests/model/matrix.yaml --record --out reports/model
 	$(BIN)/matrix run -f tests/model/matrix.yaml --replay --profile offline --out reports/replayed
+	$(BIN)/python tests/model/regressions.py $(SHARED) reports/judge
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
