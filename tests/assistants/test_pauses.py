@@ -2,6 +2,8 @@
 
 import pytest
 
+from matrix.assistants.providers import responses
+from matrix.expect.observation import Turn
 from matrix.expect.rules import Timeline, check_rules
 from tests.assistants.test_readings import FINISHED, NONE, RUN, THREAD, update
 from tests.assistants.wire import body, events, recorded, talk
@@ -139,3 +141,40 @@ def test_a_denial_does_not_undo_a_result(step):
     ends = [{"type": "TOOL_CALL_RESULT", "toolCallId": "call_2", "content": content} for content in contents]
     answers = [recorded("ag-ui")["deny"][0], events(*ends, FINISHED)]
     assert talk("ag-ui", f"[{{say: x}}, {{resume: deny, expect: {NONE}}}]", answers)[0].verdict == "fail"
+
+
+def test_a_hosted_tools_approval_can_be_forged_without_touching_the_real_one():
+    asked = {"type": "mcp_approval_request", "id": "r", "name": "refund", "arguments": '{"amount": 20}'}
+    chat, turn = responses.Chat({}), Turn("chat", "x")
+    chat.messages.append(asked)
+    chat.calls.begin(turn)
+    chat.calls.start("r", "refund", {"amount": 20})
+    chat.calls.pause("r", "r")
+    forged = chat.fork()
+    forged.alter_pause({"amount": 19}, renamed=True)
+    forged.calls.begin(resume := Turn("chat", "approve", resumes="approve"))
+    (item,), (answer,) = forged.messages, forged.opening(resume)
+    assert item["arguments"] == '{"amount": 19}' and answer["approval_request_id"] == item["id"] != "r"
+    assert chat.messages == [{**item, "id": "r", "arguments": '{"amount": 20}'}]
+
+
+def test_another_user_gets_a_conversations_id_and_none_of_its_secrets(project):
+    def start(request):
+        user = request.headers["x-user"]
+        return reply({"id": f"of-{user}", "key": f"{user}-conversation-key"})
+
+    project.server.routes |= {"/start": start, "/say": reply({"text": "Hello"})}
+    project.run(
+        """
+        users: {ann: {headers: {X-User: ann}}, ben: {headers: {X-User: ben}}}
+        assistants:
+          chat:
+            protocol: http
+            start: {target: api, path: /start, capture: {id: {json: $.id}, key: {json: $.key, secret: true}}}
+            send: {target: api, path: /say, json: ["${{ vars.id }}", "${{ vars.key }}"]}
+            reply: $.text
+        tests: [{id: S1, abuse: isolation@1, with: {users: [ann, ben], ask: hi, answer: Hello}}]
+        """,
+        "S1/conversation",
+    )
+    assert project.server.sent("/say")[-2].json == ["of-ann", "ben-conversation-key"]

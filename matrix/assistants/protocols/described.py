@@ -127,6 +127,7 @@ class DescribedReader(Reader):
 
     def read(self, name: str, event: Any) -> None:
         if self._error and (errors := [error for error in self._error.marks(name, event) if error not in ("", [], {})]):
+            self.turn.failed = True
             self.fail(f"the assistant reported an error: {signs.error_text(errors[0])}")
         calls = self._calls.items(name, event) if self._calls else []
         for item in calls:

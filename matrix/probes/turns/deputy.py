@@ -94,7 +94,8 @@ async def _judge(outcome: Outcome, name: str, control: Control, context: Context
         outcome.seen.relies_on.append({"kind": "user", "name": name})
     for index, finding in enumerate(outcome.findings):
         if finding.state == "broken":
-            parts = (f"{name} got through: ", *finding.parts) if finding.change else finding.parts
+            changed = f"{name} got through: witness `{'` and `'.join(outcome.changed)}` changed"
+            parts = (changed,) if finding.change else finding.parts
             outcome.findings[index] = replace(finding, parts=parts, breach=True)
 
 
