@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Container, Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -14,6 +13,7 @@ from msgspec import Struct, field
 
 from matrix.language import files
 from matrix.language.errors import LoadError
+from matrix.language.names import is_among
 from matrix.language.reader import read_yaml
 from matrix.language.values import parse_json
 
@@ -61,12 +61,7 @@ class Options(Struct, frozen=True):
         return Path(os.path.relpath(path.resolve(), self.folder.resolve())).as_posix()
 
     def keeps(self, route: str) -> bool:
-        return not self.only or is_among(route, self.only)
-
-
-def is_among(route: str, patterns: Sequence[str]) -> bool:
-    """Routes are `METHOD /path`, and patterns are globs of those."""
-    return any(route == pattern or fnmatchcase(route, pattern) for pattern in patterns)
+        return not self.only or is_among(self.only, route)
 
 
 class Source:

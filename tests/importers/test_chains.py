@@ -60,6 +60,53 @@ def test_an_id_needs_no_todo_and_the_rows_find_bugs(project):
     assert "Imported 0 tests" in project.matrix("import", "api.json", "--add-to", "matrix.yaml").text
 
 
+class _Everywhere:
+    def __init__(self, serve):
+        self.get = lambda path, default: serve
+
+
+def test_where_data_may_be_lost_the_rows_swap_ids(project):
+    boards, tasks, bugs = {}, {}, set()
+
+    def serve(request):
+        name = {"key-of-alice": "alice", "key-of-bob": "bob"}.get(request.headers.get("x-key"))
+        if not name:
+            return reply({}, 401)
+        match request.path.split("/")[2:]:
+            case []:
+                boards[key := f"board-{len(boards)}"] = name
+                return reply({"id": key}, 201)
+            case [board, "tasks"] if boards.get(board) == name:
+                tasks[key := f"task-{len(tasks)}"] = board
+                return reply({"id": key}, 201)
+            case [board, "tasks", task] if boards.get(board) == name and task in tasks:
+                if bugs or tasks[task] == board:
+                    return reply({"id": task})
+        return reply({}, 404)
+
+    project.server.routes = _Everywhere(serve)
+    paths = {
+        "/boards": {"post": {"operationId": "board"}},
+        "/boards/{board}/tasks": {"post": {"operationId": "task"}},
+        "/boards/{board}/tasks/{task}": {"get": {"operationId": "read"}},
+    }
+    project.write("api.json", json.dumps(DESCRIPTION | {"paths": paths}))
+    project.write("matrix.yaml", FILE)
+    assert "No `swap`" in project.matrix("import", "api.json", "--add-to", "matrix.yaml").text
+    project.write("matrix.yaml", FILE + "    profiles: {sandbox: {disposable: true}}\n")
+    project.matrix("import", "api.json", "--add-to", "matrix.yaml")
+    assert project.matrix("run", "read", "--out", "out").verdicts["read"] == "pass"
+    bugs.add("trusts the child")
+    assert "bob used alice's" in project.matrix("run", "read", "--out", "out").rows["read"]["reason"]
+
+
+def test_an_import_that_is_mostly_todo_points_to_suite(project):
+    project.write("matrix.yaml", FILE)
+    project.write("api.json", json.dumps(DESCRIPTION))
+    assert "`suite`" not in project.matrix("import", "api.json", "--add-to", "matrix.yaml", "--only", "* /notes*").text
+    assert "`suite`" in project.matrix("import", "api.json", "--credential", "KEY", "--url", "http://app.test").text
+
+
 def test_a_recording_gets_a_form_step_a_private_word_and_a_sweep(imported):
     def entry(method, path, status, answer="", sent=None, cookie=True, **headers):
         request = {"method": method, "url": f"http://app.test{path}"}

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any, Final
 
 from matrix.importers.credentials import Credentials
-from matrix.importers.draft import Draft, Source, is_among, template, unused
+from matrix.importers.draft import Draft, Source, template, unused
 from matrix.importers.har.recording import Exchange, exchanges_of, header
 from matrix.importers.har.rows import Rows
 from matrix.importers.har.sessions import Sessions, Way, learn_credentials
@@ -14,6 +14,7 @@ from matrix.importers.har.steps import Steps
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Provenance, fields_of
 from matrix.language.errors import UsageError
+from matrix.language.names import is_among
 from matrix.secrets.names import CSRF, SIGN_IN
 
 _BAD_CSRF_TOKEN: Final = "(?i)invalid.?(csrf|authenticity)|csrf token (is )?(missing|mismatch|invalid)"
@@ -72,7 +73,7 @@ def read(source: Source) -> Draft | None:
             calls.append(exchange)
     for flag, patterns in (("--only", options.only), ("--public", options.public)):
         for pattern in patterns:
-            if not any(is_among(one.route, [pattern]) for one in calls):
+            if not any(is_among([pattern], one.route) for one in calls):
                 raise UsageError(f"{flag} '{pattern}' matches no call in {source.path}")
     sessions, provenance = Sessions(calls, left_out, draft.notes), Provenance(calls, credentials)
     pages, steps = _sign_in_pages(calls, sessions.ways, credentials), Steps(draft, credentials, provenance)

@@ -5,12 +5,14 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from matrix.importers.draft import FREE_TEXT, Live, is_among, literal, template
+from matrix.importers.draft import FREE_TEXT, Live, literal, template
 from matrix.importers.har.recording import Exchange
 from matrix.importers.har.sessions import Sender, Way
 from matrix.importers.har.steps import Steps, capture, is_plain_page
 from matrix.importers.har.users import Users
 from matrix.importers.har.values import Given, Sent, fields_of, looks_like_an_id
+from matrix.language.names import is_among
+from matrix.language.types import BUILT_IN_USERS
 from matrix.language.values import as_text, to_json
 from matrix.secrets.names import CSRF
 
@@ -23,6 +25,8 @@ class _Row(Struct, eq=False):
     needs: list[str] = field(default_factory=list)
     todo: list[str] = field(default_factory=list)
     names_an_object: bool = False
+    has_own_id: bool = False
+    """It holds an id from its user's own write or sign-in, so a twin would have another."""
     has_a_key: bool = False
     """It has a credential in its query."""
     private: str = ""
@@ -62,6 +66,7 @@ class Rows:
         if source := self._rows.get(given.exchange):
             row.needs.append(source.id)
             row.names_an_object |= not secret
+            row.has_own_id |= not secret and source.exchange.writes and source.sender == row.sender
             if given.by_position and row.exchange.writes:
                 row.todo.append(f"It changes whatever {source.id} lists at {given.how['json']}; make sure of that.")
             return template(f"needs.{source.id}.{capture(source.step, given, secret)}")
@@ -69,6 +74,7 @@ class Rows:
             return None
         name = self._users[row.sender.way].from_sign_in(given, secret)
         row.names_an_object |= not secret
+        row.has_own_id |= not secret
         return template(f"user.{name}" if secret else f"users.{row.sender.user}.{name}")
 
     def _fill(self, row: _Row, sent: Sent) -> Any:
@@ -135,7 +141,7 @@ class Rows:
 
     def _denied(self, row: _Row, public: set[str]) -> list[str]:
         exchange = row.exchange
-        if exchange.route in public or is_among(exchange.route, self._draft.source.options.public):
+        if exchange.route in public or is_among(self._draft.source.options.public, exchange.route):
             return []
         if not row.sender:
             return ["anonymous", "forged"] if row.has_a_key else []
@@ -163,6 +169,7 @@ class Rows:
                 setup=list(row.setup.values()),
                 http=row.step["http"],
                 denied=denied,
+                attacks=["swap"] if row.has_own_id and set(denied) - set(BUILT_IN_USERS) else None,
                 expect=row.step.get("expect"),
                 capture=row.step.get("capture"),
             )

@@ -1,13 +1,14 @@
 """OpenAPI: rows for every operation that requires a credential."""
 
 from matrix.importers.credentials import Credentials
-from matrix.importers.draft import Draft, Options, Source, is_among
+from matrix.importers.draft import Draft, Options, Source
 from matrix.importers.openapi.chains import Chains
 from matrix.importers.openapi.existing import Existing
 from matrix.importers.openapi.rows import Rows
 from matrix.importers.openapi.security import SECURED_HELP, Security
 from matrix.language.errors import UsageError, nearest
 from matrix.language.loose import mapping, words
+from matrix.language.names import is_among
 from matrix.language.openapi import Description, Operation
 from matrix.language.values import plural
 
@@ -15,7 +16,7 @@ from matrix.language.values import plural
 def _check(options: Options, operations: list[Operation]) -> None:
     for flag, patterns in (("--only", options.only), ("--public", options.public)):
         for pattern in patterns:
-            if not any(is_among(operation.route, [pattern]) for operation in operations):
+            if not any(is_among([pattern], operation.route) for operation in operations):
                 raise UsageError(f"{flag} '{pattern}' matches no operation; write paths as the description does")
     names = {name for operation in operations for _, name in operation.parameters}
     for name, value in options.value.items():
@@ -44,7 +45,7 @@ def read(source: Source) -> Draft | None:
     operations, security = list(description.operations()), Security(description, options.secured)
     _check(options, operations)
     existing = Existing(options.add_to, operations) if options.add_to else None
-    wanted = [one for one in operations if options.keeps(one.route) and not is_among(one.route, options.public)]
+    wanted = [one for one in operations if options.keeps(one.route) and not is_among(options.public, one.route)]
     public = [one for one in wanted if security.ways(one) is None]
     if len(public) == len(wanted) and not existing:
         raise UsageError(
@@ -79,4 +80,9 @@ def read(source: Source) -> Draft | None:
     if public:
         routes = [f"{one.route} (optional)" if security.is_optional(one) else one.route for one in public]
         draft.notes.append(f"No rows for what needs no credential: {', '.join(routes)}.")
+    if 2 * sum("todo" in row for row in draft.rows) > len(draft.rows):
+        draft.fill_in.append(
+            "Most rows are `todo`: a description holds no requests that work. Your end-to-end tests do, and one "
+            "`suite` row tries them all (docs/suite.md)."
+        )
     return draft

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from matrix.importers.draft import FREE_TEXT, Live, identifier, template
 from matrix.importers.openapi.things import properties_of
-from matrix.language.loose import is_unwieldy, mapping
+from matrix.language.loose import mapping
 from matrix.language.openapi import Description, Operation
 
 _A_NAME = re.compile(r"(^|_)(name|title|username|slug|login)$")
@@ -52,8 +52,6 @@ class Body:
                 self.value[name] = True
             elif name == "visibility" and "private" in schema.get("enum", ()):
                 self.value[name] = "private"
-            elif name not in self.value and "example" in schema and not _REAL.search(identifier(name)):
-                self.value |= {} if schema.get("readOnly") or is_unwieldy(schema) else {name: schema["example"]}
         if text := next((self._free[name] for name in FREE_TEXT if name in self._free), None):
             word = template(f"private.{owner}")
             self.value[text], self.is_private = Live(f"{word} {template('fresh')}") if text in names else word, True

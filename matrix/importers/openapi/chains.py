@@ -17,6 +17,7 @@ from matrix.importers.openapi.requests import Request
 from matrix.importers.openapi.security import Security
 from matrix.importers.openapi.things import Source, Things, is_for_admins, slots_of
 from matrix.language.openapi import Description, Operation
+from matrix.language.types import BUILT_IN_USERS
 
 _A_NAME: Final = "example"
 _MOVES = re.compile(r"(?i)\b(rename|transfer|move)\b")
@@ -161,7 +162,8 @@ class Chains:
         return (3, -depth) if row.removes else (2, method == "DELETE")
 
     def _add(self, row: _Row, after: str | None) -> str:
-        needs = [one.id for one in row.needs]
+        needs, denied = [one.id for one in row.needs], self._denied(row)
+        swaps = self._existing.may_be_lost and row.needs and set(denied) - set(BUILT_IN_USERS)
         return self._draft.add(
             row.id,
             title=row.operation.route,
@@ -172,7 +174,8 @@ class Chains:
             after=[after] if after and after not in needs else None,
             **{"as": row.actor},
             http=row.request,
-            denied=self._denied(row),
+            denied=denied,
+            attacks=["swap"] if swaps and any(one.captures for one in row.needs) else None,
             capture=row.captures,
         )
 
@@ -200,4 +203,6 @@ class Chains:
                 "A witness for each write. Rows marked `writes` make, change and remove things under any profile that "
                 "is not `read_only`. Their bodies, and who is `denied`, are guesses."
             )
+        if not self._existing.may_be_lost and any(row.within for row in ready):
+            self._draft.notes.append("No `swap`, since no profile has `disposable: true`.")
         return Counter(name for row in rows for name in set(row.lacking))

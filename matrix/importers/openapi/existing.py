@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from matrix.importers.draft import is_among
 from matrix.language.errors import UsageError
+from matrix.language.names import is_among
 from matrix.language.openapi import Operation, split_server
 from matrix.language.types import BUILT_IN_USERS
 from matrix.plan.load import Matrix
@@ -49,7 +49,8 @@ def _segments(method: str, path: str) -> list[str]:
 
 class Existing:
     def __init__(self, file: Path, operations: list[Operation]) -> None:
-        plan = Matrix(file, ATTACKS, needs_rows=False).plan()
+        matrix = Matrix(file, ATTACKS, needs_rows=False)
+        plan = matrix.plan()
         targets = plan.definitions["targets"]
         self.ids = {row.base for row in plan.rows.values()}
         self.vars = set(plan.definitions["vars"])
@@ -85,10 +86,12 @@ class Existing:
         self.base = next((base for target, base, _ in found if target == self.target), "")
         """What the file's paths have before the description's."""
         self.is_described = self.target in described
+        self.may_be_lost = any(matrix.plan(name).may_lose(self.target) for name in matrix.profiles)
+        """Whether some profile lets a twin write."""
         self.routes |= {route for target, _, route in found if target == self.target}
         public = [f"{method.upper()} {path}" for method, path in map(str.split, targets[self.target].get("public", ()))]
         globs = [pattern for pattern in public if re.search(r"[*?\[]", pattern)]
-        self.routes |= {one.route for one in operations if is_among(one.route, globs)} | set(public)
+        self.routes |= {one.route for one in operations if is_among(globs, one.route)} | set(public)
 
     def strangers_to(self, owner: str) -> list[str]:
         return [name for name, sees in self._sees.items() if name != owner and sees != "all" and owner not in sees]
