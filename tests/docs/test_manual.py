@@ -46,7 +46,8 @@ def test_output_is_compared_by_whole_lines_in_order():
 @pytest.fixture
 def shop(project):
     """The address of the example shop."""
-    shutil.copy(ROOT / "examples/shop/shop.py", project.path)
+    for name in ("shop.py", "e2e.sh"):
+        shutil.copy(ROOT / "examples/shop" / name, project.path)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
     project.env |= {"SHOP_TOKEN": TOKEN, "SHOP_PASSWORD": "open-sesame-42", "HOME": str(project.path)}
