@@ -241,3 +241,10 @@ def wait_for(condition, seconds=30):
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid).strip()], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")
+
+
+class CatchAll(dict):
+    """Routes in which `/` answers any other path too."""
+
+    def get(self, path, default=None):
+        return super().get(path, self["/"])

@@ -221,12 +221,19 @@ def test_the_web_pack_tells_a_sound_django_from_one_in_debug_mode(project, datab
 
 
 def test_giteas_description_and_the_examples_users_give_rows_that_run(project, gitea):
-    project.write("matrix.yaml", GITEA.read_text().partition("\ndefaults:")[0].encode())
+    users = GITEA.read_text().partition("\ndefaults:")[0]
+    env = {"GITEA_URL": gitea.url, "GITEA_ADMIN": "root", "GITEA_PASSWORD": ADMIN_PASSWORD}
     project.write("gitea.json", gitea.api.get(f"{gitea.url}/swagger.v1.json").content)
+    project.write("matrix.yaml", users.encode())
+    project.matrix("import", "gitea.json", "--add-to", "matrix.yaml")
+    swapped = project.matrix("run", "issueGetLabel", "--out", "out", **env)
+    assert swapped.verdicts["issueGetLabel"] == "pass" and "probes: swap" in swapped.text, swapped.text
+
+    project.write("matrix.yaml", users.replace("disposable: true", "disposable: false").encode())  # twins take minutes
     imported = project.matrix("import", "gitea.json", "--add-to", "matrix.yaml")
     assert imported.code == 0, imported.text
-    env = {"GITEA_URL": gitea.url, "GITEA_ADMIN": "root", "GITEA_PASSWORD": ADMIN_PASSWORD}
     verdicts = project.matrix("run", "--out", "out", **env).verdicts
+    print(imported.text.partition("\n")[0], sum(verdict == "pass" for verdict in verdicts.values()), "pass")
     assert sum(verdict == "pass" for verdict in verdicts.values()) > 0.4 * len(verdicts)
     assert {verdicts[name] for name in ("repoGet", "issueGetComment", "issueDelete", "repoDelete", "orgDelete")} == {
         "pass"

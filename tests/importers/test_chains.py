@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support import reply
+from tests.support import CatchAll, reply
 
 FILE = """
     version: 1
@@ -60,11 +60,6 @@ def test_an_id_needs_no_todo_and_the_rows_find_bugs(project):
     assert "Imported 0 tests" in project.matrix("import", "api.json", "--add-to", "matrix.yaml").text
 
 
-class _Everywhere:
-    def __init__(self, serve):
-        self.get = lambda path, default: serve
-
-
 def test_where_data_may_be_lost_the_rows_swap_ids(project):
     boards, tasks, bugs = {}, {}, set()
 
@@ -84,7 +79,7 @@ def test_where_data_may_be_lost_the_rows_swap_ids(project):
                     return reply({"id": task})
         return reply({}, 404)
 
-    project.server.routes = _Everywhere(serve)
+    project.server.routes = CatchAll({"/": serve})
     paths = {
         "/boards": {"post": {"operationId": "board"}},
         "/boards/{board}/tasks": {"post": {"operationId": "task"}},

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, reply
+from tests.support import ROOT, CatchAll, reply
 
 pytestmark = pytest.mark.heavy
 
@@ -47,11 +47,6 @@ def test_probes_that_do_not_apply_hold_up_no_proof_and_the_root_is_tried(project
     assert skipped == {"header-framing", "header-hsts", "cookie-http-only", "cookie-secure", "cookie-same-site"}
     assert outcome.code == 0 and "plain HTTP" in outcome.rows["S1/header-hsts"]["reason"]
     assert project.matrix("verify", "out", "--key", "k.pub", "--require", "S1").code == 0
-
-
-class CatchAll(dict):
-    def get(self, path, default=None):
-        return super().get(path, self["/"])
 
 
 def reflecting(request):
