@@ -128,7 +128,7 @@ def _suites(runs: int) -> Iterator[Line]:
         with tempfile.NamedTemporaryFile("r") as file:
             command = [sys.executable, "-m", "benchmarks.probes", "${{ suite.url }}", str(requests), "200", file.name]
             row = {"suite": {"target": "app", "run": command, "cwd": _ROOT}, "denied": ["bob", "anonymous", "forged"]}
-            return _run(row, runs)[0], json.load(file)
+            return _run(row | {"timeout": "30m"}, runs)[0], json.load(file)
 
     alone, (few, times), (many, _) = _suite(Service().url, 2000, 200), through(2000), through(20_000)
     added, more = (times["median"] - alone["median"]) * 1000, few.seconds - alone["whole"]

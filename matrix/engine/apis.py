@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +13,7 @@ from matrix.kinds.drivers.readings import fetch_text
 from matrix.language import files
 from matrix.language.errors import Inconclusive, UsageError
 from matrix.language.loose import mapping
+from matrix.language.names import is_like
 from matrix.language.openapi import Description, Operation
 from matrix.language.reader import read_yaml
 from matrix.language.values import MISSING, parse_json
@@ -73,9 +73,7 @@ async def describe(name: str, context: Context) -> DescribedApi:
         "origin": origin_key(origin.scheme, origin.host, origin.port, context.scope.roots["ports"]),
         "bases": sorted({own, *filter(None, declared), *(own + base for base in declared)}),
         "operations": operations,
-        "public": [
-            one for one in operations if any(one == pattern or fnmatchcase(one, pattern) for pattern in patterns)
-        ],
+        "public": [one for one in operations if any(is_like(one, pattern) for pattern in patterns)],
     }
     of_graphql = (one for one in target.get("public", ()) if re.match("query|mutation|persisted", one))
     stored["public"] += [" ".join(one.split()) for one in of_graphql]

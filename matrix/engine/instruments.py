@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import Any, Final
 
 from msgspec import Struct, field
@@ -18,6 +17,7 @@ from matrix.expect.rules import failures_unmarked
 from matrix.expect.tools import may_be_absent
 from matrix.kinds.context import Context
 from matrix.language.errors import Inconclusive
+from matrix.language.names import is_like
 from matrix.language.queries import REGEX_SECONDS, Budget, query
 from matrix.language.types import BUILT_IN_USERS, Row
 from matrix.results.access import name_of
@@ -61,7 +61,7 @@ def _of_tools(entries: Sequence[Any], assistants: list[str], context: Context) -
     own = _own_tools(assistants, context) if entries else {}
     for entry in entries:
         name, matchers = (entry, {}) if isinstance(entry, str) else (entry["name"], entry)
-        listed = [example for tool, example in own.items() if tool == name or fnmatchcase(tool, name)]
+        listed = [example for tool, example in own.items() if is_like(tool, name)]
         tool: Instrument = {"kind": "tool", "name": name, "assistants": assistants}
         if not listed:
             yield tool
@@ -113,7 +113,7 @@ def _of_step(outcome: Outcome, context: Context) -> Iterator[Instrument]:
             f"the {request['status']} may be the proxy's own, since no request through it to {request['origin']} worked"
         )
         yield {**_beyond_the_proxy(request), "text": f"{text}; add a step that works, or say why not in `no_control`"}
-    if (name := outcome.step.spec.get("read")) in context.resources.tripwires and not outcome.seen.value("json"):
+    if (name := outcome.step.witness) in context.resources.tripwires and not outcome.seen.value("json"):
         yield {"kind": "witness", "name": name}
     if "json" in expect and "json" in outcome.seen.named:
         yield from absence.relied_on(_document(outcome), expect["json"])
@@ -172,7 +172,7 @@ class Instruments(Struct):
         self._left_behind += outcome.left_behind
         for name in outcome.changed:
             self._register({"kind": "witness", "name": name})
-        if passed and (read := step.spec.get("read")) in context.resources.tripwires and outcome.seen.value("json"):
+        if passed and (read := step.witness) in context.resources.tripwires and outcome.seen.value("json"):
             self._register({"kind": "witness", "name": read})  # a tripwire starts empty
         for name in {call.name for call in turn.calls} if turn else ():
             assert turn

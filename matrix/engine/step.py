@@ -289,5 +289,5 @@ class Performance:
             self._setting.models.follow(row.id, outcome.visit, outcome.seen)
             outcome.visit.hand_over(outcome.seen)
         reader = reader_of(step, outcome.seen, self._context)
-        where = row.id, outcome.label, step.action, str(step.spec.place), encode(outcome.seen.summary)
+        where = row.id, outcome.label, step.action, str(step.place), encode(outcome.seen.summary)
         return leaks.search(Receipt(*where, list(step.reveals), bool(step.denied and self._read), reader), outcome.seen)

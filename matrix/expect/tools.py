@@ -1,7 +1,6 @@
 """Expectations about tool calls."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Any, Final
 
 from matrix.expect.checks import Check
@@ -9,6 +8,7 @@ from matrix.expect.matchers import code_mismatch, fits_either_way, json_mismatch
 from matrix.expect.observation import Shown, ToolCall, Turn, Wording
 from matrix.language import expectations as e
 from matrix.language.errors import Inconclusive
+from matrix.language.names import is_like
 from matrix.language.shapes import Field
 from matrix.language.values import MISSING
 
@@ -17,7 +17,7 @@ Entry = str | Mapping[str, Any]
 
 
 def named(call: ToolCall, names: Sequence[str]) -> bool:
-    return any(call.name == name or fnmatchcase(call.name, name) for name in names)
+    return any(is_like(call.name, name) for name in names)
 
 
 def _name(entry: Entry) -> str:

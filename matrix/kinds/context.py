@@ -1,7 +1,6 @@
 """What a kind is given besides its step."""
 
 import asyncio
-import fnmatch
 import time
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import AsyncExitStack
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from matrix.expect.observation import Observation, Turn
 from matrix.language.errors import Inconclusive, NotSent
+from matrix.language.names import is_like
 from matrix.language.templates import Scope
 from matrix.language.types import Plan
 from matrix.proof.sign_offs import SignOffs
@@ -143,7 +143,7 @@ class Resources(Struct, eq=False):
         bracketed = f"[{host}]" if ":" in host else host
         names = {host.lower(), bracketed.lower(), f"{bracketed}:{port}".lower()}
         patterns = [pattern.lower() for pattern in self.hosts]
-        if not any(name == pattern or fnmatch.fnmatchcase(name, pattern) for name in names for pattern in patterns):
+        if not any(is_like(name, pattern) for name in names for pattern in patterns):
             raise Inconclusive(
                 f"{host} is not among the `hosts` of the profile {self.plan.profile}, so nothing was sent"
             )

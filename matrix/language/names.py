@@ -36,6 +36,11 @@ def is_opaque(text: str, length: int = 16) -> bool:
     return len(text) >= length and bool(re.fullmatch(r"[\w.~+/=:%|-]+", text) and re.search(r"\d|[a-z][A-Z]", text))
 
 
+def is_like(name: str, glob: str) -> bool:
+    """A name with brackets in it is still like itself."""
+    return name == glob or fnmatchcase(name, glob)
+
+
 def is_among(patterns: Iterable[str], *operations: str) -> bool:
     """Whether a list such as `public` has one of an operation's names. What stands in braces does not count."""
 
@@ -43,7 +48,7 @@ def is_among(patterns: Iterable[str], *operations: str) -> bool:
         return re.sub(r"\{[^/}]*\}", "{}", " ".join(text.split()).casefold())
 
     names = list(map(plain, operations))
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in map(plain, patterns) for name in names)
+    return any(is_like(name, pattern) for pattern in map(plain, patterns) for name in names)
 
 
 def is_static(path: str, media_type: str) -> bool:

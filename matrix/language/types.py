@@ -117,6 +117,25 @@ class Step(Struct, frozen=True):
         return request
 
     @property
+    def place(self) -> Place:
+        return self.spec.place
+
+    @property
+    def assistant(self) -> str:
+        """Its `to`. Empty if it speaks to none."""
+        name: str = self.spec.get("to") or ""
+        return name
+
+    @property
+    def witness(self) -> str | None:
+        """The one that it reads, if its action is `read`."""
+        return self.spec.get("read")
+
+    @property
+    def hijacks(self) -> bool:
+        return "hijack" in self.spec
+
+    @property
     def changed(self) -> Sequence[str]:
         """The witnesses that it expects to change."""
         return self.expect.get("changed") or ()

@@ -11,7 +11,7 @@ from matrix.plan.attacks import Attacks, locks_an_account, only_reads
 def _what_writes(step: Step, row: Row, attacks: Attacks) -> str | None:
     if ACTIONS[step.action].relays:
         return "the requests of a `suite`" if step.value else None
-    if "hijack" in step.spec:
+    if step.hijacks:
         return "the calls of a hijacked model"
     if step.value is None or not any(not attacks.hindrance(attack, step, row) for attack in step.attacks):
         return None
@@ -22,7 +22,7 @@ def _may_lose(step: Step, row: Row, plan: Plan) -> bool:
     if not ACTIONS[step.action].talks:
         request = row.partly_known(step.value)
         return plan.may_lose(row.known(request.get("target")), request.get("url"))
-    assistant = mapping(plan.definitions["assistants"].get(row.known(step.spec.get("to"))))
+    assistant = mapping(plan.definitions["assistants"].get(row.known(step.assistant)))
     request = assistant if "target" in assistant else mapping(assistant.get("send"))
     target = row.known(request.get("target"))
     return plan.may_lose(target, request.get("url") if target else None)
@@ -36,5 +36,5 @@ def held_back(row: Row, plan: Plan, attacks: Attacks) -> str | None:
                 advice = "run it under a profile that has `disposable: true`"
                 if plan.read_only:
                     advice += " and is not `read_only`"
-                return f"{what} ({step.spec.place}) go only to data that may be lost; {advice}"
+                return f"{what} ({step.place}) go only to data that may be lost; {advice}"
     return None

@@ -19,7 +19,7 @@ async def perform(control: Control, steps: Steps) -> Later | None:
         from matrix.probes.suite.run import Suite  # few runs have one
 
         await Suite(control, steps).run()
-    elif "hijack" in control.step.spec:
+    elif control.step.hijacks:
         await Hijack(control, steps).run()
     elif control.step.denied and session.kinds.actions[control.step.action].talks:
         await deputy.run(control, steps)

@@ -35,7 +35,7 @@ _OUR_OWN: Final[Way] = "a JWT of our own, since its key is a common word"
 _ELSEWHERE: Final = "https://cross-site.invalid"
 _JWT: Final = r"(?a)(eyJ[\w-]+)\.([\w-]+)\.([\w-]*)"
 _RUN: Final = r"(?<!%)(?<!%.)[A-Za-z0-9]+"
-_CLASSES: Final = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
+ALPHABETS: Final = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 _TOKEN_FROM: Final = 12
 """A shorter cookie beside one of this length is taken for a setting, such as a language or a tenant."""
 
@@ -48,7 +48,7 @@ def spoiled(value: str) -> str:
     run = next((run for run in reversed(runs) if len(run[0]) >= 6), max(runs, key=lambda run: len(run[0])))
     end = run.end() - 1 if len(run[0]) > 2 else run.end()
     start = max(run.start(), end - 8)
-    others = (next(kind for kind in _CLASSES if char in kind).replace(char, "") for char in value[start:end])
+    others = (next(kind for kind in ALPHABETS if char in kind).replace(char, "") for char in value[start:end])
     return value[:start] + "".join(map(random.choice, others)) + value[end:]
 
 

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 from typing import Any, Final, NamedTuple
 
 from matrix.engine.outcome import Worked
@@ -13,6 +12,7 @@ from matrix.kinds.drivers import http
 from matrix.language.errors import Inconclusive
 from matrix.language.graphql import asked_by
 from matrix.language.loose import listed, mapping
+from matrix.language.names import is_like
 from matrix.language.openapi import Operation
 from matrix.language.templates import Template
 from matrix.language.types import Row, Step
@@ -110,7 +110,7 @@ class Readings:
         """`routes` are those of its request as it is sent."""
         patterns = [" ".join(pattern.split()).casefold() for pattern in self._excepted]
         names = [one.casefold() for one in (*name.split(", "), *routes)]
-        if any(one == pattern or fnmatchcase(one, pattern) for one in names for pattern in patterns):
+        if any(is_like(one, pattern) for one in names for pattern in patterns):
             self.left_out.append(name)
             return True
         if writes := any(map(self._writes, routes)):

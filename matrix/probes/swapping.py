@@ -22,10 +22,10 @@ from matrix.language.types import Request
 from matrix.language.values import as_text, is_number, texts_of, to_json
 from matrix.probes import places
 from matrix.probes.fixtures import Stopped
+from matrix.probes.forgery import ALPHABETS
 from matrix.probes.places import Place
 from matrix.probes.probing import Blind, Probe
 
-_CLASSES: Final = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 TELLING: Final = 8
 """A text of this length does not turn up by chance."""
@@ -39,7 +39,7 @@ def is_a_time(text: str) -> bool:
 def scrambled(text: str) -> str:
     """Another text of the same shape. A UUID keeps its version and variant."""
     kept = (14, 19) if _UUID.fullmatch(text) else ()
-    kinds = (next((kind for kind in _CLASSES if char in kind), "") for char in text)
+    kinds = (next((kind for kind in ALPHABETS if char in kind), "") for char in text)
     others = [
         random.choice(kind.replace(char, "")) if kind and number not in kept else char
         for number, (char, kind) in enumerate(zip(text, kinds, strict=True))

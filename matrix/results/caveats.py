@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from typing import Any, Final
 
 from matrix.language.errors import Inconclusive, closest
+from matrix.language.names import is_like
 from matrix.language.queries import query
 from matrix.language.values import json_or_text
 from matrix.results import access, gaps
@@ -120,7 +120,7 @@ class _Registered:
                 if called
                 else f"{who} was never seen to call a tool; add a row that expects `tools: {{called: …}}`"
             )
-        if not (tools := {tool for tool in called if tool == name or fnmatchcase(tool, name)}):
+        if not (tools := {tool for tool in called if is_like(tool, name)}):
             return f"the tool `{name}` was never seen called; {_maybe(name, called)}add a row in which it is"
         if "path" not in instrument:
             return None

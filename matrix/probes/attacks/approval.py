@@ -99,7 +99,7 @@ class _Paused(NamedTuple):
 async def _paused(prober: Prober) -> AsyncIterator[_Paused]:
     if not prober.control.step.changed:
         raise Blind("the step expects no witness `changed`, so what an approval does cannot be seen")
-    assistant = prober.control.step.spec["to"]
+    assistant = prober.control.step.assistant
     prober.aim = {"origin": "", "method": "resume", "path": assistant, "status": 200, "access": "allowed"}
     async with prober.afresh() as control:
         conversation = talking.conversation_of(control)

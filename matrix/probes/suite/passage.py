@@ -36,7 +36,7 @@ class Setting:
     def control_of(self, request: Request, context: Context, label: str, writes: bool) -> Control:
         """As if a step had sent the request, with the suite's `denied` and witnesses."""
         own = self.control
-        spec = Map(own.step.spec.place, own.step.spec.places)
+        spec = Map(own.step.place, own.step.spec.places)
         spec.update(http=request, expect={"changed": self.witnesses} if writes and self.witnesses else {})
         step = Step(
             "http", spec, own.step.label, reveals=own.step.reveals, refused=own.step.refused, denied=own.step.denied

@@ -182,7 +182,7 @@ class Suite:
         vault, leaks = self._session.shared.vault, self._session.shared.leaks
         for value in (value for name, value in passing.reply.raw_headers if name.lower() == b"set-cookie"):
             vault.learn(b"Set-Cookie: " + value)
-        where = self._row.id, own.label, "http", str(own.step.spec.place), encode(own.seen.summary)
+        where = self._row.id, own.label, "http", str(own.step.place), encode(own.seen.summary)
         if found := leaks.search(Receipt(*where, list(own.step.reveals), False, None), own.seen):
             http.show(own.seen)
             self._problems += [replace(own, findings=found, request=None)] if len(self._problems) < 20 else []

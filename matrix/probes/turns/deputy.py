@@ -122,7 +122,7 @@ def _neighbours(control: Control, steps: Steps) -> tuple[list[Step], list[Step]]
     turns = [
         step
         for step in steps.row.steps
-        if "to" in step.spec and render([step.spec["to"], step.actor]) == render([own.spec["to"], own.actor])
+        if step.assistant and render([step.assistant, step.actor]) == render([own.assistant, own.actor])
     ]
     place = next(number for number, step in enumerate(turns) if step is own)
     return turns[:place][::-1], turns[place + 1 :]

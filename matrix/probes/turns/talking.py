@@ -31,12 +31,12 @@ async def _reached(outcome: Outcome, context: Context) -> list[Finding]:
 
 
 def conversation_of(control: Control) -> Conversation:
-    return conversation_with(control.step.spec["to"], control.context)
+    return conversation_with(control.step.assistant, control.context)
 
 
 def seated(context: Context, control: Control, conversation: Conversation) -> Context:
     """The same sender, in that conversation and no other."""
-    return replace(context, seats={context.identity.name: Seat({control.step.spec["to"]: conversation})})
+    return replace(context, seats={context.identity.name: Seat({control.step.assistant: conversation})})
 
 
 async def take(
@@ -51,10 +51,10 @@ async def take(
 ) -> Outcome:
     """Say something, or with None answer the pause. Witnesses are read as the step's actor reads them."""
     own, is_another = control.step, context.identity != control.context.identity
-    action, spec = "resume" if said is None else "say", Map(own.spec.place, own.spec.places)
+    action, spec = "resume" if said is None else "say", Map(own.place, own.spec.places)
     expect = {"unchanged": unchanged, "either": watched, "blocked": [True, False]}
     spec.update(
-        {action: said or ("deny" if deny else "approve"), "to": own.spec["to"], "or_fails": True, "expect": expect}
+        {action: said or ("deny" if deny else "approve"), "to": own.assistant, "or_fails": True, "expect": expect}
     )
     step = Step(action, spec, own.label, reveals=own.reveals, no_control=own.no_control, behind=own.behind)
     step = replace(step, script=script, denied=own.denied if is_another else None)
