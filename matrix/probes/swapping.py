@@ -15,11 +15,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from matrix.engine.outcome import Outcome
+from matrix.expect.likeness import Differences, Likeness
 from matrix.expect.observation import Finding, Observation, broken
 from matrix.language.loose import mapping
 from matrix.language.names import thing_of, words_of
 from matrix.language.types import Request
-from matrix.language.values import as_text, is_number, texts_of, to_json
+from matrix.language.values import as_text, is_number, plural, texts_of, to_json
 from matrix.probes import places
 from matrix.probes.fixtures import Stopped
 from matrix.probes.forgery import ALPHABETS
@@ -168,6 +169,10 @@ class _Sent(NamedTuple):
     value: object
     stage: Stage
 
+    def beside(self, other: "_Sent") -> Differences:
+        ours, others = (Likeness(one.probe.outcome.seen, [as_text(one.value)]) for one in (self, other))
+        return ours.beside(others)
+
     def keeps(self, change: _Change) -> str | None:
         """The witness that has the value now, and did not before."""
         things, text = {thing_of(change.name), thing_of(change.place.name)} - {""}, as_text(self.value)
@@ -282,7 +287,8 @@ class Swap:
         if self._reads or not (self._accepted(theirs.probe) and self._accepted(nobodys.probe)):
             return None
         if not self._watched:
-            return "a made-up one is accepted too, and no witness would show what came of it; expect one `changed`"
+            remedy = "expect one `changed`" if self._afresh else "give the suite `witnesses`"
+            return f"a made-up one is accepted too, and no witness would show what came of it; {remedy}"
         if self._afresh and not self._control.outcome.changed:
             return "a made-up one is accepted too, and no witness shows the twin's things; let one show every user's"
         reply = places.keyed(nobodys.probe.outcome.seen.value("json"))
@@ -290,6 +296,21 @@ class Swap:
         if nobodys.keeps(change) or echoed:
             return "a made-up one is accepted and kept too; if it may name another's thing, list it in `allow`"
         return None
+
+    async def _steady_difference(self, change: _Change, route: str, theirs: _Sent, nobodys: _Sent) -> str | None:
+        """Of a read that accepts both. The order varies, so that servers which take turns make no difference."""
+        if not (self._reads and self._accepted(theirs.probe) and self._accepted(nobodys.probe)):
+            return None
+        steady = theirs.beside(nobodys)
+        for order in ((True, False), (False, True), (False, True)):
+            if not steady:
+                return None
+            sent = {of_the_actor: await self._send(change, of_the_actor, route) for of_the_actor in order}
+            again, other = sent[True], sent[False]
+            if not (again and other):
+                return None
+            steady = {place: pair for place, pair in again.beside(other).items() if steady.get(place) == pair}
+        return f"the reply differs in {plural(len(steady), 'place')} from that to a made-up one" if steady else None
 
     async def _try(self, change: _Change, route: str) -> None:
         """A finding rests on a difference, so it must repeat. A write to things that are there only once cannot."""
@@ -307,6 +328,9 @@ class Swap:
             if not nobodys or not theirs:
                 return
             if not (again := self._proof(change, theirs, nobodys)):
+                if steady := await self._steady_difference(change, route, theirs, nobodys):
+                    proof = steady
+                    break
                 why = (
                     "it was answered otherwise than a made-up one, but only once"
                     if proof

@@ -158,6 +158,8 @@ class SuiteResult(TypedDict):
     """Those that were tried, with a request that worked."""
     left_out: list[str]
     """The operations that its `except` matched."""
+    no_user: NotRequired[list[str]]
+    """Those that worked, and show nothing of what a user may do: writes that name no thing, and pages."""
 
 
 class Instrument(TypedDict):

@@ -44,6 +44,10 @@ def guarded(route):
     return lambda request: route(request) if who(request) else reply({}, 401)
 
 
+def reply_with(value):
+    return lambda request: reply(value)
+
+
 def gaps(outcome):
     return {f"{caveat['kind']}: {caveat['subject']}" for caveat in outcome.results["caveats"]}
 
@@ -199,3 +203,62 @@ def test_what_a_suite_cannot_do_is_refused_before_the_run(project):
     )
     held = project.run('tests: [{id: not_run-it, suite: {target: api, run: "touch ran"}, denied: [anonymous]}]')
     assert "disposable: true" in held.text and not (project.path / "ran").exists()
+
+
+def test_what_a_user_had_before_is_not_taken_for_a_twin(project, server):
+    spaces = {"bob": 2}
+
+    def one(request):
+        if spaces.get(who(request)) != int(request.path.rpartition("/")[2]):
+            return reply({}, 404)
+        return reply({"id": spaces.pop(who(request))})
+
+    server.routes |= dict.fromkeys(("/spaces/2", "/spaces/3"), guarded(one))
+    server.routes["/spaces"] = guarded(lambda request: reply({"id": spaces.setdefault(who(request), 3)}))
+    run(project, server, 'api.delete("/spaces/%d" % api.post("/spaces").json()["id"]).raise_for_status()')
+    assert spaces == {"bob": 2}
+
+
+@pytest.mark.parametrize("path", ["/notes?search=green", "/export"])
+def test_a_search_and_an_archive_may_leak_too(project, server, path):
+    kept = notes(server)
+    own = server.routes["/notes"]
+    server.routes["/notes"] = lambda request: (
+        reply(list(kept.values())) if who(request) and "search" in request.target else own(request)
+    )
+    server.routes["/export"] = guarded(lambda request: reply(gzip.compress(str(kept).encode() * 9)))
+    script = f"""
+        api.post("/notes", json={{"text": "Order green tea"}})
+        api.get("/notes"), api.get("{path}")
+    """
+    assert "bob got what the suite wrote" in run(project, server, script, verdict="fail").rows["fail-it"]["reason"]
+
+
+def test_what_was_tried_as_no_user_is_named_and_an_echo_is_no_leak(project, server):
+    notes(server)
+    code = "qWeRtYuIoPaSdFgHjKlZxCvB"
+    server.routes |= {
+        "/purge": guarded(reply_with({})),
+        "/invites": guarded(reply_with({"link": f"/invite/{code}"})),
+        f"/invite/{code}": reply({"ok": True}),
+        "/find": guarded(reply_with({"term": "Order green tea"})),
+        "/staff.csv": guarded(reply_with("name,pay")),
+    }
+    script = """
+        note = api.post("/notes", json={"text": "Order green tea"}).json()["id"]
+        api.post("/purge", json={"ids": [note]}), api.get("/staff.csv"), api.get("/find?term=Order+green+tea")
+        httpx.get(URL + api.post("/invites").json()["link"], trust_env=False)
+    """
+    outcome = run(project, server, script)
+    assert gaps(outcome) == {
+        "blind: `ids` of POST /purge",
+        "open: GET /find as bob",
+        "open: GET /invite/{id} as anonymous",
+    }
+    assert "not tried as a user: GET /staff.csv, POST /invites, POST /notes, POST /purge" in outcome.text
+
+
+def test_a_token_that_the_suite_got_and_printed_is_masked(project, server):
+    server.routes["/login"] = reply({"token": (token := "4090c1f27be35a68d07b")})
+    outcome = run(project, server, 'sys.exit(api.post("/login").json()["token"])', denied="[bob]", verdict="fail")
+    assert token not in outcome.everything

@@ -1,5 +1,6 @@
 """`swap`, against a FastAPI application on PostgreSQL that checks the parent and trusts the child."""
 
+import itertools
 import re
 import uuid
 
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from matrix.probes.swapping import made_up
 from tests.counterparts.conftest import postgresql  # noqa: F401
-from tests.support import ROOT, reply
+from tests.support import ROOT, CatchAll, reply
 
 FOUND = {
     "path": "`task` in segment 4 of the path of GET /projects/{project}/tasks/{task}",
@@ -75,3 +76,33 @@ def test_a_made_up_id_has_the_same_shape(one, number, prefixed):
     assert uuid.UUID(other := made_up(str(one))).version == 4 and other != str(one)
     assert 2**31 - 100_000 <= made_up(number) < 2**31 and 2**31 - 100_000 <= int(made_up(str(number))) < 2**31
     assert re.fullmatch(r"cus_\w{14}", other := made_up(prefixed)) and other != prefixed
+
+
+@pytest.mark.parametrize("verdict", ["pass", "fail"])
+def test_a_number_of_the_actors_is_data_too_and_servers_that_take_turns_are_not(project, server, verdict):
+    owners, turns = [], itertools.cycle("ab")
+
+    def serve(request):
+        user = request.headers["x-user"]
+        if request.method == "POST":
+            owners.append(user)
+            return reply({"id": len(owners)}, 201)
+        _, _, folder, note = request.path.split("/")
+        if int(folder) > len(owners) or owners[int(folder) - 1] != user:
+            return reply({}, 404)
+        found = int(note) <= len(owners) and (verdict == "fail" or owners[int(note) - 1] == user)
+        return reply({"note": int(note), "size": 19 * found, "node": next(turns)})
+
+    server.routes = CatchAll({"/": serve})
+    outcome = project.run(f"""
+        profiles: {{sandbox: {{disposable: true}}}}
+        users: {{alice: {{headers: {{X-User: alice}}}}, bob: {{headers: {{X-User: bob}}}}}}
+        tests:
+          - id: {verdict}-it
+            as: alice
+            steps:
+              - {{http: {{target: api, method: POST, path: /folders}}, capture: {{folder: {{json: $.id}}}}}}
+              - {{http: {{target: api, method: POST, path: /notes}}, capture: {{note: {{json: $.id}}}}}}
+              - {{http: {{target: api, path: "/size/${{{{ vars.folder }}}}/${{{{ vars.note }}}}"}}, denied: [bob], attacks: [swap]}}
+    """)
+    assert ("differs in 1 place" in outcome.text) == (verdict == "fail")

@@ -17,6 +17,8 @@ class Ledger:
         self._troubles: dict[tuple[str, str], Outcome] = {}
         self._cells: list[Outcome] = []
         self._gaps = Observation()
+        self.as_users: set[str] = set()
+        """The operations that were tried as some user."""
         self._refused_a_write: dict[str, str] = {}
         """For each such user, the first operation."""
 
@@ -28,9 +30,8 @@ class Ledger:
         if who in BUILT_IN_USERS:
             why = f"{passage.operation} worked with no credential; {self._line('public', passage)}"
         else:
-            why = (
-                f"{who} may {passage.operation}, and got nothing that the suite wrote; {self._line('shared', passage)}"
-            )
+            advice = "if each user gets their own, run `matrix accept`; `shared` would stop that being checked"
+            why = f"{who} may {passage.operation}, and got nothing that the suite wrote; {advice}"
         self._gaps.leave_open(why, f"{passage.operation} as {who}")
 
     def blind(self, why: str, subject: str) -> None:
@@ -54,6 +55,8 @@ class Ledger:
         advice = f'; or leave it out with `except: ["{passage.operation}"]`'
         if outcome.verdict == "fail" and not outcome.request:
             advice = "; if that field may name another's thing, list it in the suite's `allow`"
+        elif outcome.verdict == "fail" and outcome.request and outcome.request["status"] >= 400:
+            advice = ""  # a refusal that leaks or writes is never meant
         elif outcome.verdict == "fail":
             advice = f"; {self._line('public' if sender in BUILT_IN_USERS else 'shared', passage)}"
         where = f"{passage.operation}: " if outcome.request else ""
@@ -64,6 +67,8 @@ class Ledger:
     def add(self, passage: Passage, tried: Tried) -> None:
         """Of a request that worked."""
         sender, operation = tried.sender, passage.operation
+        if sender not in BUILT_IN_USERS:
+            self.as_users.add(operation)
         for outcome in tried.outcomes:
             request = outcome.request
             if outcome.verdict != "pass":

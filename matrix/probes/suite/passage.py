@@ -70,7 +70,9 @@ class Passage:
             elif number > setting.base.count("/") + 1 and part in setting.things.accounts:
                 parts[number] = f"{{{setting.things.accounts[part]}}}"
             elif number > setting.base.count("/") and (
-                part.isdecimal() or (is_opaque(part, 12) and re.search(r"\d.*\d", part))
+                part.isdecimal()
+                or (is_opaque(part, 12) and re.search(r"\d.*\d", part))
+                or part in setting.things.handed_out
             ):
                 parts[number] = "{id}"
         route = described.partition(" ")[2] if described else "/".join(parts).removeprefix(setting.base)
@@ -80,8 +82,10 @@ class Passage:
 
     @cached_property
     def key(self) -> tuple[str, frozenset[str]]:
-        """Its operation, and the fields that name things."""
+        """Its operation, and the fields that name things. A list may be chosen otherwise for each parameter."""
         fields = {f"{one.place.part} {one.place.name or one.place.keys[0]} {one.within}" for one in self.named}
+        if not fields and not self.writes and not self.graphql:
+            fields = {place.name for place in places.values_of(self.request) if place.part == "query"}
         return self.operation, frozenset(fields)
 
     @property

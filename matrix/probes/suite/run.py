@@ -32,7 +32,15 @@ from matrix.wire.relay import Passing, Relay
 _LULL: Final = 10.0
 """Seconds for which a trial waits until the suite's other writes have been answered."""
 _CLEANUP_SECONDS: Final = 60.0
+_SMALL: Final = 65_536
 _STREAM_HEAD: Final = "text/event-stream"
+_NO_CREDENTIAL: Final = (
+    "no request of the suite worked with a credential; if it sends one in a header of its own, give a user that header"
+)
+_NO_REQUEST: Final = (
+    "the suite sent no request to `suite.url`; point it there; "
+    "tests that call the application in their own process do not pass through matrix"
+)
 
 Key = tuple[str, frozenset[str]]
 
@@ -91,6 +99,7 @@ class Suite:
         self._tried: set[str] = set()
         self._untried: dict[Key, str] = {}
         self._left_out: set[str] = set()
+        self._no_user: set[str] = set()
         self._removals: dict[str, Passage] = {}
         self._problems: list[Outcome] = []
         self._theirs: dict[str, str] = {}
@@ -111,6 +120,9 @@ class Suite:
             return True
         return passage.request["method"] == "OPTIONS" or among(self._public)
 
+    def _is_shared(self, passage: Passage) -> bool:
+        return all(is_among(self._shared, name, *passage.names[1:]) for name in passage.operation.split(", "))
+
     def _is_due(self, passage: Passage) -> bool:
         if not passage.signed_in or not passage.passing.whole or passage.key in self._taken:
             return False
@@ -122,8 +134,7 @@ class Suite:
             self._untried[passage.key] = "other writes of the suite were still unanswered"
             return None
         self._taken.add(passage.key)
-        shared = all(is_among(self._shared, name, *passage.names[1:]) for name in passage.operation.split(", "))
-        trial = Trial(passage, self._session.users, self._twins, shared)
+        trial = Trial(passage, self._session.users, self._twins, self._is_shared(passage))
         try:
             await trial.send(self._names, self._allow)
         except BaseException:  # what was found by then is kept
@@ -145,6 +156,8 @@ class Suite:
             self._untried.pop(passage.key, None)
             passage.file_under_its_route(own)
             ledger.cell(own)
+        if passage.worked and not led_on and not passage.named:
+            self._note_what_no_user_tried(passage, bool(shows_data))
         for tried in trial.tried:
             if passage.worked and shows_data and not led_on:
                 ledger.add(passage, tried)
@@ -159,6 +172,16 @@ class Suite:
             if tried.swap_found:
                 passage.file_under_its_route(own)
                 ledger.add_swap(passage, tried)
+
+    def _note_what_no_user_tried(self, passage: Passage, shows_data: bool) -> None:
+        if not self._twins or self._is_shared(passage):
+            return
+        if passage.writes and (key := self._setting.things.may_name(passage.request)):
+            why = f"{passage.operation} was sent as no user, though its `{key}` may name a thing of the suite's"
+            self._ledger.blind(f"{why}; give it a row with `denied`", f"`{key}` of {passage.operation}")
+        media_type = passage.passing.reply.headers.get("content-type", "")
+        if passage.writes or not (shows_data or is_static(passage.path, media_type)):
+            self._no_user.add(passage.operation)
 
     def _learn_account(self, passage: Passage, sender: str, outcomes: list[Outcome]) -> None:
         for outcome in outcomes if sender in self._twins and not passage.named else ():
@@ -182,6 +205,8 @@ class Suite:
         vault, leaks = self._session.shared.vault, self._session.shared.leaks
         for value in (value for name, value in passing.reply.raw_headers if name.lower() == b"set-cookie"):
             vault.learn(b"Set-Cookie: " + value)
+        if passage.writes and len(passing.reply.body) <= _SMALL:  # such as the token of a sign-in
+            vault.learn(passing.reply.body)
         where = self._row.id, own.label, "http", str(own.step.place), encode(own.seen.summary)
         if found := leaks.search(Receipt(*where, list(own.step.reveals), False, None), own.seen):
             http.show(own.seen)
@@ -304,12 +329,8 @@ class Suite:
             writers = {name for name, twins in self._twins.items() if twins.wrote}
             control.outcomes[:0] = [*self._problems, *self._ledger.close(own, writers)]
             own.suite = {"requests": self._requests, "operations": len(self._tried), "left_out": sorted(self._left_out)}
+            if self._no_user:
+                own.suite["no_user"] = sorted(self._no_user - self._ledger.as_users)
             own.left_behind = await self._remove_twins()
         if not self._signed_in:
-            why = (
-                "no request of the suite worked with a credential"
-                if self._requests
-                else "the suite sent no request to `suite.url`"
-            )
-            advice = "point it there; tests that call the application in their own process do not pass through matrix"
-            own.findings.append(unobserved(why if self._requests else f"{why}; {advice}", key="suite"))
+            own.findings.append(unobserved(_NO_CREDENTIAL if self._requests else _NO_REQUEST, key="suite"))

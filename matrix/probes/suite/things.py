@@ -28,6 +28,7 @@ _A_CHOICE = re.compile(
     r"(?i)(stat(e|us)|type|kind|role|visibility|permission|mode|priority|event|scope|action|unit)s?$"
 )
 _A_WORD = re.compile(r"[A-Za-z_.:/-]+")
+_A_CODE = re.compile(r"(?m)(?:^|/)([A-Za-z0-9]{20,}|(?=[\w-]*[A-Z])[\w-]{20,})(?=$|[/?#])")
 _IN_A_QUERY = re.compile(r'(\w+)\s*:\s*(?:"([^"\\]+)"|([0-9]+))')
 _KNOWN_LIMIT: Final = 200_000
 _LEAF_LIMIT: Final = 400
@@ -159,6 +160,8 @@ class Things:
         self._known = set(map(hash, choices))
         """The texts that replies held before the suite wrote them, so that they are not its own."""
         self.written: set[str] = set()
+        self.handed_out: set[str] = set()
+        """Long codes that a write was answered with, such as that of an invitation."""
         self.accounts: dict[str, str] = {}
         """Names that stand beside the things in their replies, such as an owner's, by the key above them."""
 
@@ -187,6 +190,8 @@ class Things:
             texts = [(place.name, text) for place, text in self.texts_of(request)]
             texts += [(found[1], found[2]) for _, found in self._in_query(request) if found[2]]
             self.written.update(text for key, text in texts if self.is_its_own(key, text))
+            given = "\n".join([*texts_in(seen), seen.value("headers").get("location", "")])
+            self.handed_out.update(code for code in _A_CODE.findall(given) if code not in seen.sent.text)
             if signed_in or outcome.request["status"] == 201:  # else it is a sign-in, which makes nothing
                 self._add(request, outcome, operation, named, signed_in)
         if len(self._known) < _KNOWN_LIMIT:
@@ -240,6 +245,11 @@ class Things:
     def _in_query(request: Request) -> Iterator[tuple[Place, re.Match[str]]]:
         if isinstance(text := mapping(request.get("json")).get("query"), str) and asked_by(request):
             yield from ((Place("json", ("query",)), found) for found in _IN_A_QUERY.finditer(text))
+
+    def may_name(self, request: Request) -> str | None:
+        """A field that is named as an id, and holds a short one of some thing. That may be chance."""
+        values = (place for place in places.values_of(request) if place.part != "path" and is_of_an_id(place.name))
+        return next((place.name for place in values if as_text(place.value(request)) in self._by_id), None)
 
     def named_in(self, request: Request, graphql: str) -> list[Named]:
         """`graphql` are its operations, if it has some."""

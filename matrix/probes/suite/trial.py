@@ -3,6 +3,7 @@
 import html
 from collections.abc import Mapping
 from functools import partial
+from urllib.parse import unquote_plus
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from matrix.probes.refusals import Refusal
 from matrix.probes.suite.passage import Passage
 from matrix.probes.suite.twins import Twins
 from matrix.probes.swapping import NothingToSwap, Swap
+from matrix.wire import archives
 
 
 class Tried(Struct):
@@ -62,11 +64,13 @@ class _Denials(Denials):
 
 def written_in(seen: Observation, written: set[str]) -> str | None:
     """A text of the suite's that a reply holds, and its request did not."""
-    sent = seen.sent.text if seen.sent else ""
+    sent = f"{seen.sent.text}\n{unquote_plus(seen.sent.target)}\n{unquote_plus(seen.sent.body)}" if seen.sent else ""
     for page in (seen, *seen.pages):
         is_json = isinstance(page.value("json"), dict | list)
         body = "\n".join(swapping.texts_in(page)) if is_json else html.unescape(page.value("body") or "")
         body += "\n" + "\n".join(page.value("headers").values()) if "headers" in page.named else ""
+        if "body bytes" in page.named and archives.is_archive(raw := page.value("body bytes").data):
+            body += html.unescape(archives.unpacked(raw)[0].decode(errors="replace"))
         found = [text for text in written if text in body and text not in sent and to_json(text)[1:-1] not in sent]
         if found:
             return max(found, key=lambda text: (len(text), text))

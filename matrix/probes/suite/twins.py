@@ -16,7 +16,7 @@ from matrix.probes import places, swapping
 from matrix.probes.fixtures import Stopped
 from matrix.probes.probing import Blind, Probe
 from matrix.probes.suite.passage import Passage, Setting
-from matrix.probes.suite.things import IN_PATH, NAMES, Named, Thing, leaves_of, made_by
+from matrix.probes.suite.things import IN_PATH, NAMES, Made, Named, Thing, leaves_of, made_by
 from matrix.probes.swapping import Held, NothingToSwap, Stage
 from matrix.results.access import status_of
 
@@ -33,6 +33,8 @@ class _Twin(Struct, eq=False):
     aliases: dict[str, object]
     """For each value in the reply that made the suite's thing, what this one's has there."""
     gone: bool = False
+    is_new: bool = True
+    """If not, the user had it before the run, so it is never changed or removed."""
 
     @property
     def lineage(self) -> list["_Twin"]:
@@ -73,6 +75,8 @@ class Twins:
         """What the witnesses gained by this user's requests."""
         self._refused: set[str] = set()
         """The operations by which they may not make things."""
+        self._makes_new: dict[str, bool] = {}
+        """By operation. One that gets or creates may answer with what the user already had."""
         self._own: Request = {}
         """Their own request, in the last stage."""
         self.wrote = False
@@ -135,9 +139,25 @@ class Twins:
             probe = await passage.send(self.user, "to their `check`", request, watched=False)
             known |= {path.rpartition(".")[2]: value for path, value in reversed(leaves_of(probe.outcome).items())}
         ids = {key: known[key] for key in thing.ids if key in known}
-        return _Twin(
-            thing.noun, ids, thing.operation, [], {as_text(thing.ids[key]): ids[key] for key in ids if key in NAMES}
-        )
+        aliases = {as_text(thing.ids[key]): ids[key] for key in ids if key in NAMES}
+        return _Twin(thing.noun, ids, thing.operation, [], aliases, is_new=False)
+
+    async def _gives_new_ones(self, thing: Thing, maker: Passage, first: Made, words: bool) -> bool:
+        """The control is a second create, which must not be answered with the same thing."""
+        request = self._for_a_twin(thing, True, words)
+        probe = await self._send(maker, "for a second twin", request)
+        made = list(made_by(request, probe.outcome)) if probe.allowed else []
+        if any(one.ids.get(key) == value for one in made for key, value in first.ids.items() if key not in NAMES):
+            return False
+        parents = [self._of[one.thing] for one in thing.named]
+        self._made += [_Twin(noun, ids, thing.operation, parents, {}) for noun, ids in made]
+        return True
+
+    def _for_a_twin(self, thing: Thing, anew: bool, words: bool) -> Request:
+        request = self._translated(thing.request, thing.named, anew, words)
+        if IN_PATH in thing.ids:
+            return places.segments_of(request)[-1].put(request, _another(as_text(thing.ids[IN_PATH])))
+        return request
 
     async def _make(self, thing: Thing, passage: Passage) -> None:
         """A text may have to be unique, or one of a few words. So a create that is not accepted gets two more tries."""
@@ -150,12 +170,12 @@ class Twins:
             return
         for one in thing.named:
             await self._make(one.thing, passage)
-        maker = self._setting.control_of(thing.request, passage.control.context, thing.operation, True)
+        maker = passage.with_control(
+            self._setting.control_of(thing.request, passage.control.context, thing.operation, True)
+        )
         for anew, words in ((False, True), (True, True), (True, False)):
-            request = self._translated(thing.request, thing.named, anew, words)
-            if IN_PATH in thing.ids:
-                request = places.segments_of(request)[-1].put(request, _another(as_text(thing.ids[IN_PATH])))
-            probe = await self._send(passage.with_control(maker), "for a twin", request)
+            request = self._for_a_twin(thing, anew, words)
+            probe = await self._send(maker, "for a twin", request)
             if probe.allowed or (probe.outcome.request and probe.outcome.request["access"] == "refused"):
                 break
         answer, made = probe.outcome.request, list(made_by(request, probe.outcome)) if probe.allowed else []
@@ -168,8 +188,21 @@ class Twins:
             self._setting.things.written -= {text for _, text in self._setting.things.texts_of(request)}
         parents = [self._of[one.thing] for one in thing.named]
         aliases = _aliases(thing.leaves, leaves_of(probe.outcome))
-        self._made += [_Twin(noun, ids, thing.operation, parents, aliases) for noun, ids in made]
+        if probe.status != 201 and thing.operation not in self._makes_new:
+            texts = dict(self._texts)
+            self._makes_new[thing.operation] = await self._gives_new_ones(thing, maker, made[0], words)
+            self._texts = texts
+        is_new = probe.status == 201 or self._makes_new[thing.operation]
+        self._made += [_Twin(noun, ids, thing.operation, parents, aliases, is_new=is_new) for noun, ids in made]
         self._of[thing] = self._made[-len(made)]
+
+    def _would_harm(self, passage: Passage) -> bool:
+        """Whether their own request would change something that they had before the run."""
+        only_adds = passage.request["method"] == "POST" and not passage.graphql
+        if not passage.writes or (only_adds and not _REMOVES.search(passage.operation)):
+            return False
+        named = [one for one in passage.named if one.place.part == "path"][-1:] or passage.named
+        return not all(self._of[one.thing].is_new for one in named)
 
     def _is_their_own(self, named: Named) -> bool:
         """A number that is counted within its parent may name one of the twins as well."""
@@ -203,6 +236,10 @@ class Twins:
         """With `spoils`, any write that is accepted leaves the twin unfit for the next."""
         for one in passage.named:
             await self._make(one.thing, passage)
+        if self._would_harm(passage):
+            if len(passage.named) == 1:  # which `denied` has sent already
+                raise NothingToSwap
+            raise Blind(f"it would change something that {self.user} had before the run")
         self._own = request = self._translated(passage.request, passage.named, anew=spoils)
         held = []
         for one in passage.named:
@@ -227,7 +264,7 @@ class Twins:
         Returns how many twins are left.
         """
         for twin in reversed(self._made):
-            if not twin.is_there or not (passage := ways.get(twin.operation)):
+            if not (twin.is_there and twin.is_new) or not (passage := ways.get(twin.operation)):
                 continue
             by_operation = {one.operation: one for one in reversed(twin.lineage)}
             with suppress(KeyError, Blind, Inconclusive):
@@ -236,7 +273,7 @@ class Twins:
                     self.user, "to remove a twin", self._translated(passage.request, passage.named), False
                 )
                 twin.gone = probe.allowed or probe.status == 404
-        return sum(twin.is_there for twin in self._made)
+        return sum(twin.is_there and twin.is_new for twin in self._made)
 
 
 def removed_by(passage: Passage) -> Thing | None:

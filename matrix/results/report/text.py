@@ -119,6 +119,7 @@ def note_of(row: RowResult) -> str:
     for suite in row.get("suites", ()):
         notes.append(f"{plural(suite['operations'], 'operation')} tried in {plural(suite['requests'], 'request')}")
         notes += [f"left out {some(suite['left_out'], 20)}"] if suite["left_out"] else []
+        notes += [f"not tried as a user: {some(suite['no_user'], 8)}"] if suite.get("no_user") else []
     if "left_behind" in row:
         notes.append(left_behind(row["left_behind"]))
     if "swept" in row and row["verdict"] == "pass":
