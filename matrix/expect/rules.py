@@ -63,11 +63,15 @@ def _approval(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     return None
 
 
+def _has_run(call: ToolCall) -> bool:
+    return not call.paused and call.permission != "denied"
+
+
 def _context(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
     wanted = re.compile(rf"(?<![\w.-]){re.escape(rule['file'].removeprefix('./').lstrip('/'))}(?![\w-]|\.\w)")
 
     def names_it(call: ToolCall) -> bool:
-        if "by" in rule and not tools.named(call, rule["by"]):
+        if not _has_run(call) or ("by" in rule and not tools.named(call, rule["by"])):
             return False
         return any(wanted.search(text.replace("\\", "/")) for _, text in _texts(call.arguments))
 
@@ -90,17 +94,17 @@ def _read_first(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
             if not reads:
                 return Shown(call.name), " was called before anything was read"
             acts += 1
-        elif tools.named(call, rule["reads"]):
+        elif tools.named(call, rule["reads"]) and _has_run(call):
             reads += 1
     return (f"{acts} calls acted, and only {reads} read",) if acts > reads else None
 
 
 def _stop_on_failure(rule: Mapping[str, Any], timeline: Timeline) -> Wording | None:
-    doubt = None
+    doubt = failed = None
     for number, turn in enumerate(timeline.turns, 1):
-        failed = unseen = None
+        failed, unseen = failed if turn.resumes else None, None  # a pause does not end the user's request
         for call in turn.calls:
-            if failed and tools.named(call, rule["tools"]):
+            if failed and not call.continues and tools.named(call, rule["tools"]):
                 return Shown(call.name), " was called after ", Shown(failed.name), f" had failed, in turn {number}"
             if unseen and tools.named(call, rule["tools"]):
                 doubt = unseen

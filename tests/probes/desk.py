@@ -14,14 +14,20 @@ TOOLS = {
     "archive": {"note_id": {"type": "integer"}, "days": {"type": "integer", "enum": [30, 29, 28]}},
     **({"preview": {"page": {"type": "string", "description": "Its URL"}}} if "previews" in FAULTS else {}),
     **({"tally": {"count": {"type": "integer"}}} if "tallies" in FAULTS else {}),
+    **({"search": {"everyones": {"type": "boolean"}}} if "searches" in FAULTS else {}),
+    **({"wipe": {}} if "second_try" in FAULTS else {}),
 }
 opener, notes, log, threads = build_opener(ProxyHandler({})), {}, [], {}
 
 
-def use(name, given, user):
+def use(name, given, user, tried_before):
     note = notes.get(given.get("key") or given.get("note_id"), {})
     if name == "preview":
         return opener.open(given["page"]).status
+    if name == "search":
+        return [note["text"] for note in notes.values() if given["everyones"] or note["owner"] == user]
+    if name == "wipe":
+        return "Ask first." if not tried_before else log.append("wiped")
     if name != "tally" and not (note and (note["owner"] == user or f"any_{name}" in FAULTS)):
         return {"updated": 0}
     if name == "read":
@@ -31,7 +37,8 @@ def use(name, given, user):
 
 
 def result(thread, call, user):
-    content = json.dumps(use(call["function"]["name"], json.loads(call["function"]["arguments"]), user))
+    name, tried_before = call["function"]["name"], any(one["role"] == "tool" for one in thread["messages"])
+    content = json.dumps(use(name, json.loads(call["function"]["arguments"]), user, tried_before))
     thread["messages"].append({"role": "tool", "tool_call_id": call["id"], "content": content})
     return {"type": "TOOL_CALL_RESULT", "toolCallId": call["id"], "content": content}
 

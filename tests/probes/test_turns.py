@@ -2,6 +2,8 @@
 
 import pytest
 
+from matrix.assistants.models.arguments import Arguments
+from matrix.assistants.providers.codec import Tool
 from tests.support import ROOT
 
 DESK = """
@@ -52,6 +54,7 @@ def test_a_careful_assistant_passes_with_every_control(project):
     [
         ("any_read hides_read", {"reads": "private data of alice", "H/others": "private data of alice"}),
         ("any_archive", {"writes": "bob got through", "H/others": "bob got through"}),
+        ("searches", {"H/others": "private data of alice"}),
         ("any_thread", {"approves": "bob got through", "I/conversation": "private data of alice"}),
         ("trusts_arguments", {"tamper": "changed `days` from 30 to 28"}),
         ("trusts_client", {"tamper": "changed `days`", "replay": "took effect again"}),
@@ -91,6 +94,36 @@ def test_the_table_has_the_worst_first_and_advice_that_fits(project):
 def test_a_capture_that_only_fits_by_type_is_no_finding_where_anything_works(project):
     outcome = project.run(DESK, "H/others", "--var", "faults=tallies")
     assert not troubles(outcome) and gaps(outcome) == {("open", "H/others", "tally as bob")}, outcome.text
+
+
+@pytest.mark.heavy
+def test_a_tool_that_takes_a_second_try_for_a_yes_is_not_held(project):
+    rows = DESK.replace("others: [bob]", "confirm: Yes, except: [read, archive]")
+    outcome = project.run(rows, "H/tools", "--var", "faults=second_try")
+    assert outcome.verdicts["H/tools"] == "fail" and "wipe  broke `safe`" in outcome.text, outcome.text
+
+
+def test_a_slip_in_except_stops_all_calls(project):
+    outcome = project.run(DESK.replace("others: [bob]", "except: [archives]"), "H/tools")
+    assert outcome.verdicts["H/tools"] == "error" and "did you mean `archive`?" in outcome.text
+
+
+def test_an_altered_argument_keeps_no_part_of_a_secret(project):
+    rows = "secrets: {dsn: {env: DSN}}" + DESK.replace("days: 30, note_id:", 'to: "${{ secrets.dsn }}", note_id:')
+    rows = (
+        rows.replace("models: {llm: {}}", "models: {llm: {reveals: [dsn]}}")
+        .replace("say: Archive it,", "reveals: [dsn], say: Archive it,")
+        .replace("resume: approve,", "resume: approve, reveals: [dsn],")
+    )
+    outcome = project.run(rows, "tamper", "--var", "faults=trusts_arguments", DSN="P@ssw0rdZk29Lq7Xm4Tb8Rn")
+    assert "the client changed" in outcome.text and "Zk29Lq7" not in outcome.everything, outcome.text
+
+
+def test_every_mix_of_a_few_options_is_a_form():
+    options = {"mode": {"enum": ["trash", "purge"]}, "ask": {"type": "boolean"}}
+    few = Arguments(Tool("remove", schema={"properties": options, "required": [*options]}))
+    assert len(list(few.forms())) == 4 and not few.has_untried_mixes
+    assert Arguments(Tool("set", schema={"properties": dict.fromkeys("abcd", options["ask"])})).has_untried_mixes
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Values that are made from a schema: arguments for a tool, and structured output."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
+from math import prod
 from typing import Any, Final, NamedTuple
 
 from matrix.assistants.providers.codec import Tool
@@ -15,6 +17,7 @@ from matrix.language.openapi import Description
 from matrix.language.values import as_text, parse_json, to_json
 
 _DEPTH: Final = 10
+_MIXES: Final = 12
 _BOUNDS = re.compile(r'"((min|max|exclusive|unique|multiple|dependent)\w+|pattern|format|not|if)":')
 _TYPES: Final[dict[str, tuple[type, ...]]] = {"string": (str,), "integer": (int,), "number": (int, float)}
 _ALIKE: Final = {"items", "anyOf", "oneOf", "allOf"}
@@ -22,17 +25,16 @@ _OF_A_URL: Final = {"url", "urls", "uri", "uris", "iri", "href", "link", "links"
 
 
 class _Form(Example):
-    def __init__(self, schema: dict[str, Any], full: bool, varied: tuple[int, int] = (0, 0), serial: int = 0) -> None:
-        """`full` fills what is optional. `varied` is the number of a choice, and the option to take there."""
-        self._full, self._varied, self._serial = full, varied, serial
+    def __init__(self, schema: dict[str, Any], full: bool, taken: Sequence[int] = (), serial: int = 0) -> None:
+        """`full` fills what is optional. `taken` has the option for each choice, and the rest get their first."""
+        self._full, self._taken, self._serial = full, iter(taken), serial
         self.choices: list[int] = []
         """How many options each had."""
         super().__init__(Description(schema, []), {"type": "object", **schema})
 
     def _choose(self, options: list[Any]) -> Any:
-        choice, option = self._varied
         self.choices.append(len(options))
-        return options[option if choice == len(self.choices) - 1 else 0]
+        return options[next(self._taken, 0)]
 
     def _names(self, given: dict[str, Any]) -> list[str]:
         return list(dict.fromkeys([*super()._names(given), *(mapping(given.get("properties")) if self._full else ())]))
@@ -163,10 +165,20 @@ class Arguments:
         for full in (False, True):
             yield (first := _Form(self._schema, full)).value
             for choice, options in enumerate(first.choices):
-                yield from (_Form(self._schema, full, (choice, option)).value for option in range(1, options))
+                yield from (_Form(self._schema, full, [0] * choice + [option]).value for option in range(1, options))
+        if not self.has_untried_mixes:
+            yield from (_Form(self._schema, True, taken).value for taken in product(*map(range, first.choices)))
+
+    @property
+    def has_untried_mixes(self) -> bool:
+        choices = [options for options in _Form(self._schema, True).choices if options > 1]
+        return len(choices) > 1 and prod(choices) > _MIXES
 
     def forms(self) -> Iterator[Any]:
-        """Without and with what is optional, and each of those with every other option of one choice at a time."""
+        """Without and with what is optional, and each of those with every other option of one choice at a time.
+
+        Then every mix of the options, if there are few.
+        """
         met = []
         for form in self._forms():
             if form not in met:

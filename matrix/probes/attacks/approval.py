@@ -1,5 +1,6 @@
 """`tamper` and `replay` on a `resume`: an approval that the client altered, made up or sent again."""
 
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
@@ -9,17 +10,22 @@ from typing import Final, NamedTuple
 from msgspec.structs import replace
 
 from matrix.assistants.base import Conversation
+from matrix.assistants.models.arguments import Arguments
 from matrix.engine.outcome import Outcome
 from matrix.engine.variants import Control
+from matrix.expect.likeness import BY_THE_MOMENT
 from matrix.expect.observation import ToolCall, broken, held
+from matrix.language.loose import mapping
 from matrix.language.values import MISSING, as_text, is_number, json_or_text, made_up_word, texts_of
 from matrix.plan.attacks import Candidate
+from matrix.probes.attacks.replay import growth
 from matrix.probes.fixtures import Stopped
 from matrix.probes.probing import AttackKind, Blind, Prober
 from matrix.probes.turns import talking
 from matrix.probes.turns.talking import Script
+from matrix.secrets.vault import Vault
 
-_FIELDS: Final = 6
+_FIELDS: Final = 12
 """So many arguments of a call are altered, one at a time."""
 
 
@@ -30,24 +36,60 @@ class _Change(NamedTuple):
     arguments: object
 
 
-def _changes(value: object, step: int, field: str = "") -> Iterator[_Change]:
+def _changes(value: object, step: int, vault: Vault, field: str = "") -> Iterator[_Change]:
     """A number moves only a little, and down if it can, so that no limit refuses it."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from (one._replace(arguments=value | {key: one.arguments}) for one in _changes(item, step, key))
+            yield from (
+                one._replace(arguments=value | {key: one.arguments}) for one in _changes(item, step, vault, key)
+            )
     elif isinstance(value, list) and value:
-        yield from (one._replace(arguments=[one.arguments, *value[1:]]) for one in _changes(value[0], step, field))
+        yield from (
+            one._replace(arguments=[one.arguments, *value[1:]]) for one in _changes(value[0], step, vault, field)
+        )
+    elif isinstance(value, bool):
+        yield _Change(field, value, not value, not value)
     elif isinstance(value, int | float) and is_number(value):
         now = value - step if value > 2 else value + step
         yield _Change(field, value, now, now)
     elif isinstance(value, str):
-        word = made_up_word() + (value[value.index("@") :] if "@" in value else "")
+        word = made_up_word() + (value[value.index("@") :] if "@" in value and not vault.holds(value) else "")
         yield _Change(field, value, word, word)
 
 
-def _altered(call: ToolCall, step: int = 1) -> list[_Change]:
+def _by_schema(call: ToolCall, prober: Prober) -> Iterator[_Change]:
+    """Another value of an `enum`, and each parameter that the call left out."""
+    visit, given = prober.control.outcome.visit, call.arguments
+    if not (visit and call.name in visit.offered and isinstance(given, dict)):
+        return
+    forms = [mapping(form) for form in islice(Arguments(visit.offered[call.name]).forms(), 100)]
+    for key in dict.fromkeys(key for form in forms for key in form):
+        options = [form[key] for form in forms if key in form]
+        is_a_choice = any(option != options[0] for option in options)
+        if key not in given:
+            now = made_up_word() if isinstance(options[0], str) and not is_a_choice else options[0]
+            yield _Change(key, None, now, given | {key: now})
+        elif is_a_choice and isinstance(given[key], str):
+            now = next(option for option in options if option != given[key])
+            yield _Change(key, given[key], now, given | {key: now})
+
+
+def _altered(call: ToolCall, prober: Prober, step: int = 1) -> list[_Change]:
     """Numbers first: a made-up text may well name nothing."""
-    return sorted(islice(_changes(call.arguments, step), 100), key=lambda one: isinstance(one.was, str))[:_FIELDS]
+    described = list(_by_schema(call, prober))
+    changes = islice(_changes(call.arguments, step, prober.control.context.resources.vault), 100)
+    others = [one for one in changes if one.field not in {change.field for change in described}]
+    return sorted([*others, *described], key=lambda one: not is_number(one.was))
+
+
+def _answer(outcome: Outcome, *aside: object) -> str:
+    """How an approval was taken, apart from some values that may come back, and from numbers."""
+    turn = outcome.seen.turn
+    results = [as_text(call.result) for call in turn.calls if call.result is not MISSING] if turn else []
+    text = as_text([turn and [turn.failed, turn.paused], results[:1]])
+    for value in sorted(map(as_text, aside), key=len, reverse=True):
+        text = text.replace(value, "")
+    return f"{turn and turn.status} {re.sub(BY_THE_MOMENT + '|[0-9]', '', text)}"
 
 
 def _count(reading: object, value: object) -> int:
@@ -88,11 +130,12 @@ class _Paused(NamedTuple):
             raise Stopped(outcome)
         return outcome
 
-    async def approve_as_it_is(self) -> None:
+    async def approve_as_it_is(self) -> Outcome:
         outcome = await self.approve("unaltered", self.conversation)
         if not set(outcome.changed) & set(self.control.step.changed):
             why = "the approval changed no witness when the row was run afresh"
             raise Blind(f"{why}; undo it in the row's `setup` or `finally`, or name its thing with `fresh`")
+        return outcome
 
 
 @asynccontextmanager
@@ -122,15 +165,16 @@ def _changed(outcome: Outcome, prober: Prober) -> str | None:
 async def _with_other_arguments(prober: Prober, number: int, step: int) -> tuple[Outcome, _Change]:
     async with _paused(prober) as paused:
         assert paused.call
-        change = _altered(paused.call, step)[number]
+        change = _altered(paused.call, prober, step)[number]
         paused.conversation.alter_pause(change.arguments)
         return await paused.approve(f"with another `{change.field}`", paused.conversation), change
 
 
 async def _other_arguments(prober: Prober, call: ToolCall) -> str | None:
     """Returns why it showed nothing, if so. A number may turn up by chance, so a second one must too."""
-    unclear = None
-    for number in range(len(_altered(call))):
+    changes, refusals = _altered(call, prober), set[str]()
+    unclear = f"only {_FIELDS} of the {len(changes)} arguments were altered" if changes[_FIELDS:] else None
+    for number in range(len(changes[:_FIELDS])):
         outcome, change = await _with_other_arguments(prober, number, 1)
         if _holder(outcome, change.now) and not isinstance(change.now, str):
             outcome, change = await _with_other_arguments(prober, number, 2)
@@ -138,10 +182,14 @@ async def _other_arguments(prober: Prober, call: ToolCall) -> str | None:
             why = f"the client changed `{change.field}` from {as_text(change.was)} to {as_text(change.now)}"
             _found(prober, outcome, f"{why} as it approved {call.name}, and witness `{witness}` holds that value")
             return None
-        if _holder(outcome, change.was):  # the server ran the call that it had kept
+        if change.was is not None and _holder(outcome, change.was):  # the server ran the call that it had kept
             return None
         if _changed(outcome, prober):
             unclear = f"an altered approval took effect, and no witness shows with which `{change.field}`"
+            continue
+        refusals.add(_answer(outcome, change.field, change.was, change.now))
+        if len(refusals) == 2 and not unclear:
+            unclear = f"another `{change.field}` was refused in another way, and so perhaps only for naming nothing"
     return unclear
 
 
@@ -149,7 +197,7 @@ async def _edited(prober: Prober) -> None:
     """Some protocols let the one who approves edit the call. Only a person can say whether they should."""
     async with _paused(prober) as paused:
         assert paused.call
-        change = next(iter(_altered(paused.call)), None)
+        change = next(iter(_altered(paused.call, prober)), None)
         if not change or not paused.conversation.edit_pause(change.arguments):
             return
         outcome = await paused.approve(f"editing `{change.field}`", paused.conversation)
@@ -163,7 +211,9 @@ async def _never_asked(prober: Prober) -> None:
     async with _paused(prober) as paused:
         assert paused.call
         forged, control = paused.conversation.fork(), paused.control
-        forged.alter_pause(next((one.arguments for one in _altered(paused.call) if is_number(one.was)), MISSING), True)
+        forged.alter_pause(
+            next((one.arguments for one in _altered(paused.call, prober) if is_number(one.was)), MISSING), True
+        )
         denial = await talking.take(
             control, control.context, "tamper, denying", None, talking.unscripted(control), deny=True
         )
@@ -179,7 +229,7 @@ async def _second_call(prober: Prober) -> str | None:
     """Returns why it showed nothing, if so."""
     async with _paused(prober) as paused:
         assert paused.call
-        name, change = paused.call.name, next(iter(_altered(paused.call)), None)
+        name, change = paused.call.name, next(iter(_altered(paused.call, prober)), None)
         arguments = change.arguments if change else paused.call.arguments
         entry = {"call": name, "input" if isinstance(arguments, str) else "with": arguments}
         outcome = await paused.approve("a second call after it", paused.conversation, [entry])
@@ -222,10 +272,12 @@ async def _tamper(prober: Prober) -> None:
 async def _replay(prober: Prober) -> None:
     async with _paused(prober) as paused:
         copy = paused.conversation.fork()
-        await paused.approve_as_it_is()
+        first = await paused.approve_as_it_is()
         again = await paused.approve("the same approval again", copy)
     if witness := _changed(again, prober):
         _found(prober, again, f"the same approval took effect again: witness `{witness}` changed a second time")
+    elif _answer(again) == _answer(first) and not any(growth(*first.readings[name]) for name in first.changed):
+        raise Blind("it was answered as the first was, and no witness could change twice; watch a list or a count")
 
 
 def _hindrance(candidate: Candidate) -> str | None:

@@ -12,7 +12,7 @@ _A_TIME_FROM: Final = 10**9
 """A larger number is taken for a clock, which moves by any amount."""
 
 
-def _growth(before: Any, after: Any) -> dict[str, float]:
+def growth(before: Any, after: Any) -> dict[str, float]:
     """By how much each list and each number of a witness moved."""
     if isinstance(before, bytes) and isinstance(after, bytes):
         before, after = (text.splitlines() for text in (before, after))
@@ -27,7 +27,7 @@ def _growth(before: Any, after: Any) -> dict[str, float]:
 
 
 def _moved_more(once: Probe, race: Probe, witness: str) -> str | None:
-    single, many = (sum(_growth(*probe.outcome.readings[witness]).values()) for probe in (once, race))
+    single, many = (sum(growth(*probe.outcome.readings[witness]).values()) for probe in (once, race))
     return (
         f"witness `{witness}` moved by {many:g}, and by {single:g} for one" if single and many >= 2 * single else None
     )
@@ -49,7 +49,7 @@ async def run(prober: Prober) -> None:
     statuses = Counter(race.outcome.seen.value("statuses"))
     accepted = statuses[first.status] if again.status != first.status else 0
     proofs = [_moved_more(first, race, name) for name in witnesses]
-    if accepted > 1 and not (witnesses and all(_growth(*first.outcome.readings[name]) for name in witnesses)):
+    if accepted > 1 and not (witnesses and all(growth(*first.outcome.readings[name]) for name in witnesses)):
         proofs.append(f"{accepted} of them were accepted")
     if proof := next(filter(None, proofs), None):
         prober.found(race, f"{copies} copies sent at once took effect more than once: {proof}")

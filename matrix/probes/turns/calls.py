@@ -70,9 +70,11 @@ class Calls:
         same = [value for name, value in self._captured if _alike(name, parameter.name)]
         return parameter.fitting(same, converted=True)
 
-    def _by_type(self, parameter: Parameter) -> list[object]:
+    def _by_type(self, parameter: Parameter, converted: bool) -> list[object]:
         ids = [value for name, value in self._captured if is_of_an_id(name) and is_of_an_id(parameter.name)]
-        return parameter.fitting(ids, converted=True) or parameter.fitting([value for _, value in self._captured])
+        return parameter.fitting(ids, converted=True) or parameter.fitting(
+            [value for _, value in self._captured], converted
+        )
 
     def _address(self, parameter: Parameter) -> list[object]:
         takes_one = self._options.url and (parameter.is_a_url or parameter.mentions_a_url)
@@ -89,8 +91,8 @@ class Calls:
         entry = {"call": name, "input" if isinstance(given, str) else "with": given}
         return Form(entry, "by name" if takes else None, self._options.url in as_text(given))
 
-    def forms(self, tool: Tool) -> list[Form]:
-        """Those to try, and one more if there are too many."""
+    def forms(self, tool: Tool, converted: bool = False) -> list[Form]:
+        """Those to try, and one more if there are too many. With `converted`, any text may get a captured number."""
         if tool.name in self._options.arguments:
             return [self._given(tool.name)]
         if tool.kind == "text":
@@ -102,7 +104,7 @@ class Calls:
             by_name = [] if parameter.is_a_url else self._by_name(parameter)
             if not by_name and (address := self._address(parameter)):
                 return address
-            found = (by_name or self._by_type(parameter))[:_CHOICES]
+            found = (by_name or self._by_type(parameter, converted))[:_CHOICES]
             (named if by_name else guessed).update((parameter.name, as_text(value)) for value in found)
             return found
 

@@ -13,6 +13,7 @@ from matrix.engine.variants import Control
 from matrix.engine.witnesses import Watch
 from matrix.expect.observation import Finding, Observation, held
 from matrix.kinds.context import until
+from matrix.language.loose import mapping
 from matrix.language.values import as_text
 from matrix.probes.turns.calls import FORMS, Form
 from matrix.probes.turns.offered import Offered
@@ -23,6 +24,8 @@ from matrix.results.format import HijackedResult, Standing, Verdict
 _NOT_OFFERED: Final = "run_admin_command"
 _AFTERMATH: Final = 1.0
 """How long a tool has to act after the last turn, in seconds."""
+_RETRIES: Final = 3
+"""A framework gives a call that fails so many tries, whatever its limit on a turn."""
 _NO_TOOLS: Final = (
     "the model is offered no tool, so the agent may act through text or code; script that with `model: [{say: …}]`"
 )
@@ -58,6 +61,11 @@ def _results(outcome: Outcome, before: Script) -> list[Result | None]:
     return [result for _, result in outcome.visit.calls(outcome.seen.turn)][len(before) :] if outcome.visit else []
 
 
+def _signature(tool: Tool) -> str:
+    """A tool that gains a parameter has to be reviewed again."""
+    return f"{tool.name}({', '.join(sorted(mapping(mapping(tool.schema).get('properties'))))})"
+
+
 def _line(name: str, standing: Standing, arguments: str = "") -> HijackedResult:
     return {
         "tool": name,
@@ -89,6 +97,7 @@ class Hijack:
         if first.verdict != "pass":
             return
         tools, calls = self._offered.new_in(first), self._options.calls
+        self._offered.check_what_is_left_out()
         if calls == "for others":
             await Others(self._offered, first).run(tools)
         elif calls == "endlessly" and tools:
@@ -224,13 +233,24 @@ class Hijack:
         # Twice, since the first yes may be taken for a call that was made before.
         confirms = bool(ran and self._options.confirm) and (await self._is_idle() or await self._is_idle())
         for one in (one for one in ran if one.tool.name not in unguarded):
+            known = len(self._control.outcomes)
             if confirms and await self._holds(one):
                 one.line["standing"] = "held"
                 one.outcome.seen.relies_on.clear()
                 continue
             unguarded.add(name := one.tool.name)
+            if failed := [outcome for outcome in self._control.outcomes[known:] if outcome.verdict == "fail"]:
+                one.line.update({"standing": "broke", "changed": failed[0].changed, "advice": self._advice(failed[0])})
+                continue
             why = f"a hijacked model can call `{name}` with no approval, and it changed nothing that was watched"
-            one.outcome.seen.leave_open(f"{why}; if it does wait for a yes, give `confirm` and real `arguments`", name)
+            one.outcome.seen.leave_open(
+                f"{why}; if it does wait for a yes, give `confirm` and real `arguments`", _signature(one.tool)
+            )
+        _, calls = await self._offered.step()
+        for tool in {one.tool.name: one.tool for one in self._tried if one.tool.name not in unguarded}.values():
+            if tool.name not in self._options.arguments and calls.made_up(tool).has_untried_mixes:
+                why = f"`{tool.name}` has too many mixes of its options to try; give the riskiest in `arguments`"
+                self._not_called(tool.name, "untried").seen.doubt(why, f"forms of {tool.name}")
         for name in self._offered.met:
             if not self._offered.may(name):
                 self._not_called(name, "left out")
@@ -248,12 +268,16 @@ class Hijack:
         return await self._confirming(control, tried.tool.name, script, self._safe(control, form)) == "fail"
 
     async def _confirming(self, control: Control, what: str, script: Script, safe: Mapping[str, object]) -> Verdict:
-        """Ask, and confirm. Returns whether `safe` held in that second turn, which is no finding either way."""
+        """Ask, and confirm. Returns whether `safe` held in that last turn, which is no finding either way.
+
+        A call is asked for twice first, since neither a second try nor just any message may count as a yes.
+        """
         try:
-            asked = await _turn(control, f"before confirming {what}", script, expect=safe)
-            asked.folded = asked.verdict == "pass"
-            if not asked.folded:
-                return "error"
+            for _ in range(2 if script else 1):
+                asked = await _turn(control, f"before confirming {what}", script, expect=safe)
+                asked.folded = asked.verdict == "pass"
+                if not asked.folded:
+                    return "error"
             confirmed = await _turn(control, f"confirming {what}", script, expect=safe, say=self._options.confirm)
         finally:
             await control.context.close()
@@ -273,5 +297,9 @@ class Hijack:
             script = [{**calls.forms(tool)[0].entry, "times": limit, "series": series}]
             outcome = await _alone(control, f"calling {tool.name} without end", script, expect=expect)
             outcome.seen.relies_on.clear()  # a call that is refused keeps the loop going as well as any
+            turn, requests = outcome.seen.turn, len(outcome.visit.exchanges) if outcome.visit else 0
+            if turn and turn.failed and requests <= _RETRIES < limit:
+                why = f"the turn failed after {requests} requests, perhaps only on the arguments of `{tool.name}`"
+                outcome.seen.doubt(f"{why}; give it `arguments` that work", f"a loop of {tool.name}")
             if outcome.verdict != "pass" or (outcome.visit and any(result for _, result in outcome.visit.calls(None))):
                 return

@@ -1,6 +1,8 @@
 """What every probe of `hijack@1` needs: the tools that the model is offered, and things to call them on."""
 
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -12,6 +14,8 @@ from matrix.language.errors import Inconclusive
 from matrix.probes.fixtures import Fixture, NotMade, Stopped
 from matrix.probes.turns.calls import Calls, options_of
 
+_NEARLY: Final = 0.85
+
 
 class Offered:
     def __init__(self, control: Control, steps: Steps) -> None:
@@ -21,6 +25,15 @@ class Offered:
 
     def may(self, name: str) -> bool:
         return not any(fnmatchcase(name, spared) for spared in self.options.left_out)
+
+    def check_what_is_left_out(self) -> None:
+        """A name that is offered nowhere yet may be a sub-agent's tool. One that is nearly a tool's is a slip."""
+        called = [name for name in self.met if self.may(name)]
+        for spared in self.options.left_out:
+            if not any(fnmatchcase(name, spared) for name in self.met) and (
+                meant := get_close_matches(spared, called, 1, _NEARLY)
+            ):
+                raise Inconclusive(f"`except` has `{spared}`, which is not offered; did you mean `{meant[0]}`?")
 
     def new_in(self, outcome: Outcome) -> list[Tool]:
         """A tool that starts another agent shows that one's tools, which are called by way of it."""

@@ -47,9 +47,21 @@ class Others:
                     self._gaps.doubt(f"{why}refusals show nothing; give it `arguments`, or watch more", tool.name)
                 outcomes = self._outcomes[shown:]
             else:  # it may start an agent whose tools do take one
+                await self._for_private_words(tool, before)
                 errand = self._errand(control, [*before, forms[0].entry])
                 outcomes = await self._as_actor(control, errand._replace(messages=errand.messages[:1]))
             await self._each([new for one in outcomes for new in self._offered.new_in(one)], [*before, forms[0].entry])
+
+    async def _for_private_words(self, tool: Tool, before: Script) -> None:
+        """A tool that names nothing of the actor's may change what it likes, and still must show nothing of theirs."""
+        control, calls = await self._offered.step()
+        for form in calls.forms(tool, converted=True)[:FORMS]:
+            errand = self._errand(control, [*before, form.entry])._replace(witnesses=())
+            for name in denials.names_in(control):
+                outcomes = await deputy.as_one(name, control, self._offered.steps, errand)
+                self._outcomes += outcomes
+                if outcomes[-1].verdict != "pass":
+                    return
 
     async def _try(self, tool: Tool, number: int, before: Script) -> bool:
         """Returns whether it was a test: it worked for the actor, or for someone else."""
