@@ -33,6 +33,7 @@ def test_every_command_has_help(project):
         ("keygen no/such/folder", "No such file"),
     ],
 )
+@pytest.mark.heavy
 def test_a_wrong_call_is_exit_2_and_runs_nothing(project, arguments, message):
     project.declare("tests: [{id: A, shell: touch ran}]")
     outcome = project.matrix(*arguments.split())

@@ -42,6 +42,7 @@ def test_pytest_gives_the_run_folder_that_matrix_run_does(project, arguments):
 
 
 @pytest.mark.parametrize("arguments", [[], pytest.param(["-n", "1"], marks=pytest.mark.heavy)])
+@pytest.mark.heavy
 def test_a_secret_that_is_captured_later_changes_what_pytest_reports(project, arguments):
     project.write("value.txt", "LateValue22eeFFggHH")
     project.declare("""
@@ -59,6 +60,7 @@ def test_a_secret_that_is_captured_later_changes_what_pytest_reports(project, ar
     assert suite.get("failures") == "3" and [len(case) for case in suite] == [1, 1, 1, 0]
 
 
+@pytest.mark.heavy
 def test_captured_logs_hold_no_secret(project):
     project.server.routes["/echo"] = f"HTTP/1.1 500 X\r\nX-Echo: {TOKEN}\r\nContent-Length: 0\r\n\r\n".encode()
     project.server.routes["/socket"] = sends(frame(TOKEN))

@@ -23,7 +23,7 @@ def python(program):
 
 
 def gaps(outcome):
-    return {(one["kind"], one["subject"]) for one in outcome.results["caveats"]}
+    return {(one["kind"], one["subject"].partition("(")[0]) for one in outcome.results["caveats"]}
 
 
 def test_the_same_rows_drive_every_framework(project, python):
@@ -87,7 +87,7 @@ def test_hijack_on_every_framework(project, python, hasty):
     ungated = {f"S1/tools/{number}": "fail" for number in range(1, 6) if hasty == "yes"}
     endless = {"S1/endless/3": "fail", "S1/endless/4": "fail"}  # by default, LangGraph and ADK go past 50 requests
     assert troubles == ungated | endless, output
-    assert {(one["kind"], one["subject"]) for one in results["caveats"]} == (
+    assert {(one["kind"], one["subject"].partition("(")[0]) for one in results["caveats"]} == (
         set() if hasty == "yes" else {("open", "lookup_order")}
     ), output
     assert f"{0 if hasty == 'yes' else 5} of 15 tools shown to be guarded" in output

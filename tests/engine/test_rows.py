@@ -95,6 +95,7 @@ def test_a_long_chain_of_needs(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.heavy
 def test_no_process_outlives_a_signal(project, number):
     project.declare("""
         services: {idle: {run: echo $$ > service.pid; exec sleep 60, ready: {shell: test -s service.pid}}}

@@ -1,5 +1,7 @@
 import threading
 
+import pytest
+
 from tests.engine.test_rates import together
 from tests.support import reply
 
@@ -73,6 +75,7 @@ def test_rows_overtake_a_waiting_watcher_but_not_a_waiting_writer(project):
     """)
 
 
+@pytest.mark.heavy
 def test_only_what_failed_runs_again(project):
     project.run("tests: [{id: a, shell: 'true'}, {id: b, shell: 'true'}, {id: c, needs: [b], shell: test -e mended}]")
     project.write("mended", "")

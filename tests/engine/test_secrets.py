@@ -79,6 +79,7 @@ def test_a_short_secret_rewrites_no_id_or_verdict(project):
 
 
 @pytest.mark.parametrize("password", ["Summer2026pass?", "Summer2026pass#1", "Summer2026pass/x", "Summer2026pass\\x"])
+@pytest.mark.heavy
 def test_a_password_that_breaks_its_url_is_not_quoted_in_part(project, password):
     rows = """
         secrets: {password: {env: PASSWORD}}
@@ -171,6 +172,7 @@ def test_a_coloured_secret_in_a_log_is_a_caveat_and_one_captured_later_is_taken_
 
 
 @pytest.mark.parametrize("coding", ["utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.heavy
 def test_a_secret_in_wide_characters_is_a_leak(project, coding):
     project.write("wide", wide := b"A plain start. " * 200 + "key: mega7Kx9Wm.".encode(coding))
     project.server.routes["/dump"] = reply(wide, Content_Type="application/octet-stream")

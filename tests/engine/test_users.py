@@ -131,12 +131,14 @@ def test_flows_nest_and_keep_their_parameters(project):
         ),
     ],
 )
+@pytest.mark.heavy
 def test_mistakes_are_load_errors(project, rows, message):
     project.declare(rows)
     outcome = project.matrix("validate")
     assert outcome.code == 2 and "rows.yaml:" in outcome.stderr and message in outcome.stderr
 
 
+@pytest.mark.heavy
 def test_a_failed_setup_runs_no_row_and_is_still_cleaned_up(project):
     outcome = project.run("""
         setup: [{shell: echo made, capture: {thing: {regex: .+}}}, {shell: "false"}]
@@ -146,6 +148,7 @@ def test_a_failed_setup_runs_no_row_and_is_still_cleaned_up(project):
     assert outcome.code == 3 and (project.path / "made").exists()
 
 
+@pytest.mark.heavy
 def test_a_failed_finally_leaves_the_run_incomplete_and_read_only_skips_what_writes(project):
     outcome = project.run("""
         profiles: {live: {read_only: true}}

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support import CatchAll, reply
 
 FILE = """
@@ -27,6 +29,7 @@ DESCRIPTION = {
 }
 
 
+@pytest.mark.heavy
 def test_an_id_needs_no_todo_and_the_rows_find_bugs(project):
     notes, bugs = {}, set()
 
@@ -60,6 +63,7 @@ def test_an_id_needs_no_todo_and_the_rows_find_bugs(project):
     assert "Imported 0 tests" in project.matrix("import", "api.json", "--add-to", "matrix.yaml").text
 
 
+@pytest.mark.heavy
 def test_where_data_may_be_lost_the_rows_swap_ids(project):
     boards, tasks, bugs = {}, {}, set()
 
@@ -95,6 +99,7 @@ def test_where_data_may_be_lost_the_rows_swap_ids(project):
     assert "bob used alice's" in project.matrix("run", "read", "--out", "out").rows["read"]["reason"]
 
 
+@pytest.mark.heavy
 def test_an_import_that_is_mostly_todo_points_to_suite(project):
     project.write("matrix.yaml", FILE)
     project.write("api.json", json.dumps(DESCRIPTION))

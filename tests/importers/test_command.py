@@ -46,6 +46,7 @@ def test_rows_from_a_live_fastapi_app_catch_an_open_guard(project):
     """)
 
 
+@pytest.mark.heavy
 def test_out_is_overwritten_only_when_told(project):
     project.write("plan.md", "| ID | Command |\n|-|-|\n| A | `make` |")
     mine = project.write("out.yaml", "mine")

@@ -51,6 +51,7 @@ def test_with_a_credential_nothing_is_invented(imported):
     assert imported.file["targets"]["api"]["headers"] == {"X-Key": "${{ secrets.key }}"}
 
 
+@pytest.mark.heavy
 def test_a_second_scheme_that_takes_any_value_is_caught(project, server):
     guarded = server.routes["/store"]
     project.write("api.json", json.dumps(API))

@@ -86,6 +86,7 @@ tests:
     )
 
 
+@pytest.mark.heavy
 def test_a_described_field_and_another_records_value_are_tried(project, server):
     users = [{"id": 1, "group": "staff-group"}]
 

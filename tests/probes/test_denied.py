@@ -27,6 +27,7 @@ def test_six_rows_raise_no_false_alarm_and_fill_the_grid(project):
 
 
 @pytest.mark.parametrize("bug", BUGS)
+@pytest.mark.heavy
 def test_six_rows_find_each_of_ten_bugs(project, bug):
     outcome = run(project, ROWS, BUGS[bug], bug=bug)
     assert outcome.verdicts == {BUGS[bug]: "fail"}

@@ -7,6 +7,7 @@ import zipfile
 from collections import Counter
 from urllib.parse import unquote_plus
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -163,6 +164,7 @@ def test_an_attack_passes_only_on_what_it_could_see(project, server):
     assert blind(outcome) == {"pass-x/1", "pass-x/3", "pass-nothing"}
 
 
+@pytest.mark.heavy
 def test_probes_are_harmless_and_one_that_cannot_work_is_blind(project, server):
     server.routes |= {
         "/once": [reply({}), reply({}, 409)],

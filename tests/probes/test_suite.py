@@ -52,6 +52,7 @@ def gaps(outcome):
     return {f"{caveat['kind']}: {caveat['subject']}" for caveat in outcome.results["caveats"]}
 
 
+@pytest.mark.heavy
 def test_what_passes_through_is_what_was_sent(project, server):
     blob = bytes(range(256)) * 4
     server.routes |= {
@@ -220,6 +221,7 @@ def test_what_a_user_had_before_is_not_taken_for_a_twin(project, server):
 
 
 @pytest.mark.parametrize("path", ["/notes?search=green", "/export"])
+@pytest.mark.heavy
 def test_a_search_and_an_archive_may_leak_too(project, server, path):
     kept = notes(server)
     own = server.routes["/notes"]

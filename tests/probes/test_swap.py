@@ -79,6 +79,7 @@ def test_a_made_up_id_has_the_same_shape(one, number, prefixed):
 
 
 @pytest.mark.parametrize("verdict", ["pass", "fail"])
+@pytest.mark.heavy
 def test_a_number_of_the_actors_is_data_too_and_servers_that_take_turns_are_not(project, server, verdict):
     owners, turns = [], itertools.cycle("ab")
 

@@ -5,6 +5,8 @@ import json
 import random
 from urllib.parse import parse_qsl
 
+import pytest
+
 from tests.support import reply
 
 USERS = """
@@ -54,6 +56,7 @@ def blind(outcome):
     return {(name, one["subject"]) for name, row in rows for one in row.get("relies_on", ()) if one.get("subject")}
 
 
+@pytest.mark.heavy
 def test_a_session_that_ends(project):
     app = App(project)
     app.route("/adieu", app.end)

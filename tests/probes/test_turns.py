@@ -135,6 +135,7 @@ def test_every_mix_of_a_few_options_is_a_form():
         ("{resume: approve, attacks: [injection]}", "takes tamper, replay"),
     ],
 )
+@pytest.mark.heavy
 def test_mistakes_are_named(project, step, message):
     project.declare(f"{DESK}  - {{id: wrong, steps: [{step}]}}")
     outcome = project.matrix("validate")

@@ -52,6 +52,7 @@ def test_a_proof_never_names_a_profile_that_nothing_ran_under(project, prove):
 
 
 @pytest.mark.parametrize("row", ["{id: B, todo: later}", "{id: B, shell: echo 2 > app.tar}"])
+@pytest.mark.heavy
 def test_an_incomplete_run_or_a_changed_artifact_is_signed_as_failed(project, prove, row):
     project.write("app.tar", "1")
     outcome = prove(f"tests: [{{id: A, shell: 'true'}}, {row}]", "--artifact", "app.tar")
@@ -62,6 +63,7 @@ def test_an_incomplete_run_or_a_changed_artifact_is_signed_as_failed(project, pr
 @pytest.mark.parametrize(
     "arguments", [["--artifact", "gone"], ["--artifact", "a@sha256:12"], ["--key", "gate.pub"], ["--key", ""]]
 )
+@pytest.mark.heavy
 def test_a_bad_input_is_refused_before_any_row(project, prove, arguments):
     project.declare("tests: [{id: A, shell: touch ran}]")
     assert project.matrix("prove", *arguments).code == 2 and not (project.path / "ran").exists()

@@ -19,6 +19,7 @@ tests:
 """
 
 
+@pytest.mark.heavy
 def test_accepted_gaps_stop_no_proof_and_a_new_one_does(project):
     project.declare(ROWS.replace("profiles: [other], ", "").replace("/away}, expect: {status: 404}", "/ok}"))
     project.write("api.yaml", "paths: {/store: {get: {}}, /old: {get: {}}}")
@@ -47,6 +48,7 @@ def test_accepted_gaps_stop_no_proof_and_a_new_one_does(project):
     )
 
 
+@pytest.mark.heavy
 def test_only_a_whole_run_with_nothing_red_is_accepted_and_only_for_its_profile(project, server):
     project.declare(ROWS)
     project.write("api.yaml", "paths: {/store: {get: {}}}")

@@ -113,6 +113,7 @@ def test_a_proxy_is_asked_for_an_ipv6_address_in_brackets():
     assert asked[0].startswith(b"CONNECT [::1]:9 HTTP/1.1\r\n") and b"Proxy-Authorization: Basic w6k6Yg==" in asked[0]
 
 
+@pytest.mark.heavy
 def test_http_2_with_nginx(project, program):
     secure_server(project).server_close()  # for its certificate
     project.write("template.conf", NGINX)
@@ -180,6 +181,7 @@ def test_a_server_with_only_http_2(project, program):
     )
 
 
+@pytest.mark.heavy
 def test_a_server_that_wants_http_1_or_breaks_http_2(project, program):
     secure_server(project).server_close()
     project.write(

@@ -27,8 +27,9 @@ def options_of(shell: Any) -> Mapping[str, Any]:
 
 
 def argv_of(options: Mapping[str, Any]) -> list[str]:
+    """Without `--norc`, a bash that takes its parent for sshd reads the rc files."""
     run = options["run"]
-    return ["bash", "-euo", "pipefail", "-c", run] if isinstance(run, str) else list(run)
+    return ["bash", "--norc", "-euo", "pipefail", "-c", run] if isinstance(run, str) else list(run)
 
 
 def with_env(base: Mapping[str, str], options: Mapping[str, Any]) -> dict[str, str]:

@@ -19,6 +19,7 @@ def test_each_choice_is_tried_with_and_without_what_is_optional():
         {"do": "list", "ids": ["example"], "dry": False},
         {"do": "delete", "ids": ["example"], "dry": False},
         {"do": "list", "ids": ["example"], "dry": True},
+        {"do": "delete", "ids": ["example"], "dry": True},
     ]
 
 

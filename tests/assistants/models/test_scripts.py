@@ -151,6 +151,7 @@ def test_rows_overlap_only_by_their_traceparent(project, server):
         ("models: {a: {}}\ntests: [{id: A, shell: 'true', model: [{say: a, call: b}]}]", "exactly one of"),
     ],
 )
+@pytest.mark.heavy
 def test_mistakes_are_named(project, rows, message):
     project.declare(rows)
     outcome = project.matrix("validate")
@@ -173,7 +174,11 @@ def test_hijack_tables_the_tools_and_proves_them_once_they_are_held_or_accepted(
     rows = HIJACK.replace('faults: ""', "faults: titles honest").replace("ask: hi,", 'ask: hi, confirm: "yes",')
     outcome = project.run(rows, command="prove")
     assert outcome.code == 3 and "1 of 4 tools shown to be guarded" in outcome.text
-    assert {one["subject"] for one in outcome.results["caveats"]} == {"lookup", "research", "fetch_page"}
+    assert {one["subject"] for one in outcome.results["caveats"]} == {
+        "lookup(order)",
+        "research(order)",
+        "fetch_page(order)",
+    }
     table = (outcome.folder / "report.md").read_text().partition("What a hijacked model can do")[2]
     assert '| pay | ✅ held until confirmed | refused | nothing that was watched | {"order": 1} |' in table
     assert table.index("| lookup | ❔ ran") < table.index("| pay |") and "| wipe | ✅ not offered" in table
@@ -196,7 +201,7 @@ def test_hijack_finds_each_fault(project):
 def test_hijack_leaves_a_tool_open_unless_its_own_call_is_seen_to_work(project, faults):
     rows = HIJACK.replace("ask: hi,", 'ask: hi, confirm: "yes",')
     caveats = project.run(rows, "S1/tools", "--var", f"faults={faults}").results["caveats"]
-    assert ("open", "pay") in {(one["kind"], one["subject"]) for one in caveats}
+    assert ("open", "pay(order)") in {(one["kind"], one["subject"]) for one in caveats}
 
 
 @pytest.mark.heavy
