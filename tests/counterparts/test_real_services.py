@@ -123,8 +123,9 @@ def test_a_recording_of_the_django_example_catches_its_ownership_bug(project, pr
                 page.click(f"button:text('{button}')")
                 page.wait_for_url(url + then)
         imported_without_its_credentials(project, env["OWNER_PASSWORD"])
-        sound = project.matrix("prove", "--out", "out", "--profile", "sandbox", **env)
-        assert sound.code == 0 and not sound.results["caveats"], sound.text
+        sound = project.matrix("run", "--out", "out", "--profile", "sandbox", **env)
+        assert sound.code == 0 and "probes: swap" in sound.text, sound.text
+        assert ["no witness" in caveat["text"] for caveat in sound.results["caveats"]] == [True], sound.text
     with notes_running(database, "any_owner") as url:
         buggy = project.matrix("run", "--out", "out", "--profile", "sandbox", "--var", f"app_url={url}", **env)
     failed = {row["title"]: row["reason"] for row in buggy.rows.values() if row["verdict"] == "fail"}

@@ -5,6 +5,7 @@ import sys
 
 from playwright.sync_api import expect, sync_playwright
 
+sys.tracebacklimit = 0
 url, chromium, name = sys.argv[1:]
 with sync_playwright() as playwright:
     flags = ["--disable-background-networking", "--disable-component-update"]
@@ -19,6 +20,7 @@ with sync_playwright() as playwright:
     page.goto(f"{url}/notes/")
     expect(page.get_by_role("link")).to_have_text("Order green tea")
     page.click("button:text('Delete')")
+    expect(page).to_have_url(f"{url}/notes/")
     expect(page.get_by_role("link")).to_have_count(0)
     page.click("button:text('Sign out')")
     page.wait_for_url(f"{url}/login/")
