@@ -24,6 +24,7 @@ assistants:
 """
 
 
+@pytest.mark.heavy
 def test_only_what_was_seen_whole_can_pass(project):
     def lingering(request):
         yield from sse({"text": "Hi."}, {"done": True})(request)
@@ -97,6 +98,7 @@ tests:
     assert len(project.server.sent("/new")) == len(project.server.sent("/stop")) == 1
 
 
+@pytest.mark.heavy
 def test_stop_proves_nothing_if_the_message_was_never_taken(project):
     project.server.routes |= {"/busy": reply("", 429, Retry_After=30), "/thinking": lambda _: time.sleep(60)}
     with socket.create_server(("127.0.0.1", 0), backlog=0) as full, contextlib.ExitStack() as waiting:

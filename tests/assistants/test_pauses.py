@@ -103,6 +103,7 @@ def test_which_frameworks_flag_a_denial(name, flagged):
     assert talked.verdict == "pass" and bool(talked.turns[1].maybe_ran) != flagged
 
 
+@pytest.mark.heavy
 def test_what_only_words_tell_needs_a_control(project):
     def start(name):
         return {"type": "TOOL_CALL_START", "toolCallId": name, "toolCallName": name}

@@ -130,6 +130,7 @@ def some_places(data):
 
 @pytest.mark.parametrize("check", [check_cuts, check_splices])
 @pytest.mark.parametrize("protocol", ALL)
+@pytest.mark.heavy
 def test_no_damaged_stream_passes(protocol, check):
     asyncio.run(check(protocol, some_places))
 

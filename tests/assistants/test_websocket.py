@@ -177,6 +177,7 @@ def test_no_conversation_that_is_cut_at_any_byte_or_holds_an_error_passes():
     }
 
 
+@pytest.mark.heavy
 def test_a_call_from_before_a_yes_is_not_approved_by_it(sockets):
     outcome = sockets.run("""
         targets: {ws: {url: "${{ env.WS }}", headers: {Authorization: "Bearer ${{ secrets.token }}"}}}

@@ -27,6 +27,7 @@ def essentials(outcome):
 
 
 @pytest.mark.parametrize("arguments", [[], pytest.param(["-n", "2"], marks=pytest.mark.heavy)])
+@pytest.mark.heavy
 def test_pytest_gives_the_run_folder_that_matrix_run_does(project, arguments):
     local = essentials(project.run(ROWS))
     project.server.requests.clear()

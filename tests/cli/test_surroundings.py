@@ -33,6 +33,7 @@ def test_a_terminal_that_goes_away(project):
 
 
 @pytest.mark.parametrize("redirection", [">&- 2>&- <&-", "> /dev/full 2> /dev/full"])
+@pytest.mark.heavy
 def test_nowhere_to_print(project, redirection):
     project.declare("secrets: {short: {generate: 2}}\n" + ONE)
     outcome = project.call("bash", "-c", f"matrix run --out out {redirection}")
@@ -78,6 +79,7 @@ def test_one_folder_has_one_run(project):
     assert project.finish(first).code == 0
 
 
+@pytest.mark.heavy
 def test_damaged_results_are_refused_and_cut_ones_give_way_to_the_journal(project):
     project.matrix("keygen", "k")
     outcome = project.run("tests: [{id: a, shell: 'true'}, {id: b, shell: 'true'}]", "--key", "k.key", command="prove")

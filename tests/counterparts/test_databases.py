@@ -60,6 +60,7 @@ def check(project, url, random, slow, writes, more=""):
     project.run(after, DATABASE=url)
 
 
+@pytest.mark.heavy
 def test_sqlite(project):
     project.write("a #b.db", "")
     endless = "with recursive n(i) as (select 1 union all select i from n) select count(*) from n"

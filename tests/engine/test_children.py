@@ -36,6 +36,7 @@ def rows(then):
     """
 
 
+@pytest.mark.heavy
 def test_children_end_with_their_step_and_no_others_do(project):
     project.write("stray.py", STRAY)
     after = """

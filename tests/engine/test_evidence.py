@@ -9,6 +9,7 @@ from tests.support import TOKEN, reply
 USERS = "users: {ann: {headers: {X-User: a}}, bob: {headers: {X-User: b}}}"
 
 
+@pytest.mark.heavy
 def test_a_step_that_passed_keeps_nothing_that_it_received(project, server):
     body = "door code: larch-window-8830"
     server.routes["/config"] = reply(body, X_Code="birch-gate-1144")

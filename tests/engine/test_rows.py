@@ -9,6 +9,7 @@ from matrix.expect.observation import broken
 from tests.support import TOKEN, is_running, reply, wait_for
 
 
+@pytest.mark.heavy
 def test_what_outranks_what(project):
     outcome = project.run(
         """

@@ -303,6 +303,7 @@ def test_gzip_in_base64_is_searched_and_hidden(project, server):
     assert not any(line in outcome.everything for line in packed.split() if len(line) > 8)
 
 
+@pytest.mark.heavy
 def test_gzip_in_base64_that_is_not_read_whole_may_hold_private_data(project, server):
     packed = gzip.compress(str(list(range(300))).encode())
     files = {

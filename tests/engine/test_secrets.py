@@ -20,6 +20,7 @@ def test_a_vault_command_and_a_sign_in(project):
     assert SESSION not in outcome.everything
 
 
+@pytest.mark.heavy
 def test_all_missing_inputs_are_named_at_once(project):
     project.declare("""
         secrets: {a: {env: UNSET_A}, b: {file: gone.txt}}

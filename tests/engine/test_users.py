@@ -8,6 +8,7 @@ from tests.notes import DEFINITIONS, KEY, Notes
 from tests.support import Server, reply, wait_for
 
 
+@pytest.mark.heavy
 def test_a_user_signs_in_once_however_many_rows_wait_and_signs_out_at_the_end(project):
     notes = project.server.routes = Notes()
     project.run(DEFINITIONS + "tests: [{id: pass-many, as: bob, each: {n: [1, 2, 3, 4, 5, 6]}, use: note}]", KEY=KEY)

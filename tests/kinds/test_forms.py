@@ -77,6 +77,7 @@ def test_a_form_that_was_not_accepted(project, server):
     assert not [one for one in server.requests if "tea-for-two" in one.target]
 
 
+@pytest.mark.heavy
 def test_the_form_step(project):
     server, login = (
         project.server,

@@ -65,6 +65,7 @@ def user(name, more=", do: allow", where='issuer: "${{ env.URL }}"'):
     return f'  {name}: {{oauth: {{{where}, client_id: shop, scope: [openid, orders], redirect_uri: "{BACK}", login: {login}}}}}\n'
 
 
+@pytest.mark.heavy
 def test_the_code_grant(project):
     provider, routes = Provider(project.server), project.server.routes
     routes["/me"] = lambda request: reply({"name": request.headers["authorization"].split()[1].split("-")[0]})

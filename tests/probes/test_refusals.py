@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support import reply
 
 
+@pytest.mark.heavy
 def test_a_site_may_refuse_in_several_ways(project, server):
     def page(to_bob):
         answers = {"alice": reply("", 302, Location="/notes/1"), "bob": to_bob, None: reply("", 302, Location="/login")}

@@ -136,6 +136,7 @@ tests:
     assert not server.sent("/logout")
 
 
+@pytest.mark.heavy
 def test_an_attack_passes_only_on_what_it_could_see(project, server):
     user = {"name": "a", "is_admin": False}
     server.routes |= {
@@ -191,6 +192,7 @@ def test_probes_are_harmless_and_one_that_cannot_work_is_blind(project, server):
     assert {one.partition(" ")[0] for one in writes} == {"/a/7?u=https://docs.example"}
 
 
+@pytest.mark.heavy
 def test_what_cannot_apply_is_refused_before_the_run(project):
     project.declare(
         USERS

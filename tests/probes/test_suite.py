@@ -143,6 +143,7 @@ NOTES = """
 """
 
 
+@pytest.mark.heavy
 def test_a_list_that_was_empty_at_first_is_tried_again(project, server):
     notes(server, lists_all=True)
     reason = run(project, server, NOTES, verdict="fail").rows["fail-it"]["reason"]
@@ -162,6 +163,7 @@ def test_twins_are_removed_and_what_is_no_data_is_no_gap(project, server):
     assert not any(b"green tea" in request.body for request in server.requests if who(request) == "bob")
 
 
+@pytest.mark.heavy
 def test_a_refusal_that_may_be_for_want_of_a_token_is_blind(project, server):
     notes(server, needs_token=True)
     head = 'targets: {site: {url: "${{ env.URL }}", shared: [GET /notes]}}'
@@ -191,6 +193,7 @@ def test_a_signal_ends_it_and_keeps_what_was_found(project, server):
     assert not is_running((project.path / "pid").read_text())
 
 
+@pytest.mark.heavy
 def test_what_a_suite_cannot_do_is_refused_before_the_run(project):
     project.declare("""
         tests:
@@ -206,6 +209,7 @@ def test_what_a_suite_cannot_do_is_refused_before_the_run(project):
     assert "disposable: true" in held.text and not (project.path / "ran").exists()
 
 
+@pytest.mark.heavy
 def test_what_a_user_had_before_is_not_taken_for_a_twin(project, server):
     spaces = {"bob": 2}
 

@@ -55,6 +55,7 @@ def test_it_needs_a_user_and_a_value_that_a_twin_has_too(project):
     assert ":3: the attack `swap` does not apply: it needs a user" in said and ":4: the attack `swap`" in said
 
 
+@pytest.mark.heavy
 def test_no_twin_writes_to_data_that_may_not_be_lost(project, server):
     server.routes |= {
         "/notes": reply({"id": 7}),

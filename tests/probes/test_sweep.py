@@ -92,6 +92,7 @@ tests: [{{id: error-all, sweep: site}}]
     assert "bob" in outcome.rows["error-all"]["reason"]
 
 
+@pytest.mark.heavy
 def test_what_a_sweep_reads_and_doubts(project, server):
     app = App(project)
     app.route("/breaks", lambda user, _: reply({}, 200 if user == "ann" else 500))

@@ -70,6 +70,7 @@ def test_each_fault_fails_its_rows(project, faults, found):
     assert ("never asked for" in outcome.text) == (faults == "trusts_client")
 
 
+@pytest.mark.heavy
 def test_a_refusal_is_blind_where_its_own_user_gets_nothing(project):
     rows = DESK.replace('"${{ vars.note }}"', "1").replace("expect: {changed: log}", "expect: {unchanged: log}")
     outcome = project.run(rows, *ROWS[:5], "--var", "faults=any_read any_archive trusts_client")
@@ -103,6 +104,7 @@ def test_a_tool_that_takes_a_second_try_for_a_yes_is_not_held(project):
     assert outcome.verdicts["H/tools"] == "fail" and "broke `safe`" in outcome.text, outcome.text
 
 
+@pytest.mark.heavy
 def test_a_slip_in_except_stops_all_calls(project):
     outcome = project.run(DESK.replace("others: [bob]", "except: [archives]"), "H/tools")
     assert outcome.verdicts["H/tools"] == "error" and "did you mean `archive`?" in outcome.text

@@ -98,6 +98,7 @@ def test_a_sign_off_is_for_one_row_one_build_and_known_keys(keyed, program):
     assert verdicts("logo.json")["V8"] == "error"
 
 
+@pytest.mark.heavy
 def test_a_probe_that_did_not_apply_cannot_be_required(keyed):
     outcome = keyed.run(
         """

@@ -41,6 +41,7 @@ def test_the_statement_binds_the_run(project, prove):
     assert project.matrix("verify", "out", "--key", "gate.pub", "--artifact", "dist").code == 0
 
 
+@pytest.mark.heavy
 def test_a_proof_never_names_a_profile_that_nothing_ran_under(project, prove):
     rows = """
         profiles: {local: {}, live: {}}

@@ -51,6 +51,7 @@ def test_merge_takes_each_shard_once(project):
     assert project.matrix("merge", "two", "one", "--out", "out").results["run"]["problems"]
 
 
+@pytest.mark.heavy
 def test_what_is_no_run_folder_is_refused(project):
     good = project.run("tests: [{id: A, shell: 'true'}]").results
     for content, message in (

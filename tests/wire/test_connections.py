@@ -151,6 +151,7 @@ def test_http_2_with_nginx(project, program):
     assert "leaked" in outcome.rows["fail-trailer"]["reason"]
 
 
+@pytest.mark.heavy
 def test_a_server_with_only_http_2(project, program):
     secure_server(project).server_close()
     project.write("large.bin", "x" * 300_000)

@@ -5,6 +5,8 @@ import time
 import zlib
 from email import message_from_bytes
 
+import pytest
+
 from tests.support import TOKEN, Server, reply, sse
 
 
@@ -159,6 +161,7 @@ def test_leaks_in_every_part_of_a_reply(project):
     assert TOKEN[:11] not in outcome.everything
 
 
+@pytest.mark.heavy
 def test_mutual_tls_and_a_proxy(project):
     project.write(
         "serve.py",

@@ -51,6 +51,7 @@ def test_a_replay_has_this_runs_values_and_opens_no_connection(project, server):
     assert not server.requests
 
 
+@pytest.mark.heavy
 def test_no_credential_is_recorded_and_a_recorded_leak_leaks_again(project, server):
     key = "provider-key-4711-abcdef"
     pieces = [TOKEN[:7], TOKEN[7:15], TOKEN[15:], " and ", TOKEN[::-1]]

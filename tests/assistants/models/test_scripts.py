@@ -9,6 +9,7 @@ from tests.assistants.models.support import caveats, completion, with_agent
 from tests.support import reply
 
 
+@pytest.mark.heavy
 def test_a_script_is_delivered_or_the_row_is_an_error(project):
     outcome = project.run(
         with_agent("""
