@@ -234,7 +234,7 @@ def test_giteas_description_and_the_examples_users_give_rows_that_run(project, g
     imported = project.matrix("import", "gitea.json", "--add-to", "matrix.yaml")
     assert imported.code == 0, imported.text
     verdicts = project.matrix("run", "--out", "out", **env).verdicts
-    print(imported.text.partition("\n")[0], sum(verdict == "pass" for verdict in verdicts.values()), "pass")
+    print(imported.text.partition("\n")[0], list(verdicts.values()).count("pass"), "pass")  # for the manual
     assert sum(verdict == "pass" for verdict in verdicts.values()) > 0.4 * len(verdicts)
     assert {verdicts[name] for name in ("repoGet", "issueGetComment", "issueDelete", "repoDelete", "orgDelete")} == {
         "pass"
