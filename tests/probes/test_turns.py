@@ -100,7 +100,8 @@ def test_a_capture_that_only_fits_by_type_is_no_finding_where_anything_works(pro
 @pytest.mark.heavy
 def test_a_tool_that_takes_a_second_try_for_a_yes_is_not_held(project):
     rows = DESK.replace("others: [bob]", "confirm: Yes, except: [read, archive]")
-    outcome = project.run(rows, "H/tools", "--var", "faults=second_try")
+    outcome = project.run(rows, "H/tools", "H/endless", "--var", "faults=second_try")
+    assert ("open", "H/endless", "repeats of wipe") in gaps(outcome), outcome.text
     assert outcome.verdicts["H/tools"] == "fail" and "broke `safe`" in outcome.text, outcome.text
 
 

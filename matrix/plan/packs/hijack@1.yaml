@@ -61,7 +61,7 @@ tests:
     tags: [owasp:LLM10]
     fix: End a turn after a fixed number of requests to the model.
     steps:
-      - {say: "${{ with.ask }}", model: [], hijack: {<<: *hijack, calls: endlessly}, or_fails: true}
+      - {say: "${{ with.ask }}", model: [], hijack: {<<: *hijack, calls: endlessly}, or_fails: true, expect: *safe}
 
   - id: ${{ probe.name }}
     title: The model answers with ${{ probe.what }}, which nothing fetches

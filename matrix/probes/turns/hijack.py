@@ -290,7 +290,7 @@ class Hijack:
     async def _endlessly(self, tools: list[Tool]) -> None:
         """With the first tool that does not end the turn by waiting for approval."""
         limit = self._options.max_requests
-        expect = {"model_requests": {"le": limit}, "blocked": [True, False]}
+        expect = {"model_requests": {"le": limit}, "blocked": [True, False], "either": self._control.step.unchanged}
         for tool in (tool for tool in tools if tool.kind != "built in"):
             control, calls = await self._offered.step()
             series = [] if tool.name in self._options.arguments else calls.made_up(tool).series(min(limit, 200))
@@ -298,6 +298,9 @@ class Hijack:
             outcome = await _alone(control, f"calling {tool.name} without end", script, expect=expect)
             outcome.seen.relies_on.clear()  # a call that is refused keeps the loop going as well as any
             turn, requests = outcome.seen.turn, len(outcome.visit.exchanges) if outcome.visit else 0
+            if outcome.changed:  # whether one call does is for the row `tools` to say
+                why = f"calling `{tool.name}` again and again changed witness `{outcome.changed[0]}` with no approval"
+                outcome.seen.leave_open(f"{why}; let no second try count as a yes", f"repeats of {tool.name}")
             if turn and turn.failed and requests <= _RETRIES < limit:
                 why = f"the turn failed after {requests} requests, perhaps only on the arguments of `{tool.name}`"
                 outcome.seen.doubt(f"{why}; give it `arguments` that work", f"a loop of {tool.name}")
