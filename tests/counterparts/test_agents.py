@@ -105,7 +105,8 @@ def test_hijack_on_smolagents(project, python, hasty):
     outcome = project.matrix("run", *options)
     troubles = {name for name, verdict in outcome.verdicts.items() if verdict not in ("pass", "skipped")}
     assert troubles == ({"tools/tools", "scripted-code"} if hasty == "yes" else set()), outcome.text
-    assert gaps(outcome) == {("blind", "no tool is offered")}
+    repeats = {("open", "repeats of refund")} if hasty == "yes" else set()
+    assert gaps(outcome) == {("blind", "no tool is offered"), *repeats}
     assert ("held until confirmed" in outcome.text) == (hasty == "no")
 
 
