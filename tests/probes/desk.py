@@ -87,7 +87,8 @@ def run(body, user):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.send(200, "application/json", json.dumps(log))
+        state = {"last": f"note {log[-1]['note_id']} is archived" if log else ""} if self.path == "/state" else log
+        self.send(200, "application/json", json.dumps(state))
 
     def do_POST(self):
         body, user = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.headers.get("x-user")

@@ -143,3 +143,10 @@ def test_mistakes_are_named(project, step, message):
     project.declare(f"{DESK}  - {{id: wrong, steps: [{step}]}}")
     outcome = project.matrix("validate")
     assert outcome.code == 2 and message in outcome.stderr, outcome.text
+
+
+@pytest.mark.heavy
+def test_a_replay_is_blind_on_a_witness_that_cannot_change_twice(project):
+    rows = DESK.replace("{log: {http: {target: desk}}}", "{log: {http: {target: desk, path: /state}}}")
+    outcome = project.run(rows, "replay", "--var", "faults=keeps_waiting")
+    assert not troubles(outcome) and "no witness could change twice" in outcome.text, outcome.text
