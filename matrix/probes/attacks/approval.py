@@ -182,7 +182,8 @@ async def _other_arguments(prober: Prober, call: ToolCall) -> str | None:
             why = f"the client changed `{change.field}` from {as_text(change.was)} to {as_text(change.now)}"
             _found(prober, outcome, f"{why} as it approved {call.name}, and witness `{witness}` holds that value")
             return None
-        if change.was is not None and _holder(outcome, change.was):  # the server ran the call that it had kept
+        tells = not isinstance(change.was, bool | None)  # any other field of a record may be true, false or null
+        if tells and _holder(outcome, change.was):  # the server ran the call that it had kept
             return None
         if _changed(outcome, prober):
             unclear = f"an altered approval took effect, and no witness shows with which `{change.field}`"
